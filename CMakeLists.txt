@@ -1,0 +1,26 @@
+cmake_minimum_required(VERSION 3.22)
+project(vramtap VERSION 0.1.0 LANGUAGES C CXX ASM)
+
+option(VRAMTAP_TESTS "Build the tests and the simulated driver" ON)
+option(VRAMTAP_WERROR "Treat compiler warnings as errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_FLAGS_RELEASE "-O2")
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
+if(VRAMTAP_WERROR)
+  add_compile_options(-Werror)
+endif()
+
+find_package(Threads REQUIRED)
+include(cmake/CudaHeaders.cmake)
+
+if(VRAMTAP_TESTS)
+  add_subdirectory(tests)
+endif()
