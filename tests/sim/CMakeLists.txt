@@ -1,0 +1,35 @@
+# The simulated driver, its NVML, and a program that calls either driver. None is ever installed.
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}/sim")
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}/sim")
+
+add_library(sim_machine STATIC machine/board.cpp machine/settings.cpp)
+target_include_directories(sim_machine PUBLIC .)
+
+function(add_simulated_library target name exports)
+  add_library(${target} SHARED ${ARGN})
+  set(exports "${CMAKE_CURRENT_SOURCE_DIR}/${exports}")
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} SOVERSION 1 LINK_DEPENDS ${exports})
+  target_link_libraries(${target} PUBLIC cuda_headers PRIVATE sim_machine Threads::Threads)
+  # -Bsymbolic: cuGetProcAddress must give the driver's own functions, never a preloaded one's.
+  target_link_options(${target} PRIVATE
+    "LINKER:-Bsymbolic,-z,defs,-z,nodelete,--version-script=${exports}")
+endfunction()
+
+add_simulated_library(sim_cuda cuda driver/exports.map
+  driver/address_space.cpp
+  driver/arrays.cpp
+  driver/charge.cpp
+  driver/contexts.cpp
+  driver/device_memory.cpp
+  driver/devices.cpp
+  driver/dispatch.cpp
+  driver/exports.cpp
+  driver/graphs.cpp
+  driver/host_memory.cpp
+  driver/pointers.cpp
+  driver/pools.cpp
+  driver/resolver.cpp
+  driver/sharing.cpp
+  driver/streams.cpp
+  driver/virtual_memory.cpp)
+add_simulated_library(sim_nvml nvidia-ml nvml/exports.map nvml/nvml.cpp)

@@ -1,0 +1,38 @@
+// Device bytes that this process holds. Every byte in NVML's figure belongs to one Charge.
+#pragma once
+
+#include <cstdint>
+#include <utility>
+
+namespace sim {
+
+constexpr int kHost = -1;  // In place of a device: memory that costs no device anything.
+
+class Charge {
+ public:
+  Charge() = default;
+  explicit Charge(int device) : device_(device) {}
+  ~Charge() { set(0); }
+  Charge(Charge&& other) noexcept
+      : device_(other.device_), bytes_(std::exchange(other.bytes_, 0)), payer_(other.payer_) {}
+
+  // False, with nothing changed, when the device has no room.
+  [[nodiscard]] bool resize(uint64_t bytes);
+  // Does not ask whether there is room.
+  void set(uint64_t bytes);
+
+  uint64_t bytes() const { return bytes_; }
+
+ private:
+  // What a forked child inherited is still paid for by its parent.
+  uint64_t paid_here() const;
+
+  int device_ = kHost;
+  uint64_t bytes_ = 0;
+  int payer_ = 0;
+};
+
+// What all living processes together have left free.
+uint64_t free_bytes(int device);
+
+}  // namespace sim

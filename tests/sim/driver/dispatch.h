@@ -1,0 +1,28 @@
+// What happens around every call: the lock, the log, injected faults and the common checks.
+#pragma once
+
+#include <cuda.h>
+
+#include <string_view>
+
+namespace sim {
+
+enum class Needs { kNothing, kInit, kContext };
+
+// Holds the driver's lock for as long as it lives.
+class Call {
+ public:
+  Call(std::string_view symbol, Needs needs);
+  ~Call();
+  Call(const Call&) = delete;
+  Call& operator=(const Call&) = delete;
+
+  // Anything but success is the call's result, and the call must do nothing else.
+  CUresult status() const { return status_; }
+
+ private:
+  int saved_errno_;
+  CUresult status_;
+};
+
+}  // namespace sim

@@ -1,0 +1,90 @@
+// Turns each row of entry_points.def into an exported function and a row for the resolver.
+#include <tuple>
+#include <type_traits>
+
+#include "driver/arrays.h"
+#include "driver/contexts.h"
+#include "driver/device_memory.h"
+#include "driver/devices.h"
+#include "driver/dispatch.h"
+#include "driver/graphs.h"
+#include "driver/host_memory.h"
+#include "driver/pointers.h"
+#include "driver/pools.h"
+#include "driver/resolver.h"
+#include "driver/sharing.h"
+#include "driver/streams.h"
+#include "driver/virtual_memory.h"
+
+namespace sim {
+namespace {
+
+template <class Function>
+struct Signature;
+
+template <class... Types>
+struct Signature<CUresult(Types...)> {
+  using Parameters = std::tuple<Types...>;
+};
+
+template <class Function, size_t kIndex>
+using Parameter = std::tuple_element_t<kIndex, typename Signature<Function>::Parameters>;
+
+template <class Argument>
+Argument in_per_thread_form(Argument argument) {
+  if constexpr (std::is_same_v<Argument, CUstream>) {
+    return argument == nullptr ? CU_STREAM_PER_THREAD : argument;
+  }
+  return argument;
+}
+
+template <auto kFunction>
+struct Dispatch {
+  std::string_view symbol;
+  Needs needs;
+
+  CUresult operator()(auto... arguments) const {
+    const Call call(symbol, needs);
+    if (call.status() != CUDA_SUCCESS) {
+      return call.status();
+    }
+    return symbol.ends_with("_ptsz") ? kFunction(in_per_thread_form(arguments)...)
+                                     : kFunction(arguments...);
+  }
+};
+
+}  // namespace
+
+#define PARAMETERS_0(function)
+#define PARAMETERS_1(function) Parameter<decltype(function), 0> a
+#define PARAMETERS_2(function) PARAMETERS_1(function), Parameter<decltype(function), 1> b
+#define PARAMETERS_3(function) PARAMETERS_2(function), Parameter<decltype(function), 2> c
+#define PARAMETERS_4(function) PARAMETERS_3(function), Parameter<decltype(function), 3> d
+#define PARAMETERS_5(function) PARAMETERS_4(function), Parameter<decltype(function), 4> e
+#define ARGUMENTS_0
+#define ARGUMENTS_1 a
+#define ARGUMENTS_2 a, b
+#define ARGUMENTS_3 a, b, c
+#define ARGUMENTS_4 a, b, c, d
+#define ARGUMENTS_5 a, b, c, d, e
+
+// The symbol is an assembler name, because cuda.h makes many old names macros for newer ones.
+#define ENTRY(symbol, version, needs, function, count)                   \
+  CUresult export_##symbol(PARAMETERS_##count(function)) asm(#symbol);   \
+  CUresult export_##symbol(PARAMETERS_##count(function)) {               \
+    return Dispatch<function>{#symbol, Needs::needs}(ARGUMENTS_##count); \
+  }
+#include "driver/entry_points.def"
+#undef ENTRY
+
+std::span<const EntryPoint> entry_points() {
+  static const EntryPoint kRows[] = {
+#define ENTRY(symbol, version, needs, function, count) \
+  {#symbol, version, reinterpret_cast<void*>(&export_##symbol)},
+#include "driver/entry_points.def"
+#undef ENTRY
+  };
+  return kRows;
+}
+
+}  // namespace sim

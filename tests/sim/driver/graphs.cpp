@@ -1,0 +1,147 @@
+#include "driver/graphs.h"
+
+#include <algorithm>
+
+#include "driver/streams.h"
+
+namespace sim {
+namespace {
+
+const std::shared_ptr<Pool>& graph_memory(int device) {
+  std::shared_ptr<Pool>& pool = state().devices[device].graph_memory;
+  if (!pool) {
+    pool = std::make_shared<Pool>(device);
+  }
+  return pool;
+}
+
+// The most that the graph's own allocations hold at one time.
+uint64_t peak_of(const Graph& graph) {
+  std::map<uint64_t, uint64_t> sizes;
+  uint64_t now = 0;
+  uint64_t peak = 0;
+  for (const MemoryNode& node : graph.nodes) {
+    now = now + node.size - std::exchange(sizes[node.address], node.size);
+    peak = std::max(peak, now);
+  }
+  return peak;
+}
+
+// What an earlier launch allocated and nobody has freed.
+uint64_t left_over(const Graph& graph) {
+  uint64_t bytes = 0;
+  for (const MemoryNode& node : graph.nodes) {
+    bytes += state().allocations.contains(node.address) ? node.size : 0;
+  }
+  return bytes;
+}
+
+void run(const Graph& graph) {
+  for (const MemoryNode& node : graph.nodes) {
+    if (node.size != 0) {
+      state().allocations.erase(node.address);
+    }
+  }
+  for (const MemoryNode& node : graph.nodes) {
+    if (node.size == 0) {
+      state().allocations.erase(node.address);
+      continue;
+    }
+    state().allocations.emplace(node.address,
+                                Allocation{.kind = Kind::kGraph,
+                                           .size = node.size,
+                                           .device = graph.device,
+                                           .addresses = node.range,
+                                           .use = PoolUse(graph_memory(graph.device), node.size)});
+  }
+}
+
+}  // namespace
+
+CUresult capture_alloc(Graph& graph, CUdeviceptr* out, size_t size) {
+  const auto range = state().graph_addresses.take(size);
+  if (!range) {
+    return CUDA_ERROR_OUT_OF_MEMORY;
+  }
+  graph.nodes.push_back({range->start(), size, range});
+  return answer(out, range->start());
+}
+
+CUresult capture_free(Graph& graph, CUdeviceptr address) {
+  if (!state().graph_addresses.contains(address)) {
+    return CUDA_ERROR_INVALID_VALUE;
+  }
+  graph.nodes.push_back({address, 0, nullptr});
+  return CUDA_SUCCESS;
+}
+
+CUresult graph_instantiate(CUgraphExec* out, CUgraph handle, unsigned long long flags) {
+  const auto graph = state().graphs.find(handle);
+  if (out == nullptr || !graph) {
+    return CUDA_ERROR_INVALID_VALUE;
+  }
+  const bool auto_free = (flags & CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH) != 0;
+  return answer(out, state().executable_graphs.add(Graph{graph->device, graph->nodes, auto_free}));
+}
+
+CUresult graph_upload(CUgraphExec handle, CUstream stream) {
+  const auto graph = state().executable_graphs.find(handle);
+  if (!graph) {
+    return CUDA_ERROR_INVALID_VALUE;
+  }
+  if (const CUresult status = find_stream(stream).status; status != CUDA_SUCCESS) {
+    return status;
+  }
+  const bool fits = graph_memory(graph->device)->make_room(peak_of(*graph) - left_over(*graph));
+  return fits ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+CUresult graph_launch(CUgraphExec handle, CUstream stream) {
+  const auto graph = state().executable_graphs.find(handle);
+  if (!graph || (!graph->auto_free && left_over(*graph) != 0)) {
+    return CUDA_ERROR_INVALID_VALUE;
+  }
+  const CUresult status = graph_upload(handle, stream);
+  if (status == CUDA_SUCCESS) {
+    run(*graph);
+  }
+  return status;
+}
+
+CUresult graph_destroy_executable(CUgraphExec handle) {
+  return state().executable_graphs.erase(handle) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult graph_destroy(CUgraph handle) {
+  return state().graphs.erase(handle) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult graph_memory_attribute(CUdevice device, CUgraphMem_attribute attribute, void* value) {
+  if (!valid_device(device)) {
+    return CUDA_ERROR_INVALID_DEVICE;
+  }
+  const Pool& pool = *graph_memory(device);
+  auto* out = static_cast<uint64_t*>(value);
+  switch (attribute) {
+    case CU_GRAPH_MEM_ATTR_USED_MEM_CURRENT:
+      return answer(out, pool.used);
+    case CU_GRAPH_MEM_ATTR_USED_MEM_HIGH:
+      return answer(out, pool.used_high);
+    case CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT:
+      return answer(out, pool.reserved.bytes());
+    case CU_GRAPH_MEM_ATTR_RESERVED_MEM_HIGH:
+      return answer(out, pool.reserved_high);
+    default:
+      return CUDA_ERROR_INVALID_VALUE;
+  }
+}
+
+CUresult graph_memory_trim(CUdevice device) {
+  if (!valid_device(device)) {
+    return CUDA_ERROR_INVALID_DEVICE;
+  }
+  graph_memory(device)->trim(0);
+  return CUDA_SUCCESS;
+}
+
+}  // namespace sim

@@ -1,0 +1,23 @@
+// Graphs of allocation and free nodes, and each device's graph memory.
+#pragma once
+
+#include <cuda.h>
+
+#include "driver/state.h"
+
+namespace sim {
+
+// A captured allocation has its address at once, and memory only when the graph is launched.
+CUresult capture_alloc(Graph& graph, CUdeviceptr* out, size_t size);
+CUresult capture_free(Graph& graph, CUdeviceptr address);
+
+// Entry points.
+CUresult graph_instantiate(CUgraphExec* out, CUgraph handle, unsigned long long flags);
+CUresult graph_upload(CUgraphExec handle, CUstream stream);
+CUresult graph_launch(CUgraphExec handle, CUstream stream);
+CUresult graph_destroy_executable(CUgraphExec handle);
+CUresult graph_destroy(CUgraph handle);
+CUresult graph_memory_attribute(CUdevice device, CUgraphMem_attribute attribute, void* value);
+CUresult graph_memory_trim(CUdevice device);
+
+}  // namespace sim

@@ -1,0 +1,58 @@
+// The file in SIM_STATE where each process posts what it holds, for other processes to see.
+//
+// A process owns one row. It locks the row through an open file description that only its mapping
+// keeps open, so the lock ends exactly when a real driver would take the memory back: at exit,
+// SIGKILL or exec. It needs no descriptor, which the program might close, and no child inherits it.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <vector>
+
+#include "machine/settings.h"
+
+namespace sim {
+
+struct Holding {
+  std::atomic<uint64_t> bytes;
+  std::atomic<uint32_t> contexts;
+};
+
+struct Row {
+  std::atomic<int> pid;  // 0 while the row is being taken, and once its owner is known to be gone.
+  std::array<Holding, kMaxDevices> devices;
+};
+
+struct ProcessUsage {
+  int pid;
+  uint64_t bytes;
+};
+
+class Board {
+ public:
+  enum class Role { kReader, kMember };
+
+  // Without SIM_STATE the board is private to this object.
+  explicit Board(Role role);
+  ~Board();
+  Board(const Board&) = delete;
+  Board& operator=(const Board&) = delete;
+
+  // Members only.
+  Holding& own(int device) { return own_->devices[device]; }
+
+  // Both count processes that have ended since the last forget_dead(), and make no system call.
+  uint64_t used(int device) const;
+  std::vector<ProcessUsage> processes(int device) const;
+
+  void forget_dead();
+
+ private:
+  struct Layout;
+
+  Layout* layout_ = nullptr;
+  Row* own_ = nullptr;
+};
+
+}  // namespace sim
