@@ -33,3 +33,28 @@ add_simulated_library(sim_cuda cuda driver/exports.map
   driver/streams.cpp
   driver/virtual_memory.cpp)
 add_simulated_library(sim_nvml nvidia-ml nvml/exports.map nvml/nvml.cpp)
+
+add_library(sim_shell_commands OBJECT
+  shell/command.cpp
+  shell/context_commands.cpp
+  shell/flow_commands.cpp
+  shell/io.cpp
+  shell/main.cpp
+  shell/mapping_commands.cpp
+  shell/memory_commands.cpp
+  shell/names.cpp
+  shell/process_commands.cpp
+  shell/stream_commands.cpp)
+target_include_directories(sim_shell_commands PUBLIC .)
+target_link_libraries(sim_shell_commands PUBLIC cuda_headers Threads::Threads ${CMAKE_DL_LIBS})
+# A tail call would take the command's own function out of the stacks that tests look at.
+target_compile_options(sim_shell_commands PUBLIC -g -fno-optimize-sibling-calls)
+
+add_executable(sim_shell shell/route_loaded.cpp)
+target_link_libraries(sim_shell PRIVATE sim_shell_commands)
+set_target_properties(sim_shell PROPERTIES OUTPUT_NAME cuda-shell)
+
+# No RPATH: as for cuda-shell, LD_LIBRARY_PATH chooses between the simulated and a real driver.
+add_executable(sim_shell_linked shell/route_linked.cpp)
+target_link_libraries(sim_shell_linked PRIVATE sim_shell_commands sim_cuda)
+set_target_properties(sim_shell_linked PROPERTIES OUTPUT_NAME cuda-shell-linked SKIP_BUILD_RPATH ON)

@@ -1,0 +1,33 @@
+// The addresses and handles that a script has named. A name outlives what it stands for, so that a
+// script can free something twice.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace shell {
+
+struct Named {
+  uint64_t value;
+  uint64_t size;
+};
+
+void remember(const std::string& name, Named named);
+// Ends the program for an unknown name.
+Named recall(const std::string& name);
+
+// Calls `make` with somewhere to put a Value, and names it: 0 if `make` fails.
+template <class Value, class Make>
+auto define(const std::string& name, Make make, uint64_t size = 0) {
+  Value value{};
+  const auto status = make(&value);
+  remember(name, {uint64_t(value), size});
+  return status;
+}
+
+template <class Value = uint64_t>
+Value named(const std::string& name) {
+  return Value(recall(name).value);
+}
+
+}  // namespace shell
