@@ -9,6 +9,7 @@
 namespace shell {
 
 struct Driver {
+// NOLINTNEXTLINE(bugprone-macro-parentheses): `name` is being declared.
 #define ENTRY(name, version, twin) std::add_pointer_t<decltype(::name)> name;
 #include "shell/entry_points.def"
 #undef ENTRY
