@@ -18,8 +18,17 @@ if(VRAMTAP_WERROR)
   add_compile_options(-Werror)
 endif()
 
+find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 include(cmake/CudaHeaders.cmake)
+include(cmake/Layers.cmake)
+
+add_subdirectory(proto/ring)
+add_subdirectory(proto/trace)
+add_subdirectory(interpose)
+add_subdirectory(collector)
+add_subdirectory(tools)
+include(cmake/Install.cmake)
 
 if(VRAMTAP_TESTS)
   add_subdirectory(tests)

@@ -1,0 +1,39 @@
+# Runs at install time, with `programs`, `libunwind` and `patchelf` set by Install.cmake.
+set(folder "$ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}/lib/vramtap")
+set(glibc "^ld-linux" "^lib(c|m|dl|rt|pthread)\\.so")
+
+file(GET_RUNTIME_DEPENDENCIES EXECUTABLES ${programs} RESOLVED_DEPENDENCIES_VAR libraries
+     PRE_EXCLUDE_REGEXES ${glibc})
+foreach(library IN LISTS libraries)
+  get_filename_component(name "${library}" NAME)
+  file(REAL_PATH "${library}" real)
+  file(INSTALL "${real}" DESTINATION "${folder}" RENAME "${name}" TYPE FILE MESSAGE_LAZY)
+endforeach()
+
+# libunwind and what it needs are loaded into the job. The loader reuses a library by its soname, so
+# under their own names they would be given to a job that asks for its own libunwind or liblzma.
+function(private_name result library)
+  get_filename_component(name "${library}" NAME_WE)
+  string(REGEX REPLACE "^lib" "libvramtap-" name "${name}")
+  set(${result} "${name}.so" PARENT_SCOPE)
+endfunction()
+
+file(GET_RUNTIME_DEPENDENCIES LIBRARIES "${libunwind}" RESOLVED_DEPENDENCIES_VAR needed
+     PRE_EXCLUDE_REGEXES ${glibc})
+foreach(library IN LISTS libunwind needed)
+  private_name(name "${library}")
+  file(REAL_PATH "${library}" real)
+  # Made beside its place and moved there, so that a running job keeps the file that it has mapped.
+  set(copy "${folder}/${name}.new")
+  file(COPY_FILE "${real}" "${copy}")
+  execute_process(COMMAND "${patchelf}" --set-soname "${name}" "${copy}" COMMAND_ERROR_IS_FATAL ANY)
+  execute_process(COMMAND "${patchelf}" --set-rpath "$ORIGIN" --force-rpath "${copy}"
+                  COMMAND_ERROR_IS_FATAL ANY)
+  foreach(dependency IN LISTS needed)
+    get_filename_component(old "${dependency}" NAME)
+    private_name(new "${dependency}")
+    execute_process(COMMAND "${patchelf}" --replace-needed "${old}" "${new}" "${copy}"
+                    COMMAND_ERROR_IS_FATAL ANY)
+  endforeach()
+  file(RENAME "${copy}" "${folder}/${name}")
+endforeach()

@@ -1,0 +1,23 @@
+# A self-contained tree that can be moved, or copied to a machine that has only glibc and a driver:
+#
+#   bin/vramtap
+#   lib/libvramtap.so
+#   lib/vramtap/        the collector, and the libraries that it and the command need
+find_program(PATCHELF patchelf REQUIRED)
+find_library(LIBUNWIND_ARCH unwind-x86_64 REQUIRED)
+
+# RPATH, not RUNPATH: the collector inherits the job's LD_LIBRARY_PATH, where a conda environment
+# may have other versions of the same libraries.
+target_link_options(vramtap PRIVATE LINKER:--disable-new-dtags)
+target_link_options(vramtap-collector PRIVATE LINKER:--disable-new-dtags)
+set_target_properties(vramtap PROPERTIES INSTALL_RPATH "$ORIGIN/../lib/vramtap")
+set_target_properties(vramtap-collector PROPERTIES INSTALL_RPATH "$ORIGIN")
+
+install(TARGETS vramtap DESTINATION bin)
+install(TARGETS vramtap_preload DESTINATION lib)
+install(TARGETS vramtap-collector DESTINATION lib/vramtap)
+install(CODE "
+  set(programs \"$<TARGET_FILE:vramtap>\" \"$<TARGET_FILE:vramtap-collector>\")
+  set(libunwind \"${LIBUNWIND_ARCH}\")
+  set(patchelf \"${PATCHELF}\")
+  include(\"${CMAKE_CURRENT_LIST_DIR}/Bundle.cmake\")")

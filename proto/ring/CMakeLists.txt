@@ -1,0 +1,2 @@
+add_library(vramtap_ring INTERFACE)
+vramtap_publish_headers(vramtap_ring INTERFACE)

@@ -1,0 +1,77 @@
+// Records of varying length that give an id its meaning. Each is published before any record that
+// uses its id. Ids start at 1.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "proto/ring/event.h"
+
+namespace vramtap::ring {
+
+enum class Definition : uint8_t {
+  kModule = 1,       // ModuleHead, then the path
+  kCode = 2,         // CodeHead, then file name, function name and line table
+  kNativeChain = 3,  // native_frame() words, innermost first
+  kPythonChain = 4,  // python_frame() words, innermost first
+  kNodeName = 5,     // the mangled type name of an autograd node
+  kStack = 6,        // StackParts
+  kDevice = 7,       // DeviceHead, then the name; the id is the ordinal
+  kPool = 8,         // PoolHead, then the name; the id is the PoolId
+  kNote = 9,         // a sentence for the report: what could not be seen, and why
+};
+
+inline constexpr size_t kMaxDefinitionBytes = size_t{256} << 10;
+inline constexpr size_t kMaxNativeFrames = 128;
+inline constexpr size_t kMaxPythonFrames = 384;
+inline constexpr size_t kMaxNameBytes = 4096;
+
+struct ModuleHead {
+  uint8_t build_id_size;
+  uint8_t build_id[31];
+};
+
+// A Python code object. Names are as CPython stores them: 1, 2 or 4 bytes to a character.
+struct CodeHead {
+  uint32_t file_bytes;
+  uint32_t name_bytes;
+  int32_t first_line;
+  uint8_t file_width;
+  uint8_t name_width;
+  uint16_t python_minor;
+};
+static_assert(sizeof(CodeHead) == 16);
+
+struct StackParts {
+  uint32_t native_chain;
+  uint32_t python_chain;
+  uint32_t node_name;
+  StackId caller;  // the stack that called backward(), if another thread did
+};
+static_assert(sizeof(StackParts) == 16);
+
+struct DeviceHead {
+  uint64_t total;
+  uint8_t uuid[16];
+};
+
+struct PoolHead {
+  PoolId parent;
+  Detail detail;
+};
+
+// A return address as its module's file numbers it. Module 0 stands for code with no file.
+constexpr uint64_t native_frame(uint32_t module, uint64_t address) {
+  return (uint64_t{module} << 48) | address;
+}
+constexpr uint32_t module_of(uint64_t frame) { return static_cast<uint32_t>(frame >> 48); }
+constexpr uint64_t address_of(uint64_t frame) { return frame & ((uint64_t{1} << 48) - 1); }
+
+// A byte offset into the bytecode of a code object.
+constexpr uint64_t python_frame(uint32_t code, uint32_t offset) {
+  return (uint64_t{code} << 32) | offset;
+}
+constexpr uint32_t code_of(uint64_t frame) { return static_cast<uint32_t>(frame >> 32); }
+constexpr uint32_t offset_of(uint64_t frame) { return static_cast<uint32_t>(frame); }
+
+}  // namespace vramtap::ring

@@ -1,0 +1,108 @@
+// What happened to memory, as one plain struct. The ring, the trace file and the ledger all use
+// it, so the numbers of these enumerations are part of the trace format: add, never renumber.
+#pragma once
+
+#include <cstdint>
+
+namespace vramtap {
+
+enum class StackId : uint32_t { kNone = 0 };
+
+// Pools are named by a definition record; these are the ids that the built-in adapters use.
+enum class PoolId : uint8_t { kNone = 0, kCudaAsync = 1, kCudaGraph = 2, kPytorch = 3 };
+
+// How much of a pool can be seen.
+enum class Detail : uint8_t { kBlocks = 0, kTotals = 1, kReserved = 2 };
+
+// CUDA's number for a device inside one process.
+using DeviceOrdinal = uint8_t;
+inline constexpr DeviceOrdinal kNoDevice = 255;
+
+// The comments name the fields that each kind uses besides time, thread, device and stack.
+enum class Kind : uint8_t {
+  kNone = 0,
+
+  // The driver.
+  kAllocate = 1,         // address, size, memory, stream, pool; extra: the owning context or 0
+  kFree = 2,             // address, stream
+  kRetract = 3,          // this thread's last kFree, kHandleRelease or kUnmap failed
+  kDriverFailure = 4,    // size, memory, stream, pool; extra: the CUresult
+  kHandleCreate = 5,     // size, memory, pool; extra: the handle
+  kHandleRetain = 6,     // address: inside a mapping; extra: the handle
+  kHandleRelease = 7,    // extra: the handle
+  kMap = 8,              // address, size; extra: the handle
+  kUnmap = 9,            // address, size: any number of whole mappings
+  kContextCreate = 10,   // extra: the context
+  kContextDestroy = 11,  // extra: the context
+
+  // Pools.
+  kSegmentGain = 12,    // address, size, stream; extra: the private pool or 0
+  kSegmentLose = 13,    // address, size: all or part of any number of segments
+  kBlockTake = 14,      // address, size, stream; extra: the requested size, 0 if unknown
+  kBlockFree = 15,      // address, size, stream
+  kBlockReusable = 16,  // address: a block freed with kDeferred
+  kPoolFailure = 17,    // size, stream
+  kPoolReserved = 18,   // size: what the part of the pool named by address now holds
+  kPoolUsed = 19,       // size: what a pool without blocks now has in use
+
+  // The collector and the ring themselves.
+  kSample = 20,  // size: the process's footprint, taken while no driver call was under way
+  kGap = 21,     // size: how many records were lost here
+};
+inline constexpr Kind kLastKind = Kind::kGap;
+
+enum class Memory : uint8_t {
+  kDevice = 0,
+  kStreamOrdered = 1,  // device memory out of a CUDA memory pool
+  kManaged = 2,
+  kPinned = 3,
+  kImported = 4,
+  kGraphNode = 5,  // only an address: the graph's launch brings the memory
+};
+inline constexpr Memory kLastMemory = Memory::kGraphNode;
+
+namespace flag {
+// On kBlockFree: the block waits for a stream before it can be used again.
+inline constexpr uint8_t kDeferred = 1;
+// On a driver event: `pool`'s own code made the call, so that pool will probably claim the memory.
+inline constexpr uint8_t kAskedByPool = 2;
+// On a driver event, set by the collector: the memory is `pool`'s, so it is reserved, not
+// allocated.
+inline constexpr uint8_t kBacking = 4;
+// On a driver event, set by the collector: `pool` reports no segments, and this memory is one.
+inline constexpr uint8_t kImpliedSegment = 8;
+}  // namespace flag
+
+struct Event {
+  // In the ring, nanoseconds of CLOCK_MONOTONIC; from the collector on, microseconds from the
+  // start.
+  uint64_t time = 0;
+  uint64_t address = 0;
+  uint64_t size = 0;
+  uint64_t extra = 0;
+  uint64_t stream = 0;
+  uint32_t thread = 0;
+  StackId stack = StackId::kNone;
+  Kind kind = Kind::kNone;
+  Memory memory = Memory::kDevice;
+  DeviceOrdinal device = kNoDevice;
+  PoolId pool = PoolId::kNone;
+  uint8_t flags = 0;
+
+  [[nodiscard]] bool has(uint8_t flag) const { return (flags & flag) != 0; }
+  bool operator==(const Event&) const = default;
+};
+static_assert(sizeof(Event) == 56);
+
+inline constexpr uint64_t kUnknownStream =
+    1;  // the driver's second name for stream 0 is never kept
+
+// The default stream of one thread. Real handles are aligned pointers, so they never end in 2.
+constexpr uint64_t per_thread_stream(uint32_t thread) { return (uint64_t{thread} << 8) | 2; }
+
+// PyTorch names a private pool by two numbers.
+constexpr uint64_t private_pool(uint32_t first, uint32_t second) {
+  return (uint64_t{first} << 32) | second;
+}
+
+}  // namespace vramtap

@@ -1,0 +1,84 @@
+// The default name of a run folder. The library and `vramtap run` must agree on it.
+#pragma once
+
+#include <unistd.h>
+
+#include <chrono>
+#include <cstdlib>
+#include <span>
+#include <string_view>
+
+#include "proto/ring/text.h"
+
+namespace vramtap {
+
+// The word by which a person knows a command: for Python the script or module, else the program.
+inline std::string_view program_name(std::span<const char* const> command) {
+  const std::string_view program = command.empty() ? "job" : file_name(command.front());
+  if (!program.starts_with("python")) {
+    return program;
+  }
+  for (size_t index = 1; index < command.size(); ++index) {
+    std::string_view word = command[index];
+    if (word == "-c" || word == "-") {
+      break;
+    }
+    if (word == "-W" || word == "-X") {
+      ++index;
+    } else if (!word.starts_with('-') && !file_name(word).empty()) {
+      word = file_name(word);
+      word.remove_suffix(word.ends_with(".py") ? 3 : 0);
+      return word;
+    }
+  }
+  return program;
+}
+
+// Letters that need no quoting in a shell.
+inline void append_plain(Path& path, std::string_view word) {
+  constexpr size_t kLongest = 40;
+  for (size_t index = 0; index < word.size() && index < kLongest; ++index) {
+    const char letter = word[index];
+    const bool plain = (letter >= '0' && letter <= '9') || letter == '.' || letter == '-' ||
+                       ((letter | 0x20) >= 'a' && (letter | 0x20) <= 'z');
+    path << (plain ? letter : '_');
+  }
+}
+
+// In UTC, since asking libc for local time would fix the time zone before the job can set it.
+inline void append_date_and_time(Path& path) {
+  using namespace std::chrono;
+  const sys_seconds now{seconds(time(nullptr))};
+  const year_month_day date{floor<days>(now)};
+  const hh_mm_ss clock{now - floor<days>(now)};
+  path.number(static_cast<int>(date.year()), 4);
+  path.number(static_cast<unsigned>(date.month()), 2).number(static_cast<unsigned>(date.day()), 2);
+  path << '-';
+  path.number(clock.hours().count(), 2).number(clock.minutes().count(), 2);
+  path.number(clock.seconds().count(), 2);
+}
+
+// A folder in `parent` that does not exist yet; or, in a Slurm step, the one that all nodes share.
+inline Path default_run_folder(std::string_view parent, std::span<const char* const> command) {
+  Path path;
+  path << parent << (parent.ends_with('/') ? "vramtap-" : "/vramtap-");
+  append_plain(path, program_name(command));
+  path << '-';
+  const char* job = std::getenv("SLURM_JOB_ID");
+  const char* step = std::getenv("SLURM_STEP_ID");
+  // An interactive shell is one step too, but each command typed there is a run of its own.
+  if (job != nullptr && step != nullptr && std::getenv("SLURM_PTY_PORT") == nullptr) {
+    append_plain(path << "slurm-", job);
+    append_plain(path << '-', step);
+    return path;
+  }
+  append_date_and_time(path);
+  Path unused = path;
+  for (uint64_t number = 2; !unused.cut() && access(unused.c_str(), F_OK) == 0; ++number) {
+    unused = path;
+    (unused << '-').number(number);
+  }
+  return unused;
+}
+
+}  // namespace vramtap

@@ -1,0 +1,60 @@
+// The bytes of a trace file, all little-endian:
+//
+//   FileHeader  (ChunkHeader, one zstd frame with a checksum)…  Trailer
+//
+// Only a file that was closed has the trailer.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <stdexcept>
+#include <string_view>
+
+namespace vramtap::trace {
+
+inline constexpr std::string_view kExtension = ".vtrace";
+inline constexpr uint32_t kFormatVersion = 1;
+inline constexpr uint32_t kMaxChunkBytes = uint32_t{256} << 20;
+
+using Magic = std::array<char, 8>;
+inline constexpr Magic kFileMagic = {'\x89', 'V', 'T', 'R', 'A', 'C', 'E', '\n'};
+inline constexpr Magic kTrailerMagic = {'\x89', 'V', 'T', 'D', 'O', 'N', 'E', '\n'};
+
+struct FileHeader {
+  Magic magic = kFileMagic;
+  uint32_t version = kFormatVersion;
+};
+static_assert(sizeof(FileHeader) == 12);
+
+enum class ChunkKind : uint32_t { kDefinitions = 1, kEvents = 2, kSummary = 3, kIndex = 4 };
+
+struct ChunkHeader {
+  ChunkKind kind;
+  uint32_t stored_bytes;
+  uint32_t plain_bytes;
+  uint32_t check;
+
+  // FNV-1a over the three words before it.
+  [[nodiscard]] constexpr uint32_t expected_check() const {
+    uint32_t hash = 0x811c9dc5;
+    for (const uint32_t word : {static_cast<uint32_t>(kind), stored_bytes, plain_bytes}) {
+      hash = (hash ^ word) * 0x01000193;
+    }
+    return hash;
+  }
+};
+static_assert(sizeof(ChunkHeader) == 16);
+
+struct Trailer {
+  uint64_t index_offset;
+  Magic magic = kTrailerMagic;
+};
+static_assert(sizeof(Trailer) == 16);
+
+// Its message is for the user: it names the cause and the remedy.
+class Error : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+}  // namespace vramtap::trace

@@ -1,0 +1,165 @@
+#include "proto/trace/reader.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <zstd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+
+#include "proto/trace/columns.h"
+
+namespace vramtap::trace {
+namespace {
+
+template <class Message>
+bool deliver(const std::string& bytes, const std::function<void(Message&)>& receive) {
+  Message message;
+  if (receive && !message.ParseFromString(bytes)) {
+    return false;
+  }
+  if (receive) {
+    receive(message);
+  }
+  return true;
+}
+
+}  // namespace
+
+bool is_being_written(const File& trace) {
+  if (flock(trace.get(), LOCK_SH | LOCK_NB) != 0) {
+    return errno == EWOULDBLOCK;
+  }
+  flock(trace.get(), LOCK_UN);
+  return false;
+}
+
+// O_NONBLOCK, so that a pipe is refused instead of waited for.
+Reader::Reader(const std::filesystem::path& path)
+    : file_(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
+  const std::string name = path.string();
+  if (!file_.is_open()) {
+    throw Error("cannot open " + name + ": " + std::strerror(errno) +
+                ". Check the path and its permissions.");
+  }
+  being_written_ = trace::is_being_written(file_);
+  struct stat status{};
+  if (fstat(file_.get(), &status) != 0 || !S_ISREG(status.st_mode)) {
+    throw Error(name + " is not a regular file. Give a run folder or a .vtrace file.");
+  }
+  size_ = status.st_size;
+  if (size_ == 0) {
+    throw Error(name +
+                " is empty: the disk was full, or the collector was killed as it started. "
+                "Trace the job again.");
+  }
+  FileHeader header;
+  if (!read_at(0, &header, std::min<uint64_t>(size_, sizeof header)) ||
+      header.magic != kFileMagic) {
+    throw Error(name + " is not a vramtap trace. Give a run folder or a .vtrace file from one.");
+  }
+  if (header.version != kFormatVersion) {
+    throw Error(name + " has trace format " + std::to_string(header.version) +
+                ", and this vramtap reads format " + std::to_string(kFormatVersion) +
+                ". Read it with a newer vramtap.");
+  }
+}
+
+bool Reader::read_at(uint64_t offset, void* data, size_t bytes) const {
+  if (offset > size_ || bytes > size_ - offset) {
+    return false;
+  }
+  for (size_t done = 0; done < bytes;) {
+    const ssize_t count = pread(file_.get(), static_cast<char*>(data) + done, bytes - done,
+                                static_cast<off_t>(offset + done));
+    if (count == 0 || (count < 0 && errno != EINTR)) {
+      return false;
+    }
+    done += std::max<ssize_t>(count, 0);
+  }
+  return true;
+}
+
+Reader::Outcome Reader::read_chunk(uint64_t offset, ChunkHeader& header) {
+  if (!read_at(offset, &header, sizeof header)) {
+    return Outcome::kCut;
+  }
+  if (header.check != header.expected_check() || header.plain_bytes > kMaxChunkBytes ||
+      header.stored_bytes > ZSTD_compressBound(header.plain_bytes)) {
+    return Outcome::kCorrupt;
+  }
+  if (header.stored_bytes > size_ - offset - sizeof header) {
+    return Outcome::kCut;
+  }
+  stored_.resize(header.stored_bytes);
+  if (!read_at(offset + sizeof header, stored_.data(), stored_.size())) {
+    return Outcome::kCut;
+  }
+  plain_.resize(header.plain_bytes);
+  const size_t plain =
+      ZSTD_decompress(plain_.data(), plain_.size(), stored_.data(), stored_.size());
+  return plain == plain_.size() ? Outcome::kRead : Outcome::kCorrupt;
+}
+
+bool Reader::visit(ChunkKind kind, const Visitor& visitor) {
+  if (kind == ChunkKind::kDefinitions) {
+    return deliver(plain_, visitor.on_definitions);
+  }
+  if (kind == ChunkKind::kSummary) {
+    return deliver(plain_, visitor.on_summary);
+  }
+  if (kind == ChunkKind::kEvents && visitor.on_event_chunk) {
+    visitor.on_event_chunk();
+  }
+  if (kind == ChunkKind::kEvents && visitor.on_events) {
+    pb::Events columns;
+    std::vector<Event> events;
+    if (!columns.ParseFromString(plain_) || !from_columns(columns, events)) {
+      return false;
+    }
+    visitor.on_events(events);
+  }
+  return true;
+}
+
+std::optional<Damage> Reader::read_all(const Visitor& visitor) {
+  for (uint64_t offset = sizeof(FileHeader); offset != size_;) {
+    ChunkHeader header{};
+    const Outcome outcome = read_chunk(offset, header);
+    if (outcome != Outcome::kRead || !visit(header.kind, visitor)) {
+      return Damage{.offset = std::min(offset, size_), .cut = outcome == Outcome::kCut};
+    }
+    if (header.kind == ChunkKind::kIndex) {
+      break;
+    }
+    offset += sizeof header + header.stored_bytes;
+  }
+  return std::nullopt;
+}
+
+std::optional<pb::Process> Reader::read_process() {
+  ChunkHeader header{};
+  pb::Definitions first;
+  return read_chunk(sizeof(FileHeader), header) == Outcome::kRead && first.ParseFromString(plain_)
+             ? std::optional(first.process())
+             : std::nullopt;
+}
+
+bool Reader::read_indexed(const Visitor& visitor) {
+  Trailer trailer{};
+  ChunkHeader header{};
+  pb::Index index;
+  if (!read_at(size_ - sizeof trailer, &trailer, sizeof trailer) ||
+      trailer.magic != kTrailerMagic ||
+      read_chunk(trailer.index_offset, header) != Outcome::kRead ||
+      header.kind != ChunkKind::kIndex || !index.ParseFromString(plain_)) {
+    return false;
+  }
+  return std::ranges::all_of(index.offsets(), [&](uint64_t offset) {
+    return read_chunk(offset, header) == Outcome::kRead && visit(header.kind, visitor);
+  });
+}
+
+}  // namespace vramtap::trace

@@ -1,0 +1,65 @@
+// Reads a trace file up to its end or its first damage.
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "proto/ring/event.h"
+#include "proto/trace/file.h"
+#include "proto/trace/format.h"
+#include "trace.pb.h"
+
+namespace vramtap::trace {
+
+struct Visitor {
+  std::function<void(pb::Definitions&)> on_definitions;
+  std::function<void(pb::Summary&)> on_summary;
+  // Called for each chunk of events, after its checksum has been checked.
+  std::function<void()> on_event_chunk;
+  // If this is empty, events are not decoded.
+  std::function<void(std::span<const Event>)> on_events;
+};
+
+struct Damage {
+  uint64_t offset;
+  bool cut;  // the file ends inside a chunk; otherwise a chunk is corrupt
+};
+
+class Reader {
+ public:
+  // Throws trace::Error unless `path` is a trace of a version that this program reads.
+  explicit Reader(const std::filesystem::path& path);
+
+  // Visits every chunk that was in the file when it was opened.
+  std::optional<Damage> read_all(const Visitor& visitor);
+
+  // Visits the definitions and the closing summary only, in a time that does not depend on the
+  // number of events. False if the file was not closed or these are damaged.
+  bool read_indexed(const Visitor& visitor);
+
+  // The first record alone. Nothing if it is cut or damaged.
+  std::optional<pb::Process> read_process();
+
+  // True while a collector has the file open.
+  [[nodiscard]] bool is_being_written() const { return being_written_; }
+
+ private:
+  enum class Outcome : uint8_t { kRead, kCut, kCorrupt };
+
+  bool read_at(uint64_t offset, void* data, size_t bytes) const;
+  Outcome read_chunk(uint64_t offset, ChunkHeader& header);
+  bool visit(ChunkKind kind, const Visitor& visitor);
+
+  File file_;
+  uint64_t size_ = 0;
+  bool being_written_ = false;
+  std::string stored_;
+  std::string plain_;
+};
+
+bool is_being_written(const File& trace);
+
+}  // namespace vramtap::trace

@@ -1,0 +1,105 @@
+#include "proto/trace/writer.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <zstd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+
+#include "proto/trace/columns.h"
+
+namespace vramtap::trace {
+namespace {
+
+constexpr int kCompressionLevel = 3;
+
+[[noreturn]] void fail(const std::filesystem::path& path, const std::string& cause) {
+  throw Error("cannot write " + path.string() + ": " + cause);
+}
+
+}  // namespace
+
+Writer::Writer(const std::filesystem::path& folder, const pb::Process& process)
+    : compressor_(ZSTD_createCCtx(), ZSTD_freeCCtx) {
+  ZSTD_CCtx_setParameter(compressor_.get(), ZSTD_c_compressionLevel, kCompressionLevel);
+  ZSTD_CCtx_setParameter(compressor_.get(), ZSTD_c_checksumFlag, 1);
+  create(folder, process);
+  // Only a sign to readers that the file is still growing. Some file systems have no locks.
+  flock(file_.get(), LOCK_EX);
+  const FileHeader header;
+  append(&header, sizeof header);
+  pb::Definitions first;
+  *first.mutable_process() = process;
+  write(first);
+}
+
+void Writer::create(const std::filesystem::path& folder, const pb::Process& process) {
+  std::error_code error;
+  std::filesystem::create_directories(folder, error);
+  if (error) {
+    fail(folder, error.message());
+  }
+  std::string host = process.host();
+  std::ranges::replace(host, '/', '_');
+  // A pid stays the same across exec, and containers reuse pids.
+  for (int number = 0; !file_.is_open(); ++number) {
+    path_ = folder / (host + "-" + std::to_string(process.pid()) + "-" + std::to_string(number));
+    path_ += kExtension;
+    file_ = File(open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+    if (!file_.is_open() && errno != EEXIST) {
+      fail(folder, std::strerror(errno));
+    }
+  }
+}
+
+void Writer::write(const pb::Definitions& definitions) {
+  index_.add_offsets(size_);
+  write_chunk(ChunkKind::kDefinitions, definitions);
+}
+
+void Writer::write(std::span<const Event> events) {
+  to_columns(events, columns_);
+  write_chunk(ChunkKind::kEvents, columns_);
+}
+
+void Writer::write(const pb::Summary& summary) { write_chunk(ChunkKind::kSummary, summary); }
+
+void Writer::close(const pb::Summary& summary) {
+  index_.add_offsets(size_);
+  write(summary);
+  const Trailer trailer{.index_offset = size_};
+  write_chunk(ChunkKind::kIndex, index_);
+  append(&trailer, sizeof trailer);
+}
+
+void Writer::write_chunk(ChunkKind kind, const google::protobuf::MessageLite& message) {
+  if (message.ByteSizeLong() > kMaxChunkBytes || !message.SerializeToString(&plain_)) {
+    fail(path_, "a record is larger than the format's limit of 256 MiB");
+  }
+  stored_.resize(sizeof(ChunkHeader) + ZSTD_compressBound(plain_.size()));
+  const size_t stored =
+      ZSTD_compress2(compressor_.get(), stored_.data() + sizeof(ChunkHeader),
+                     stored_.size() - sizeof(ChunkHeader), plain_.data(), plain_.size());
+  if (ZSTD_isError(stored) != 0) {
+    fail(path_, ZSTD_getErrorName(stored));
+  }
+  ChunkHeader header{kind, static_cast<uint32_t>(stored), static_cast<uint32_t>(plain_.size())};
+  header.check = header.expected_check();
+  std::memcpy(stored_.data(), &header, sizeof header);
+  append(stored_.data(), sizeof header + stored);
+}
+
+void Writer::append(const void* data, size_t bytes) {
+  for (size_t done = 0; done < bytes;) {
+    const ssize_t count = ::write(file_.get(), static_cast<const char*>(data) + done, bytes - done);
+    if (count < 0 && errno != EINTR) {
+      fail(path_, std::strerror(errno));
+    }
+    done += std::max<ssize_t>(count, 0);
+  }
+  size_ += bytes;
+}
+
+}  // namespace vramtap::trace
