@@ -1,0 +1,53 @@
+find_path(LIBUNWIND_INCLUDE libunwind-x86_64.h REQUIRED)
+
+add_library(vramtap_preload SHARED
+  cuda/allocations.cpp
+  cuda/arrays.cpp
+  cuda/contexts.cpp
+  cuda/cuda_pools.cpp
+  cuda/entry_points.cpp
+  cuda/graphs.cpp
+  cuda/lookup.cpp
+  cuda/observation.cpp
+  cuda/queries.cpp
+  cuda/stream_ordered.cpp
+  cuda/virtual_memory.cpp
+  loader/dlsym.cpp
+  loader/exports.cpp
+  loader/local_symbols.cpp
+  pools/adapters.cpp
+  pools/pytorch.cpp
+  pools/pytorch_autograd.cpp
+  pools/pytorch_tracker.cpp
+  process/exit.cpp
+  process/per_process.cpp
+  process/recording.cpp
+  process/settings.cpp
+  process/spawn.cpp
+  process/system.cpp
+  process/x86_64.S
+  stacks/capture.cpp
+  stacks/mappings.cpp
+  stacks/memo.cpp
+  stacks/modules.cpp
+  stacks/native.cpp
+  stacks/python.cpp
+  stacks/scope.cpp
+  stacks/step_rules.cpp)
+vramtap_publish_headers(vramtap_preload PRIVATE)
+set_target_properties(vramtap_preload PROPERTIES
+  OUTPUT_NAME vramtap
+  CXX_VISIBILITY_PRESET hidden
+  VISIBILITY_INLINES_HIDDEN ON
+  LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
+target_include_directories(vramtap_preload SYSTEM PRIVATE "${LIBUNWIND_INCLUDE}")
+target_compile_options(vramtap_preload PRIVATE
+  # The job's exceptions pass through these frames, and must find nothing to run in them.
+  -fno-exceptions -fasynchronous-unwind-tables -fno-rtti
+  # Other models allocate on a thread's first access.
+  -ftls-model=initial-exec)
+target_link_options(vramtap_preload PRIVATE
+  -static-libstdc++ -static-libgcc
+  "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map"
+  LINKER:--as-needed,--no-undefined,-Bsymbolic,-z,now,-z,nodelete)
+target_link_libraries(vramtap_preload PRIVATE vramtap_ring cuda_headers ${CMAKE_DL_LIBS})

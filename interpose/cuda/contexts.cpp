@@ -1,0 +1,106 @@
+// Contexts. The first one starts the recording; the end of one frees the memory that it owned.
+#include "interpose/cuda/cuda_pools.h"
+#include "interpose/cuda/graphs.h"
+#include "interpose/cuda/handlers.h"
+#include "interpose/cuda/observation.h"
+#include "interpose/cuda/queries.h"
+#include "interpose/process/exit.h"
+#include "interpose/process/per_process.h"
+#include "interpose/stacks/capture.h"
+
+namespace vramtap::interpose {
+namespace {
+
+struct PrimaryContexts {
+  std::atomic<CUcontext> handle[kNoDevice + 1];  // kept across a reset, as the driver keeps it
+  std::atomic<bool> announced[kNoDevice + 1];
+};
+constinit PerProcess<PrimaryContexts> primaries;
+
+void publish_creation(Observation& observation, const Call& call, const CUcontext* out,
+                      CUdevice device) {
+  const bool made = call.result() == CUDA_SUCCESS && out != nullptr;
+  if (observation.recording() == nullptr || !(made || call.result() == CUDA_ERROR_OUT_OF_MEMORY)) {
+    return;
+  }
+  // Here no pool's lock is held, and the driver has just used the loader itself.
+  prepare_stacks();
+  watch_for_exit();
+  observation.publish_outcome(call, {.extra = made ? reinterpret_cast<uintptr_t>(*out) : 0,
+                                     .kind = Kind::kContextCreate,
+                                     .device = to_ordinal(device)});
+}
+
+void publish_destruction(Observation& observation, CUcontext context) {
+  // The runtime destroys its context as the process exits. Counting that would make every job seem
+  // to have given everything back.
+  if (is_exiting()) {
+    return;
+  }
+  observation.describe_and_publish(
+      {.extra = reinterpret_cast<uintptr_t>(context), .kind = Kind::kContextDestroy});
+  refresh_cuda_pools(observation);
+  refresh_graph_memory(observation);
+}
+
+void publish_end_of_primary(Observation& observation, CUdevice device) {
+  PrimaryContexts* known = primaries.get();
+  if (known != nullptr && known->handle[to_ordinal(device)] != nullptr) {
+    known->announced[to_ordinal(device)] = false;
+    publish_destruction(observation, known->handle[to_ordinal(device)]);
+  }
+}
+
+}  // namespace
+
+void on_primary_retain(Call& call, CUcontext* out, CUdevice device) {
+  Observation observation(Recording::start());
+  PrimaryContexts* known = primaries.get();
+  if (call.run() && out != nullptr && known != nullptr) {
+    known->handle[to_ordinal(device)] = *out;
+    if (known->announced[to_ordinal(device)].exchange(true)) {
+      return;
+    }
+  }
+  publish_creation(observation, call, out, device);
+}
+
+void on_primary_release(Call& call, CUdevice device) {
+  Observation observation(Recording::current());
+  if (call.run() && observation.recording() != nullptr && !is_exiting() &&
+      !primary_context_is_active(device)) {
+    publish_end_of_primary(observation, device);
+  }
+}
+
+void on_primary_reset(Call& call, CUdevice device) {
+  Observation observation(Recording::current());
+  if (call.run() && observation.recording() != nullptr) {
+    publish_end_of_primary(observation, device);
+  }
+}
+
+void on_context_create(Call& call, CUcontext* out, unsigned /*flags*/, CUdevice device) {
+  Observation observation(Recording::start());
+  call.run();
+  publish_creation(observation, call, out, device);
+}
+
+void on_context_create(Call& call, CUcontext* out, CUexecAffinityParam* /*affinity*/, int /*count*/,
+                       unsigned flags, CUdevice device) {
+  on_context_create(call, out, flags, device);
+}
+
+void on_context_create(Call& call, CUcontext* out, CUctxCreateParams* /*parameters*/,
+                       unsigned flags, CUdevice device) {
+  on_context_create(call, out, flags, device);
+}
+
+void on_context_destroy(Call& call, CUcontext context) {
+  Observation observation(Recording::current());
+  if (call.run()) {
+    publish_destruction(observation, context);
+  }
+}
+
+}  // namespace vramtap::interpose

@@ -1,0 +1,142 @@
+#include "interpose/cuda/cuda_pools.h"
+
+#include <algorithm>
+#include <mutex>
+#include <span>
+
+#include "interpose/cuda/queries.h"
+#include "interpose/process/exit.h"
+#include "interpose/process/per_process.h"
+#include "interpose/process/system.h"
+
+namespace vramtap::interpose {
+namespace {
+
+constexpr size_t kMaxPools = 256;
+
+struct Pool {
+  std::atomic<CUmemoryPool> handle;  // null in an unused entry
+  std::atomic<uint64_t> reserved;    // as last published
+  std::atomic<PoolId> framework;     // a pool that is built on this one
+  DeviceOrdinal device;
+};
+
+struct Pools {
+  // Held from asking to publishing, so that an older answer cannot overtake a newer one.
+  ColdLock lock;
+  std::atomic<size_t> count;
+  Pool entries[kMaxPools];
+
+  std::span<Pool> in_use() { return {entries, count.load()}; }
+
+  Pool* find(CUmemoryPool handle) {
+    const std::span<Pool> all = in_use();
+    const auto found =
+        std::ranges::find(all, handle, [](Pool& pool) { return pool.handle.load(); });
+    return found != all.end() ? &*found : nullptr;
+  }
+
+  Pool* add(CUmemoryPool handle, DeviceOrdinal device) {
+    Pool* pool = find(nullptr);
+    if (pool == nullptr && count < kMaxPools) {
+      pool = &entries[count++];
+    }
+    if (pool != nullptr) {
+      pool->device = device;
+      pool->reserved = 0;
+      pool->framework = PoolId::kNone;
+      pool->handle = handle;
+    }
+    return pool;
+  }
+};
+constinit PerProcess<Pools> pools;
+
+void publish(Observation& observation, Pool& pool, uint64_t reserved) {
+  Event event{.address = reinterpret_cast<uintptr_t>(pool.handle.load()),
+              .size = reserved,
+              .kind = Kind::kPoolReserved,
+              .device = pool.device};
+  for (const PoolId owner : {PoolId::kCudaAsync, pool.framework.load()}) {
+    if (owner != PoolId::kNone) {
+      event.pool = owner;
+      observation.publish(event);
+    }
+  }
+  pool.reserved = reserved;
+  observation.changed_reserved();
+}
+
+}  // namespace
+
+void refresh_cuda_pool(Observation& observation, CUmemoryPool pool, DeviceOrdinal device,
+                       PoolId user) {
+  Pools* all = pools.get();
+  if (all == nullptr || pool == nullptr) {
+    return;
+  }
+  const auto is_new_user = [&](const Pool& known) {
+    return user != PoolId::kCudaAsync && known.framework != user;
+  };
+  Pool* known = all->find(pool);
+  if (known != nullptr && !is_new_user(*known) &&
+      reserved_by_pool(pool) == known->reserved.load()) {
+    return;
+  }
+  const std::lock_guard hold(all->lock);
+  known = all->find(pool);
+  known = known != nullptr ? known : all->add(pool, device);
+  if (known == nullptr) {
+    observation.recording()->note(
+        "More than 256 CUDA memory pools were in use at once. Reserved bytes leave out the rest.");
+    return;
+  }
+  if (is_new_user(*known)) {
+    known->framework = user;
+  }
+  publish(observation, *known, reserved_by_pool(pool).value_or(known->reserved));
+}
+
+bool any_cuda_pool_holds_memory() {
+  Pools* all = pools.peek();
+  return all != nullptr &&
+         std::ranges::any_of(all->in_use(), [](const Pool& pool) { return pool.reserved != 0; });
+}
+
+void refresh_cuda_pools(Observation& observation) {
+  if (observation.recording() == nullptr || !any_cuda_pool_holds_memory() || is_exiting()) {
+    return;
+  }
+  Pools& all = *pools.peek();
+  const std::lock_guard hold(all.lock);
+  for (Pool& pool : all.in_use()) {
+    const uint64_t before = pool.reserved;
+    const uint64_t now = before != 0 ? reserved_by_pool(pool.handle).value_or(before) : 0;
+    if (now != before) {
+      publish(observation, pool, now);
+    }
+  }
+}
+
+void destroy_cuda_pool(Observation& observation, Call& call, CUmemoryPool pool) {
+  Pools* all = pools.peek();
+  Pool* known = all != nullptr && pool != nullptr ? all->find(pool) : nullptr;
+  if (known == nullptr || observation.recording() == nullptr) {
+    call.run();
+    return;
+  }
+  const uint64_t reserved = known->reserved;
+  {
+    const std::lock_guard hold(all->lock);
+    publish(observation, *known, 0);
+  }
+  const bool destroyed = call.run();
+  const std::lock_guard hold(all->lock);
+  if (!destroyed) {
+    publish(observation, *known, reserved);
+  } else if (known->reserved == 0) {  // or a new pool has the same handle already
+    known->handle = nullptr;
+  }
+}
+
+}  // namespace vramtap::interpose

@@ -1,0 +1,158 @@
+// Turns each row of entry_points.def into an exported symbol, for programs that link to the driver,
+// and a few wrappers, for those that look functions up.
+#include "interpose/cuda/entry_points.h"
+
+#include <cudaTypedefs.h>
+
+#include <array>
+#include <atomic>
+
+#include "interpose/cuda/handlers.h"
+#include "interpose/loader/exports.h"
+#include "interpose/process/recording.h"
+#include "interpose/process/system.h"
+
+namespace vramtap::interpose {
+namespace {
+
+// Old forms that differ from their successors in behaviour only. The header hides their types.
+using PFN_cuDevicePrimaryCtxRelease_v7000 = PFN_cuDevicePrimaryCtxRelease_v11000;
+using PFN_cuDevicePrimaryCtxReset_v7000 = PFN_cuDevicePrimaryCtxReset_v11000;
+using PFN_cuCtxDestroy_v2000 = PFN_cuCtxDestroy_v4000;
+using PFN_cuMemHostRegister_v4000 = PFN_cuMemHostRegister_v6050;
+using PFN_cuIpcOpenMemHandle_v4010 = PFN_cuIpcOpenMemHandle_v11000;
+
+// One name may be found in several libraries: the driver, a stub before it, another interposer.
+// Each gets a wrapper of its own, or a stub that looks up its back end would find itself.
+constexpr size_t kWrappers = 4;
+
+// A call that is made while another is being handled is the same call on its way down.
+constinit thread_local bool inside_driver = false;
+
+template <class Row, class Signature>
+struct Hook;
+
+template <class Row, class... Arguments>
+struct Hook<Row, CUresult (*)(Arguments...)> {
+  static inline constinit Original original{Row::kSymbol};
+  static inline constinit std::atomic<void*> targets[kWrappers] = {};
+
+  [[gnu::noinline]] static CUresult handle(void* real, Arguments... arguments) {
+    if (real == nullptr) {
+      return CUDA_ERROR_NOT_FOUND;
+    }
+    auto forward = [&] { return reinterpret_cast<CUresult (*)(Arguments...)>(real)(arguments...); };
+    if (inside_driver) {
+      return forward();
+    }
+    inside_driver = true;
+    Call call(forward, real, std::string_view(Row::kSymbol).ends_with("_ptsz"));
+    Row::handler(call, arguments...);
+    inside_driver = false;
+    return call.finish();
+  }
+
+  static CUresult linked(Arguments... arguments) { return handle(original.get(), arguments...); }
+
+  template <size_t Index>
+  static CUresult looked_up(Arguments... arguments) {
+    return handle(targets[Index].load(std::memory_order_acquire), arguments...);
+  }
+
+  static void* wrapper(size_t index) {
+    constexpr std::array<CUresult (*)(Arguments...), kWrappers> kAll = {looked_up<0>, looked_up<1>,
+                                                                        looked_up<2>, looked_up<3>};
+    return reinterpret_cast<void*>(kAll[index]);
+  }
+};
+
+// cuda.h defines most of these names as macros, so they may only be used with # and ##.
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define ROW(symbol, name, version, handle)                                                      \
+  struct Row_##symbol {                                                                         \
+    static constexpr const char* kSymbol = #symbol;                                             \
+    static void handler(Call& call, auto... arguments) { handle(call, arguments...); }          \
+  };                                                                                            \
+  using Hook_##symbol = Hook<Row_##symbol, PFN_##name##_v##version>;                            \
+  [[gnu::used]] constexpr auto linked_##symbol asm("linked_" #symbol) = &Hook_##symbol::linked; \
+  VRAMTAP_EXPORT_JUMP(#symbol, "linked_" #symbol);
+#include "interpose/cuda/entry_points.def"
+#undef ROW
+// NOLINTEND(bugprone-macro-parentheses)
+
+constexpr int leading_number(std::string_view text) {
+  int number = 0;
+  for (size_t index = 0; index < text.size() && text[index] != '_'; ++index) {
+    number = number * 10 + (text[index] - '0');
+  }
+  return number;
+}
+
+}  // namespace
+
+struct EntryPoint {
+  std::string_view symbol;
+  std::string_view name;
+  int since;
+  std::atomic<void*>* targets;
+  void* (*wrapper)(size_t index);
+
+  [[nodiscard]] bool per_thread() const { return symbol.ends_with("_ptsz"); }
+};
+
+namespace {
+
+constexpr EntryPoint kEntryPoints[] = {
+#define ROW(symbol, name, version, handle) \
+  {#symbol, #name, leading_number(#version), Hook_##symbol::targets, Hook_##symbol::wrapper},
+#include "interpose/cuda/entry_points.def"
+#undef ROW
+};
+
+}  // namespace
+
+const EntryPoint* entry_point_for_symbol(std::string_view symbol) {
+  for (const EntryPoint& entry : kEntryPoints) {
+    if (entry.symbol == symbol) {
+      return &entry;
+    }
+  }
+  return nullptr;
+}
+
+const EntryPoint* entry_point_for_version(std::string_view name, int version, bool per_thread) {
+  const EntryPoint* best = nullptr;
+  // Rows of one name rise in version, and a per-thread form follows its twin.
+  for (const EntryPoint& entry : kEntryPoints) {
+    if (entry.name == name && entry.since <= version && (per_thread || !entry.per_thread())) {
+      best = &entry;
+    }
+  }
+  return best;
+}
+
+void* wrap(const EntryPoint& entry, void* real) {
+  if (is_own_address(real)) {
+    return real;
+  }
+  for (size_t index = 0; index < kWrappers; ++index) {
+    void* target = nullptr;
+    if (entry.targets[index].compare_exchange_strong(target, real) || target == real) {
+      return entry.wrapper(index);
+    }
+  }
+  return real;  // a fifth library: it is seen if it calls one of the others
+}
+
+void forget_unloaded_drivers() {
+  for (const EntryPoint& entry : kEntryPoints) {
+    for (size_t index = 0; index < kWrappers; ++index) {
+      void* target = entry.targets[index];
+      if (target != nullptr && !is_mapped(target)) {
+        entry.targets[index].compare_exchange_strong(target, nullptr);
+      }
+    }
+  }
+}
+
+}  // namespace vramtap::interpose

@@ -1,0 +1,123 @@
+#include "interpose/cuda/queries.h"
+
+#include <cudaTypedefs.h>
+
+#include <cstring>
+#include <iterator>
+#include <type_traits>
+
+#include "interpose/loader/exports.h"
+#include "interpose/process/per_process.h"
+
+namespace vramtap::interpose {
+namespace {
+
+// An exported symbol keeps its signature for ever, unlike a name given to cuGetProcAddress.
+template <class Pointer>
+struct Query {
+  Original original;
+
+  bool operator()(auto... arguments) {
+    auto* function = original.get<std::remove_pointer_t<Pointer>>();
+    return function != nullptr && function(arguments...) == CUDA_SUCCESS;
+  }
+};
+
+constinit Query<PFN_cuCtxGetDevice_v2000> get_device{Original("cuCtxGetDevice")};
+constinit Query<PFN_cuCtxGetCurrent_v4000> get_context{Original("cuCtxGetCurrent")};
+constinit Query<PFN_cuDeviceGetName_v2000> get_name{Original("cuDeviceGetName")};
+constinit Query<PFN_cuDeviceGetUuid_v11040> get_uuid{Original("cuDeviceGetUuid_v2")};
+constinit Query<PFN_cuDeviceGetUuid_v11040> get_old_uuid{Original("cuDeviceGetUuid")};
+constinit Query<PFN_cuDeviceTotalMem_v3020> get_total{Original("cuDeviceTotalMem_v2")};
+constinit Query<PFN_cuDevicePrimaryCtxGetState_v7000> get_state{
+    Original("cuDevicePrimaryCtxGetState")};
+constinit Query<PFN_cuStreamIsCapturing_v10000> get_capture{Original("cuStreamIsCapturing")};
+constinit Query<PFN_cuMemGetAddressRange_v3020> get_range{Original("cuMemGetAddressRange_v2")};
+constinit Query<PFN_cuPointerGetAttributes_v7000> get_pointer{Original("cuPointerGetAttributes")};
+constinit Query<PFN_cuMemPoolGetAttribute_v11020> get_pool{Original("cuMemPoolGetAttribute")};
+constinit Query<PFN_cuDeviceGetGraphMemAttribute_v11040> get_graph{
+    Original("cuDeviceGetGraphMemAttribute")};
+
+struct DefinedDevices {
+  std::atomic<bool> defined[kNoDevice];
+};
+constinit PerProcess<DefinedDevices> devices;
+
+}  // namespace
+
+DeviceOrdinal current_device() {
+  CUdevice device = -1;
+  return get_device(&device) ? to_ordinal(device) : kNoDevice;
+}
+
+uint64_t current_context() {
+  CUcontext context = nullptr;
+  return get_context(&context) ? reinterpret_cast<uintptr_t>(context) : 0;
+}
+
+void define_device(Recording& recording, DeviceOrdinal device) {
+  DefinedDevices* known = devices.get();
+  if (device == kNoDevice || known == nullptr || known->defined[device]) {
+    return;
+  }
+  char name[256] = {};
+  CUuuid uuid{};
+  size_t total = 0;
+  if (!get_name(name, static_cast<int>(sizeof name - 1), device)) {
+    return;
+  }
+  if (!get_uuid(&uuid, device)) {
+    get_old_uuid(&uuid, device);
+  }
+  get_total(&total, device);
+  ring::DeviceHead head{.total = total};
+  std::memcpy(head.uuid, uuid.bytes, sizeof head.uuid);
+  known->defined[device] = recording.define_as(ring::Definition::kDevice, device,
+                                               {ring::bytes_of(head), text_bytes(name)});
+}
+
+bool primary_context_is_active(CUdevice device) {
+  unsigned flags = 0;
+  int active = 0;
+  return !get_state(device, &flags, &active) || active != 0;
+}
+
+bool is_capturing(CUstream stream) {
+  // The legacy stream cannot be captured.
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  return stream != nullptr && stream != CU_STREAM_LEGACY && get_capture(stream, &status) &&
+         status != CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
+uint64_t size_of_allocation(CUdeviceptr address) {
+  CUdeviceptr base = 0;
+  size_t size = 0;
+  return get_range(&base, &size, address) ? size : 0;
+}
+
+PoolMembership pool_of(CUdeviceptr address) {
+  CUpointer_attribute attributes[] = {CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE,
+                                      CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
+                                      CU_POINTER_ATTRIBUTE_MEMORY_TYPE};
+  CUmemoryPool pool = nullptr;
+  int device = -1;
+  unsigned type = 0;
+  void* values[] = {&pool, &device, &type};
+  if (!get_pointer(static_cast<unsigned>(std::size(values)), attributes, values, address)) {
+    return {};
+  }
+  return {.pool = pool, .device = to_ordinal(device), .on_host = type == CU_MEMORYTYPE_HOST};
+}
+
+std::optional<uint64_t> reserved_by_pool(CUmemoryPool pool) {
+  cuuint64_t bytes = 0;
+  return get_pool(pool, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, &bytes) ? std::optional(bytes)
+                                                                      : std::nullopt;
+}
+
+std::optional<uint64_t> graph_memory(DeviceOrdinal device, CUgraphMem_attribute attribute) {
+  cuuint64_t bytes = 0;
+  return get_graph(device, attribute, &bytes) ? std::optional(bytes) : std::nullopt;
+}
+
+}  // namespace vramtap::interpose

@@ -1,0 +1,39 @@
+// Every call that the library itself makes to the driver. None allocates, synchronises, creates a
+// context or disturbs a stream capture.
+#pragma once
+
+#include <cuda.h>
+
+#include <cstdint>
+#include <optional>
+
+#include "interpose/process/recording.h"
+
+namespace vramtap::interpose {
+
+constexpr DeviceOrdinal to_ordinal(int device) {
+  return device >= 0 && device < kNoDevice ? static_cast<DeviceOrdinal>(device) : kNoDevice;
+}
+
+// Both say "none" on a thread with no context.
+DeviceOrdinal current_device();
+uint64_t current_context();
+
+// Publishes the device's name, UUID and size, once in a process.
+void define_device(Recording& recording, DeviceOrdinal device);
+
+bool primary_context_is_active(CUdevice device);
+bool is_capturing(CUstream stream);
+uint64_t size_of_allocation(CUdeviceptr address);
+
+struct PoolMembership {
+  CUmemoryPool pool = nullptr;
+  DeviceOrdinal device = kNoDevice;
+  bool on_host = false;
+};
+PoolMembership pool_of(CUdeviceptr address);
+
+std::optional<uint64_t> reserved_by_pool(CUmemoryPool pool);
+std::optional<uint64_t> graph_memory(DeviceOrdinal device, CUgraphMem_attribute attribute);
+
+}  // namespace vramtap::interpose

@@ -1,0 +1,91 @@
+// dlsym and dlclose. Every lookup but one of a hooked driver function goes straight on to the next
+// dlsym, as a jump. dlopen is left alone: it would search our RUNPATH instead of its caller's.
+#include <dlfcn.h>
+
+#include <atomic>
+
+#include "interpose/cuda/entry_points.h"
+#include "interpose/loader/exports.h"
+#include "interpose/process/system.h"
+#include "interpose/stacks/modules.h"
+
+namespace vramtap::interpose {
+namespace {
+
+using Dlsym = void*(void*, const char*);
+using Dlclose = int(void*);
+
+constinit std::atomic<void*> next_dlsym = nullptr;
+constinit std::atomic<void*> next_dlclose = nullptr;
+
+template <class Function>
+Function* next_in_chain(std::atomic<void*>& remembered, const char* name) {
+  if (remembered.load(std::memory_order_relaxed) == nullptr) {
+    remembered.store(find_next_in_startup_set(name), std::memory_order_relaxed);
+  }
+  return reinterpret_cast<Function*>(remembered.load(std::memory_order_relaxed));
+}
+
+void* real_dlsym(void* handle, const char* name) {
+  void* found = next_in_chain<Dlsym>(next_dlsym, "dlsym")(handle, name);
+  asm volatile("" ::: "memory");  // not a tail call: RTLD_NEXT must be asked from this library
+  return found;
+}
+
+int real_dlclose(void* handle) { return next_in_chain<Dlclose>(next_dlclose, "dlclose")(handle); }
+
+// RTLD_DEFAULT also covers the libraries that a plugin opened with RTLD_LOCAL depends on.
+void* find_in_dependencies_of(const void* caller, const char* name) {
+  Dl_info library{};
+  void* handle =
+      dladdr(caller, &library) != 0 ? dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD) : nullptr;
+  if (handle == nullptr) {
+    return nullptr;
+  }
+  void* found = real_dlsym(handle, name);
+  real_dlclose(handle);
+  return is_own_address(found) ? nullptr : found;
+}
+
+// What the lookup would give if this library exported nothing: a function that the driver lacks
+// has to stay missing, with dlerror set.
+void* find_behind_own_export(void* handle, const char* name, const void* caller) {
+  void* found = real_dlsym(RTLD_NEXT, name);
+  if (found == nullptr && handle == RTLD_DEFAULT) {
+    found = find_in_dependencies_of(caller, name);
+  }
+  return found != nullptr ? found : real_dlsym(RTLD_NEXT, name);
+}
+
+void* look_up_entry_point(void* handle, const char* name, const void* caller) {
+  const KeepErrno keep;
+  void* found = real_dlsym(handle, name);
+  if (is_own_address(found)) {
+    found = find_behind_own_export(handle, name, caller);
+  }
+  return found != nullptr ? wrap(*entry_point_for_symbol(name), found) : nullptr;
+}
+
+}  // namespace
+
+void* vramtap_route_dlsym(void* handle, const char* name) {
+  if (name != nullptr && name[0] == 'c' && name[1] == 'u' &&
+      entry_point_for_symbol(name) != nullptr) {
+    // RTLD_NEXT is for another interposer: it finds our export, or it already stands behind it.
+    if (handle != RTLD_NEXT || find_next(name) == nullptr) {
+      return reinterpret_cast<void*>(&look_up_entry_point);
+    }
+  }
+  return reinterpret_cast<void*>(next_in_chain<Dlsym>(next_dlsym, "dlsym"));
+}
+
+// Another library may be loaded at the same address, so nothing remembered may outlive this one.
+extern "C" [[gnu::visibility("default")]] int dlclose(void* handle) noexcept {
+  const int result = real_dlclose(handle);
+  Original::forget_unloaded();
+  forget_unloaded_drivers();
+  forget_unloaded_modules();
+  return result;
+}
+
+}  // namespace vramtap::interpose

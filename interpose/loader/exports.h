@@ -1,0 +1,46 @@
+// Finds what other libraries export by reading their symbol tables in memory. Unlike dlsym this
+// sees libraries opened with RTLD_LOCAL, leaves dlerror alone, and does not wait for a dlopen whose
+// constructors are running.
+#pragma once
+
+#include <atomic>
+
+namespace vramtap::interpose {
+
+// The path by which this library was loaded.
+const char* own_path();
+bool is_own_address(const void* address);
+
+// The first definition after this library, for a name that libc has. Calls nothing at all, so it
+// works before libc, or a sanitizer that wraps libc, is ready.
+void* find_next_in_startup_set(const char* name);
+
+// The first definition in a library that was loaded after this one; null if there is none.
+void* find_next(const char* name);
+
+// The first definition anywhere but in this library.
+void* find_anywhere(const char* name);
+
+// find_next(), remembered until its library is unloaded. For variables with static storage.
+class Original {
+ public:
+  explicit constexpr Original(const char* name) : name_(name) {}
+
+  template <class Function = void>
+  Function* get() {
+    void* found = address_.load(std::memory_order_acquire);
+    return reinterpret_cast<Function*>(found != nullptr ? found : find());
+  }
+
+  static void forget_unloaded();
+
+ private:
+  void* find();
+
+  const char* name_;
+  std::atomic<void*> address_ = nullptr;
+  std::atomic<bool> listed_ = false;
+  Original* next_ = nullptr;
+};
+
+}  // namespace vramtap::interpose

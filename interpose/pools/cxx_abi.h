@@ -1,0 +1,19 @@
+// Reads polymorphic C++ objects whose declarations this library does not have (Itanium ABI).
+#pragma once
+
+namespace vramtap::interpose {
+
+inline const void* const* vtable_of(const void* object) {
+  return *static_cast<const void* const* const*>(object);
+}
+
+// The mangled name of the object's type; empty if it was compiled without RTTI.
+inline const char* type_name_of(const void* object) {
+  const auto* type = static_cast<const char* const*>(vtable_of(object)[-1]);
+  if (type == nullptr) {
+    return "";
+  }
+  return type[1][0] == '*' ? type[1] + 1 : type[1];  // GCC stars the types local to one file
+}
+
+}  // namespace vramtap::interpose

@@ -1,0 +1,181 @@
+// The allocator calls two functions of libc10 for every block and every OOM, profiler or not. This
+// library defines both. They give exact figures on their own; the tracker adds detail, and calls
+// just before each report, on the same thread. All of this runs under the device's lock.
+#include "interpose/pools/pytorch.h"
+
+#include "interpose/loader/exports.h"
+#include "interpose/pools/pytorch_tracker.h"
+#include "interpose/process/system.h"
+#include "interpose/stacks/capture.h"
+
+// c10::reportMemoryUsageToProfiler and c10::reportOutOfMemoryToProfiler, from 2.0 to 2.16.
+#define REPORT_USAGE "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE"
+#define REPORT_OOM "_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE"
+
+namespace vramtap::interpose {
+
+// c10::Device.
+struct TorchDevice {
+  int8_t type;
+  int8_t index;
+
+  [[nodiscard]] bool is_cuda() const { return type == 1 && index >= 0; }
+};
+
+[[gnu::visibility("default")]] void report_usage(void* address, int64_t change, size_t allocated,
+                                                 size_t reserved,
+                                                 TorchDevice device) asm(REPORT_USAGE);
+[[gnu::visibility("default")]] void report_oom(int64_t size, size_t allocated, size_t reserved,
+                                               TorchDevice device) asm(REPORT_OOM);
+
+namespace {
+
+constexpr std::string_view kName = "pytorch";
+
+constinit Original original_usage(REPORT_USAGE);
+constinit Original original_oom(REPORT_OOM);
+
+constinit std::atomic<bool> attach_attempted = false;
+constinit std::atomic<bool> tracker_is_trusted = true;
+
+// What the tracker has said about the report that comes next on this thread.
+struct Announced {
+  bool valid;
+  bool reusable;
+  TraceEntry::Action action;
+  uint64_t address;
+  uint64_t stream;
+  uint64_t size;
+};
+constinit thread_local Announced announced{};
+
+void publish(Recording& recording, Event event) {
+  recording.define_pool(PoolId::kPytorch, kName, {});
+  event.pool = PoolId::kPytorch;
+  event.stack = event.kind != Kind::kBlockReusable ? capture_stack(recording) : StackId::kNone;
+  recording.push(event);
+}
+
+void on_trace_entry(const TraceEntry& entry) {
+  Recording* recording = Recording::current();
+  if (recording == nullptr || !tracker_is_trusted.load(std::memory_order_relaxed)) {
+    return;
+  }
+  const KeepErrno keep;
+  Event event{.address = entry.address,
+              .size = entry.size,
+              .stream = entry.stream,
+              .device = static_cast<DeviceOrdinal>(entry.device)};
+  switch (entry.action) {
+    case TraceEntry::kAlloc:
+    case TraceEntry::kFreeRequested:
+    case TraceEntry::kOutOfMemory:
+      announced = {true, false, entry.action, entry.address, entry.stream, entry.size};
+      return;
+    case TraceEntry::kFreeCompleted:
+      if (announced.valid && announced.action == TraceEntry::kFreeRequested &&
+          announced.address == entry.address) {
+        announced.reusable = true;
+        return;
+      }
+      event.kind = Kind::kBlockReusable;
+      break;
+    case TraceEntry::kSegmentAlloc:
+    case TraceEntry::kSegmentMap:
+      event.kind = Kind::kSegmentGain;
+      event.extra = private_pool_of(entry);
+      break;
+    case TraceEntry::kSegmentFree:
+    case TraceEntry::kSegmentUnmap:
+      event.kind = Kind::kSegmentLose;
+      break;
+    default:
+      return;
+  }
+  publish(*recording, event);
+}
+
+Announced take_announced() {
+  const Announced taken = announced;
+  announced.valid = false;
+  return taken;
+}
+
+void publish_block(Recording& recording, uint64_t address, int64_t change, DeviceOrdinal device) {
+  const bool taken = change > 0;
+  Event event{.address = address,
+              .size = static_cast<uint64_t>(taken ? change : -change),
+              .stream = kUnknownStream,
+              .kind = taken ? Kind::kBlockTake : Kind::kBlockFree,
+              .device = device};
+  const Announced entry = take_announced();
+  const bool agrees = entry.valid && entry.address == address && entry.size <= event.size &&
+                      entry.action == (taken ? TraceEntry::kAlloc : TraceEntry::kFreeRequested);
+  if (agrees) {
+    event.stream = entry.stream;
+    event.extra = taken ? entry.size : 0;
+    event.flags = taken || entry.reusable ? 0 : flag::kDeferred;
+  } else if (entry.valid && entry.action == TraceEntry::kAlloc && taken) {
+    tracker_is_trusted = false;
+    recording.note(
+        "This PyTorch describes its blocks in a way that vramtap does not know. Allocated bytes "
+        "and "
+        "stacks are exact; streams and requested sizes are unknown. A newer vramtap may know it.");
+  }
+  publish(recording, event);
+}
+
+}  // namespace
+
+void report_usage(void* address, int64_t change, size_t allocated, size_t reserved,
+                  TorchDevice device) {
+  if (Recording* recording = Recording::current(); recording != nullptr && device.is_cuda()) {
+    const KeepErrno keep;
+    publish_block(*recording, reinterpret_cast<uintptr_t>(address), change, device.index);
+  }
+  // torch.profiler gets its memory events this way.
+  if (auto* original = original_usage.get<decltype(report_usage)>()) {
+    original(address, change, allocated, reserved, device);
+  }
+}
+
+void report_oom(int64_t size, size_t allocated, size_t reserved, TorchDevice device) {
+  if (Recording* recording = Recording::current(); recording != nullptr && device.is_cuda()) {
+    const KeepErrno keep;
+    const Announced entry = take_announced();
+    const bool agrees = entry.valid && entry.action == TraceEntry::kOutOfMemory;
+    publish(*recording, {.size = static_cast<uint64_t>(size),
+                         .stream = agrees ? entry.stream : kUnknownStream,
+                         .kind = Kind::kPoolFailure,
+                         .device = static_cast<DeviceOrdinal>(device.index)});
+  }
+  if (auto* original = original_oom.get<decltype(report_oom)>()) {
+    original(size, allocated, reserved, device);
+  }
+}
+
+void on_pytorch_request(Recording& recording, const Module& library, Event& request) {
+  request.pool = PoolId::kPytorch;
+  if (request.memory == Memory::kStreamOrdered) {
+    // The cudaMallocAsync back end reports nothing: each tensor is one request to CUDA's pool.
+    recording.define_pool(PoolId::kPytorch, kName, {.parent = PoolId::kCudaAsync});
+    return;
+  }
+  if (original_usage.get() == nullptr) {
+    recording.define_pool(PoolId::kPytorch, kName, {.detail = Detail::kReserved});
+    recording.note(
+        "This PyTorch does not report its blocks in the way that vramtap knows, so only its "
+        "reserved bytes are seen. A newer vramtap may know it.");
+    return;
+  }
+  request.flags |= flag::kAskedByPool;
+  // Its first request is the one moment that is certain to come after the allocator's init(),
+  // before which attaching does nothing, and before its first segment. Attaching takes each
+  // device's lock in turn while this thread may hold one. That cannot deadlock, as no other thread
+  // waits for it.
+  if (!attach_attempted.exchange(true)) {
+    attach_tracker(library, on_trace_entry);
+  }
+}
+
+}  // namespace vramtap::interpose

@@ -1,0 +1,32 @@
+// State that a forked child must not inherit: its parent's ring, ids and held locks.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <type_traits>
+
+namespace vramtap::interpose {
+
+// Sets `slot` to pages that read as zero now and in every child. False if there is no memory.
+bool map_per_process(std::atomic<void*>& slot, size_t bytes);
+
+// A `State` that starts as all zeros, and starts so again after fork or a raw clone.
+template <class State>
+class PerProcess {
+  static_assert(std::is_trivially_destructible_v<State>);
+
+ public:
+  // Null if the kernel has no memory for it.
+  State* get() {
+    State* state = peek();
+    return state != nullptr || !map_per_process(pages_, sizeof(State)) ? state : peek();
+  }
+
+  // Null until the first get().
+  State* peek() { return static_cast<State*>(pages_.load(std::memory_order_acquire)); }
+
+ private:
+  std::atomic<void*> pages_ = nullptr;
+};
+
+}  // namespace vramtap::interpose

@@ -1,0 +1,184 @@
+#include "interpose/process/recording.h"
+
+#include <sys/mman.h>
+#include <sys/resource.h>
+
+#include "interpose/process/per_process.h"
+#include "interpose/process/settings.h"
+#include "interpose/process/spawn.h"
+#include "interpose/process/system.h"
+
+namespace vramtap::interpose {
+namespace {
+
+constexpr uint32_t kPatienceMs = 1000;
+constexpr uint64_t kStartLimitNs = 5000 * ring::kMillisecond;
+constexpr uint64_t kFewestSlots = 1024;
+constexpr std::string_view kGoesOn = ". The job goes on untraced";
+
+constinit PerProcess<Recording> recording;
+
+struct ThreadIdentity {
+  int pid;  // the process in which `id` was asked for
+  uint32_t id;
+};
+constinit thread_local ThreadIdentity identity{};
+
+// A memfd is a file: growing it past the job's file size limit would raise SIGXFSZ.
+uint64_t slots_within_file_limit() {
+  rlimit limit{RLIM_INFINITY, RLIM_INFINITY};
+  system_call(SYS_getrlimit, RLIMIT_FSIZE, &limit);
+  uint64_t slots = ring::kDefaultSlots;
+  while (slots >= kFewestSlots && ring::bytes_for_ring(slots) > limit.rlim_cur) {
+    slots /= 2;
+  }
+  return slots >= kFewestSlots ? slots : 0;
+}
+
+// Returns the address or the negated error.
+long map_ring(const Descriptor& file, uint64_t slots) {
+  if (!file.is_open() || slots == 0) {
+    return file.is_open() ? -EFBIG : file.number();
+  }
+  const size_t bytes = ring::bytes_for_ring(slots);
+  if (const long error = system_call(SYS_ftruncate, file.number(), bytes); error < 0) {
+    return error;
+  }
+  const long address =
+      system_call(SYS_mmap, nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file.number(), 0);
+  if (address >= 0) {
+    system_call(SYS_madvise, address, bytes, MADV_DONTFORK);
+  }
+  return address;
+}
+
+bool wait_until_started(ring::Header& header) {
+  const uint64_t deadline = ring::now_ns() + kStartLimitNs;
+  while (header.collector == ring::CollectorState::kStarting && ring::now_ns() < deadline) {
+    ring::wait_while(header.collector, ring::CollectorState::kStarting, 100 * ring::kMillisecond);
+  }
+  // Claimed by one side only, so that a collector which starts late does not record half a run.
+  auto state = ring::CollectorState::kStarting;
+  if (header.collector.compare_exchange_strong(state, ring::CollectorState::kFinished)) {
+    warn({"the collector did not start within 5 s", kGoesOn, "."});
+  }
+  return state == ring::CollectorState::kRunning;  // if it refused, it has said why
+}
+
+}  // namespace
+
+Recording* Recording::current() {
+  Recording* found = recording.peek();
+  return found != nullptr && found->state_.load(std::memory_order_acquire) == State::kRunning
+             ? found
+             : nullptr;
+}
+
+Recording* Recording::start() {
+  if (Recording* running = current()) {
+    return running;
+  }
+  Recording* mine = recording.get();
+  if (mine == nullptr) {
+    return nullptr;
+  }
+  State expected = State::kNotStarted;
+  if (mine->state_.compare_exchange_strong(expected, State::kStarting)) {
+    mine->state_ = mine->launch() ? State::kRunning : State::kOff;
+  }
+  while (mine->state_ == State::kStarting) {
+    sleep_briefly();
+  }
+  return current();
+}
+
+bool Recording::launch() {
+  const Settings& given = settings();
+  if (given.stacks_misspelt) {
+    warn({"VRAMTAP_STACKS must be all, python or none. Using all."});
+  }
+  pid_ = static_cast<int>(system_call(SYS_getpid));
+  const uint64_t now = ring::now_ns();
+  Text<sizeof header_->name> name;
+  (name << "vramtap-ring-").number(now);
+  const Descriptor file(system_call(SYS_memfd_create, name.c_str(), MFD_CLOEXEC));
+  const uint64_t slots = slots_within_file_limit();
+  const long address = map_ring(file, slots);
+  if (address < 0) {
+    warn({"cannot make the ring in shared memory: ", describe_error(address), kGoesOn,
+          "; check its limits with ulimit -a."});
+    return false;
+  }
+
+  header_ = reinterpret_cast<ring::Header*>(address);
+  header_->magic = ring::kMagic;
+  header_->slot_count = slots;
+  header_->start_ns = pid_ == given.pid ? given.start_ns : now;
+  header_->job_address = address;
+  header_->pid = pid_;
+  header_->parent = static_cast<int32_t>(system_call(SYS_getppid));
+  header_->patience_ms = kPatienceMs;
+  std::memcpy(header_->name, name.c_str(), sizeof header_->name);
+
+  Path program = given.private_folder;
+  program << "/vramtap-collector";
+  const long error = spawn_collector(program.c_str(), given.run_folder.c_str(), file.number());
+  if (error < 0) {
+    warn({"cannot start ", program.view(), ": ", describe_error(error), kGoesOn,
+          "; keep libvramtap.so and the vramtap folder beside it together."});
+  }
+  if (error < 0 || !wait_until_started(*header_)) {
+    unmap_pages(header_, ring::bytes_for_ring(slots));
+    return false;
+  }
+  return true;
+}
+
+uint32_t Recording::thread_id() const {
+  if (identity.pid != pid_) {
+    identity = {pid_, static_cast<uint32_t>(system_call(SYS_gettid))};
+  }
+  return identity.id;
+}
+
+void Recording::push(Event event) {
+  event.time = ring::now_ns();
+  event.thread = thread_id();
+  ring::Writer(*header_).push(event);
+  if (event.kind == Kind::kPoolFailure || event.kind == Kind::kDriverFailure) {
+    ring::ring_doorbell(*header_);  // the job, and the collector with it, may be killed next
+  }
+}
+
+uint32_t Recording::define(ring::Definition type, std::initializer_list<ring::Bytes> parts) {
+  const uint32_t id = last_id_.fetch_add(1, std::memory_order_relaxed) + 1;
+  return define_as(type, id, parts) ? id : 0;
+}
+
+bool Recording::define_as(ring::Definition type, uint32_t id,
+                          std::initializer_list<ring::Bytes> parts) {
+  return ring::Writer(*header_).define(type, id, parts);
+}
+
+void Recording::define_pool(PoolId pool, std::string_view name, ring::PoolHead head) {
+  const auto id = static_cast<uint8_t>(pool);
+  if (!pools_defined_[id].load(std::memory_order_acquire) &&
+      define_as(ring::Definition::kPool, id, {ring::bytes_of(head), text_bytes(name)})) {
+    pools_defined_[id].store(true, std::memory_order_release);
+  }
+}
+
+void Recording::note(std::string_view sentence) {
+  for (std::atomic<const char*>& given : notes_given_) {
+    const char* seen = nullptr;
+    if (given.compare_exchange_strong(seen, sentence.data())) {
+      define(ring::Definition::kNote, {text_bytes(sentence)});
+      return;
+    }
+    if (seen == sentence.data()) {
+      return;
+    }
+  }
+}
+
+}  // namespace vramtap::interpose

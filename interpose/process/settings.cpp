@@ -1,0 +1,94 @@
+#include "interpose/process/settings.h"
+
+#include <fcntl.h>
+
+#include <cstdlib>
+#include <cstring>
+
+#include "interpose/loader/exports.h"
+#include "interpose/process/system.h"
+#include "proto/ring/layout.h"
+#include "proto/ring/run_folder.h"
+
+namespace vramtap::interpose {
+namespace {
+
+constinit Settings loaded;
+
+void append_absolute(Path& path, std::string_view name) {
+  char here[4096];
+  if (!name.starts_with('/') && system_call(SYS_getcwd, here, sizeof here) > 0) {
+    path << here << (name.empty() ? "" : "/");
+  }
+  path << name;
+}
+
+Path default_folder_for_this_command() {
+  constexpr size_t kWords = 16;
+  char line[4096] = {};
+  const Descriptor file = Descriptor::open("/proc/self/cmdline");
+  const long size = system_call(SYS_read, file.number(), line, sizeof line - 1);
+  const char* words[kWords];
+  size_t count = 0;
+  for (const char* word = line; word - line < size && count < kWords;
+       word += std::strlen(word) + 1) {
+    words[count++] = word;
+  }
+  Path here;
+  append_absolute(here, "");
+  return default_run_folder(here.view().empty() ? "." : here.view(), {words, count});
+}
+
+void choose_run_folder() {
+  const char* given = std::getenv("VRAMTAP_OUT");
+  if (given == nullptr || *given == '\0') {
+    loaded.run_folder = default_folder_for_this_command();
+  } else if (*given != '/') {
+    append_absolute(loaded.run_folder, given);
+  } else {
+    loaded.run_folder << given;
+    return;
+  }
+  // bash defines a setenv of its own, which does not work before its main has run.
+  if (auto* set = reinterpret_cast<decltype(&setenv)>(find_next_in_startup_set("setenv"))) {
+    set("VRAMTAP_OUT", loaded.run_folder.c_str(), 1);
+  }
+}
+
+void choose_stacks() {
+  const char* given = std::getenv("VRAMTAP_STACKS");
+  const std::string_view word = given == nullptr ? "" : given;
+  if (word == "python") {
+    loaded.stacks = Stacks::kPython;
+  } else if (word == "none") {
+    loaded.stacks = Stacks::kNone;
+  } else {
+    loaded.stacks_misspelt = !word.empty() && word != "all";
+  }
+}
+
+void find_private_folder() {
+  // Through any symbolic link: the collector stands beside the real file.
+  char real[4096];
+  const char* path = realpath(own_path(), real) != nullptr ? real : own_path();
+  append_absolute(loaded.private_folder, folder_name(path));
+  loaded.private_folder << "/vramtap";
+}
+
+}  // namespace
+
+const Settings& settings() {
+  // Not guarded: the first call comes while libraries are initialised, before main.
+  if (loaded.pid == 0) {
+    const KeepErrno keep;
+    loaded.start_ns = ring::now_ns();
+    note_stderr_at_start();
+    choose_run_folder();
+    choose_stacks();
+    find_private_folder();
+    loaded.pid = static_cast<int>(system_call(SYS_getpid));
+  }
+  return loaded;
+}
+
+}  // namespace vramtap::interpose

@@ -1,0 +1,27 @@
+// What the library learns once, when it is loaded.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "proto/ring/text.h"
+
+namespace vramtap::interpose {
+
+enum class Stacks : uint8_t { kAll, kPython, kNone };
+
+struct Settings {
+  // Absolute, so that the job may change its directory.
+  Path run_folder;
+  Path private_folder;  // holds the collector and libunwind
+  Stacks stacks = Stacks::kAll;
+  bool stacks_misspelt = false;
+  int pid = 0;
+  uint64_t start_ns = 0;
+};
+
+// Reads the environment, and sets VRAMTAP_OUT so that all descendants share one run folder. A
+// library that is initialised before this one may use CUDA, so the first caller does the work.
+const Settings& settings();
+
+}  // namespace vramtap::interpose

@@ -1,0 +1,157 @@
+// Two clones that share the job's memory, so that nothing is copied and no fork handler runs:
+//
+//   job ── clone, no exit signal ──▶ middle ── vfork, exec ──▶ collector
+//
+// The middle then exits and the collector is an orphan. But a job that is pid 1 or a subreaper
+// would adopt it, so there the middle stays until the collector has ended.
+//
+// Both clones run on the calling thread's thread-local storage: they use system_call() only.
+#include "interpose/process/spawn.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <span>
+
+#include "interpose/process/system.h"
+#include "proto/ring/layout.h"
+
+namespace vramtap::interpose {
+namespace {
+
+constexpr size_t kMaxVariables = 8192;
+
+struct Plan {
+  const char* arguments[3];
+  const char* environment[kMaxVariables + 1];
+  long ring;
+  bool keep_stderr;
+  bool middle_stays;
+  std::atomic<long> error;
+  std::atomic<bool> launched;
+  alignas(64) std::byte middle_stack[16384];
+  alignas(64) std::byte collector_stack[16384];
+  long process_folder;
+};
+
+[[gnu::no_stack_protector]] void close_from(int first) {
+  constexpr long kCloseRange = 436;  // Linux 5.9; older headers lack the name
+  if (system_call(kCloseRange, first, ~0U, 0) == 0) {
+    return;
+  }
+  rlimit limit{};
+  system_call(SYS_getrlimit, RLIMIT_NOFILE, &limit);
+  for (rlim_t number = first; number < limit.rlim_cur && number < (1U << 20); ++number) {
+    system_call(SYS_close, number);
+  }
+}
+
+[[gnu::no_stack_protector]] int run_collector(void* argument) {
+  Plan& plan = *static_cast<Plan*>(argument);
+  // Out of the way first: any of these may have one of the numbers that they are to get.
+  constexpr int kAbove = 10;
+  const long ring = system_call(SYS_fcntl, plan.ring, F_DUPFD, kAbove);
+  const long folder = system_call(SYS_fcntl, plan.process_folder, F_DUPFD, kAbove);
+  const long opened = system_call(SYS_openat, AT_FDCWD, "/dev/null", O_RDWR);
+  const long null = system_call(SYS_fcntl, opened, F_DUPFD, kAbove);
+  system_call(SYS_dup3, null, STDIN_FILENO, 0);
+  system_call(SYS_dup3, null, STDOUT_FILENO, 0);
+  if (!plan.keep_stderr) {
+    system_call(SYS_dup3, null, STDERR_FILENO, 0);
+  }
+  system_call(SYS_dup3, ring, ring::kRingDescriptor, 0);
+  if (system_call(SYS_dup3, folder, ring::kProcessDescriptor, 0) < 0) {
+    system_call(SYS_dup3, null, ring::kProcessDescriptor, 0);
+  }
+  close_from(ring::kProcessDescriptor + 1);
+  system_call(SYS_setsid);  // out of reach of Ctrl-C, and of a kill of the job's group
+  plan.error = system_call(SYS_execve, plan.arguments[0], plan.arguments, plan.environment);
+  return 1;
+}
+
+[[gnu::no_stack_protector]] int run_middle(void* argument) {
+  Plan& plan = *static_cast<Plan*>(argument);
+  if (plan.middle_stays) {
+    system_call(SYS_setsid);
+  }
+  const int collector =
+      clone(run_collector, std::end(plan.collector_stack), CLONE_VM | CLONE_VFORK | SIGCHLD, &plan);
+  if (collector < 0) {
+    plan.error = -EAGAIN;
+  }
+  if (plan.middle_stays) {
+    close_from(0);
+  }
+  plan.launched = true;
+  if (collector > 0 && (plan.middle_stays || plan.error != 0)) {
+    system_call(SYS_wait4, collector, nullptr, __WALL, nullptr);
+  }
+  return 0;
+}
+
+void copy_environment(Plan& plan) {
+  size_t count = 0;
+  for (char** entry = environ; entry != nullptr && *entry != nullptr && count < kMaxVariables;
+       ++entry) {
+    const std::string_view variable = *entry;
+    if (!variable.starts_with("LD_PRELOAD=") && !variable.starts_with("LD_AUDIT=")) {
+      plan.environment[count++] = *entry;
+    }
+  }
+}
+
+bool adopts_orphans() {
+  int subreaper = 0;
+  system_call(SYS_prctl, PR_GET_CHILD_SUBREAPER, &subreaper);
+  return subreaper != 0 || system_call(SYS_getpid) == 1;
+}
+
+// Returns the middle's pid or the negated error.
+long start_middle(Plan& plan) {
+  // No handler of the job's may run in a clone.
+  const uint64_t all = ~uint64_t{0};
+  uint64_t mask = 0;
+  system_call(SYS_rt_sigprocmask, SIG_SETMASK, &all, &mask, sizeof mask);
+  const int middle = clone(run_middle, std::end(plan.middle_stack), CLONE_VM, &plan);
+  const long result = middle < 0 ? -errno : middle;
+  if (middle > 0 && !plan.middle_stays) {
+    system_call(SYS_wait4, middle, nullptr, __WCLONE, nullptr);
+  }
+  while (middle > 0 && !plan.launched &&
+         system_call(SYS_wait4, middle, nullptr, __WCLONE | WNOHANG, nullptr) == 0) {
+    sleep_briefly();
+  }
+  system_call(SYS_rt_sigprocmask, SIG_SETMASK, &mask, nullptr, sizeof mask);
+  return result;
+}
+
+}  // namespace
+
+long spawn_collector(const char* program, const char* run_folder, long ring_descriptor) {
+  auto* plan = static_cast<Plan*>(map_pages(sizeof(Plan)));
+  if (plan == nullptr) {
+    return -ENOMEM;
+  }
+  plan->arguments[0] = program;
+  plan->arguments[1] = run_folder;
+  copy_environment(*plan);
+  plan->keep_stderr = stderr_is_usable();
+  const Descriptor process_folder = Descriptor::open("/proc/self");
+  plan->process_folder = process_folder.number();
+  plan->ring = ring_descriptor;
+  plan->middle_stays = adopts_orphans();
+
+  const long middle = start_middle(*plan);
+  const long error = middle < 0 ? middle : plan->error.load();
+  if (!plan->middle_stays) {
+    unmap_pages(plan, sizeof(Plan));
+  }
+  return error;
+}
+
+}  // namespace vramtap::interpose

@@ -1,0 +1,10 @@
+#pragma once
+
+namespace vramtap::interpose {
+
+// Starts `program` as a process that the job can neither wait for nor get a signal from. It gets
+// the ring, the job's folder in /proc and stderr, and no other descriptor. Returns 0 or the negated
+// error.
+long spawn_collector(const char* program, const char* run_folder, long ring_descriptor);
+
+}  // namespace vramtap::interpose

@@ -1,0 +1,18 @@
+// The calling thread's whole stack as one id. A stack that was seen before costs no record, no
+// lock, no malloc and no system call.
+#pragma once
+
+#include "interpose/process/recording.h"
+#include "interpose/stacks/native.h"
+
+namespace vramtap::interpose {
+
+// Finds Python and opens libunwind. It uses the loader, so no pool's lock may be held.
+void prepare_stacks();
+
+StackId capture_stack(Recording& recording);
+
+// Also fills `callers`, even if the user asked for no native stacks.
+StackId capture_stack_and_callers(Recording& recording, NativeFrames& callers);
+
+}  // namespace vramtap::interpose

@@ -1,0 +1,39 @@
+// The programs and libraries that have appeared in a stack.
+#pragma once
+
+#include <elf.h>
+
+#include <atomic>
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "interpose/process/recording.h"
+
+namespace vramtap::interpose {
+
+inline constexpr uint32_t kMaxModules = 4096;
+
+struct Module {
+  std::atomic<bool> loaded;
+  uint32_t id;  // from 1; never given to another module
+  uintptr_t start;
+  uintptr_t end;
+  uintptr_t bias;  // what the loader added to the file's addresses
+  uint64_t fingerprint;
+  std::span<const Elf64_Phdr> segments;
+  const char* path;
+  std::string_view name;
+  bool is_ours;
+};
+
+// Indexed by id. Null if there is no memory.
+const Module* module_table();
+
+// The module with code at `address`, published to the ring if it is new. Null for generated code.
+// It makes system calls: remember the answer.
+const Module* find_module(Recording& recording, uintptr_t address);
+
+void forget_unloaded_modules();
+
+}  // namespace vramtap::interpose

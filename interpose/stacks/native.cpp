@@ -1,0 +1,155 @@
+#include "interpose/stacks/native.h"
+
+#include <pthread.h>
+#include <unwind.h>
+
+#include <bit>
+
+#include "interpose/process/per_process.h"
+#include "interpose/stacks/memo.h"
+#include "interpose/stacks/modules.h"
+#include "interpose/stacks/python.h"
+#include "interpose/stacks/step_rules.h"
+
+namespace vramtap::interpose {
+namespace {
+
+struct Rules {
+  Memo by_return_address;
+  Memo module_by_address;  // for libgcc's unwinder, which needs no rule
+};
+constinit PerProcess<Rules> known_rules;
+
+struct StackBounds {
+  uintptr_t low;
+  uintptr_t high;  // 0 until asked for
+};
+constinit thread_local StackBounds thread_stack{};
+
+StackBounds bounds_of_this_thread() {
+  if (thread_stack.high == 0) {
+    thread_stack = {1, 1};
+    pthread_attr_t attributes;
+    void* low = nullptr;
+    size_t size = 0;
+    if (pthread_getattr_np(pthread_self(), &attributes) == 0) {
+      pthread_attr_getstack(&attributes, &low, &size);
+      pthread_attr_destroy(&attributes);
+      thread_stack = {reinterpret_cast<uintptr_t>(low), reinterpret_cast<uintptr_t>(low) + size};
+    }
+  }
+  return thread_stack;
+}
+
+struct Walk {
+  Recording& recording;
+  Rules& rules;
+  const Module* modules;
+  StopAt stop;
+  NativeFrames& frames;
+
+  // A rule is as good as long as its module is loaded.
+  template <class Learn>
+  StepRule remembered(Memo& memo, uintptr_t pc, Learn learn) {
+    const uint64_t key = key_for_word(pc);
+    auto rule = std::bit_cast<StepRule>(memo.find(key));
+    if (rule.base == 0 ||
+        (rule.module != 0 && !modules[rule.module].loaded.load(std::memory_order_relaxed))) {
+      const Module* module = find_module(recording, pc - 1);
+      rule = module != nullptr ? learn(*module) : StepRule{.base = StepRule::kOutermost};
+      memo.remember(key, std::bit_cast<uint64_t>(rule));
+    }
+    return rule;
+  }
+
+  void add(uintptr_t pc, const Module& module) {
+    if (!module.is_ours) {
+      frames.add(ring::native_frame(module.id, ring::address_of(pc - module.bias)));
+    }
+  }
+};
+
+// Reads only between the frame and the top of the thread's stack, so that a wrong table can give a
+// wrong stack but never a fault.
+bool step(const StepRule rule, uintptr_t top, Registers& frame) {
+  const auto read = [&](uintptr_t address, uintptr_t& word) {
+    if (address < frame.sp || address > top - sizeof word) {
+      return false;
+    }
+    std::memcpy(&word, reinterpret_cast<const void*>(address), sizeof word);
+    return true;
+  };
+  Registers caller{.sp = (rule.base == StepRule::kSp ? frame.sp : frame.fp) + rule.offset,
+                   .fp = frame.fp};
+  const bool readable =
+      rule.base == StepRule::kAtFp
+          ? read(caller.sp, caller.sp) && read(frame.fp, caller.fp)
+          : rule.saved_fp == 0 || read(caller.sp - rule.saved_fp * sizeof(uintptr_t), caller.fp);
+  if (!readable || !read(caller.sp - sizeof(uintptr_t), caller.pc) || caller.pc == 0) {
+    return false;
+  }
+  frame = caller;
+  return true;
+}
+
+// False if this stack needs a full unwinder.
+[[gnu::noinline]] bool walk_by_rules(Walk& walk) {
+  const StackBounds bounds = bounds_of_this_thread();
+  Registers frame{};
+  vramtap_caller_registers(&frame);
+  if (frame.sp < bounds.low || frame.sp >= bounds.high) {
+    return false;  // a fibre, or a signal handler on its own stack
+  }
+  while (!walk.frames.full()) {
+    const StepRule rule =
+        walk.remembered(walk.rules.by_return_address, frame.pc,
+                        [&](const Module& module) { return learn_step(module, frame.pc); });
+    if (rule.base == StepRule::kTooComplex) {
+      return false;
+    }
+    if (rule.is_python_interpreter != 0 && walk.stop == StopAt::kPythonInterpreter) {
+      break;
+    }
+    walk.add(frame.pc, walk.modules[rule.module]);
+    if (rule.base == StepRule::kOutermost || !step(rule, bounds.high, frame)) {
+      break;
+    }
+  }
+  return true;
+}
+
+_Unwind_Reason_Code add_libgcc_frame(_Unwind_Context* context, void* argument) {
+  Walk& walk = *static_cast<Walk*>(argument);
+  int interrupted = 0;  // by a signal: then the address is not one after a call
+  uintptr_t pc = _Unwind_GetIPInfo(context, &interrupted);
+  if (pc == 0 || walk.frames.full() ||
+      (walk.stop == StopAt::kPythonInterpreter &&
+       is_python_interpreter_loop(_Unwind_GetRegionStart(context)))) {
+    return _URC_END_OF_STACK;
+  }
+  pc += interrupted;
+  const StepRule rule = walk.remembered(walk.rules.module_by_address, pc, [](const Module& module) {
+    StepRule known{.base = StepRule::kTooComplex};
+    known.module = module.id;
+    return known;
+  });
+  walk.add(pc, walk.modules[rule.module]);
+  return _URC_NO_REASON;
+}
+
+}  // namespace
+
+void walk_native_stack(Recording& recording, StopAt stop, NativeFrames& frames) {
+  Rules* rules = known_rules.get();
+  const Module* modules = module_table();
+  if (rules == nullptr || modules == nullptr) {
+    return;
+  }
+  Walk walk{recording, *rules, modules, stop, frames};
+  if (!libunwind_is_loaded() || !walk_by_rules(walk)) {
+    frames.count = 0;
+    _Unwind_Backtrace(add_libgcc_frame, &walk);
+  }
+}
+
+}  // namespace vramtap::interpose

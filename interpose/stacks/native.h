@@ -1,0 +1,31 @@
+// The return addresses of the calling thread.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "interpose/process/recording.h"
+
+namespace vramtap::interpose {
+
+// Innermost first, as ring::native_frame() words.
+template <size_t Capacity>
+struct Frames {
+  size_t count = 0;
+  uint64_t words[Capacity];
+
+  [[nodiscard]] bool full() const { return count == Capacity; }
+  void add(uint64_t word) { words[count++] = word; }
+  [[nodiscard]] std::span<const uint64_t> view() const { return {words, count}; }
+};
+using NativeFrames = Frames<ring::kMaxNativeFrames>;
+
+enum class StopAt : uint8_t {
+  kOutermost,
+  kPythonInterpreter,  // the Python frames tell the rest
+};
+
+// Leaves out this library's own frames.
+void walk_native_stack(Recording& recording, StopAt stop, NativeFrames& frames);
+
+}  // namespace vramtap::interpose

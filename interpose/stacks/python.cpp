@@ -1,0 +1,232 @@
+// This is safe because a thread's frames change only when that thread runs Python, and they keep
+// their code objects alive.
+#include "interpose/stacks/python.h"
+
+#include <algorithm>
+#include <cstring>
+#include <optional>
+
+#include "interpose/loader/exports.h"
+#include "interpose/process/per_process.h"
+#include "interpose/stacks/memo.h"
+#include "interpose/stacks/python_layouts.h"
+#include "proto/ring/text.h"
+
+namespace vramtap::interpose {
+namespace {
+
+using Object = const std::byte*;
+
+struct Interpreter {
+  const PythonLayout* layout;  // null for a version that is not in the table
+  int header_size;             // of every object; its type is the last word
+  Object (*this_thread)();
+  int (*is_finalizing)();
+  const void* code_type;
+  uintptr_t loop;
+};
+constinit Interpreter python{};
+constinit std::atomic<bool> claimed = false;
+constinit std::atomic<bool> found = false;
+
+constinit PerProcess<Memo> code_ids;
+
+template <class Field>
+Field read(Object object, int offset) {
+  Field field;
+  std::memcpy(&field, object + offset, sizeof(Field));
+  return field;
+}
+
+struct Name {
+  ring::Bytes bytes;
+  uint8_t width = 1;
+};
+
+Name read_str(Object str) {
+  const auto length = read<size_t>(str, python.header_size);
+  const uint32_t state = read<uint32_t>(str, python.header_size + 16) >> python.layout->kind_shift;
+  const auto width = static_cast<uint8_t>(state & 7);
+  const bool compact = (state & 8) != 0;
+  const bool ascii = (state & 16) != 0;
+  if (!compact || (width != 1 && width != 2 && width != 4)) {
+    return {};  // a subclass of str
+  }
+  const Object data =
+      str + python.header_size + (ascii ? python.layout->ascii_data : python.layout->wide_data);
+  return {{data, std::min(length * width, ring::kMaxNameBytes)}, width};
+}
+
+ring::Bytes read_bytes(Object bytes) {
+  constexpr size_t kLongest = ring::kMaxDefinitionBytes - 3 * ring::kMaxNameBytes;
+  return {bytes + python.header_size + 16,
+          std::min(read<size_t>(bytes, python.header_size), kLongest)};
+}
+
+struct Code {
+  Name file;
+  Name name;
+  int32_t first_line;
+  ring::Bytes line_table;
+};
+
+Code read_code(Object code) {
+  const PythonLayout& layout = *python.layout;
+  return {.file = read_str(read<Object>(code, layout.code_file)),
+          .name = read_str(read<Object>(code, layout.code_name)),
+          .first_line = read<int32_t>(code, layout.code_first_line),
+          .line_table = read_bytes(read<Object>(code, layout.code_line_table))};
+}
+
+// The addresses of code objects are reused all the time. From 3.12 each has a serial number, which
+// is 0 once the counter has run out; without one, only the contents tell two apart.
+uint64_t key_for_code(Object code) {
+  const int version_at = python.layout->code_version;
+  if (version_at != kAbsent && read<uint32_t>(code, version_at) != 0) {
+    return Hash().add(reinterpret_cast<uintptr_t>(code), read<uint32_t>(code, version_at)).key();
+  }
+  const Code contents = read_code(code);
+  return Hash()
+      .add(contents.first_line)
+      .add(contents.file.bytes)
+      .add(contents.name.bytes)
+      .add(contents.line_table)
+      .key();
+}
+
+uint32_t id_for_code(Recording& recording, Memo& ids, Object code) {
+  const uint64_t key = key_for_code(code);
+  if (const uint64_t known = ids.find(key)) {
+    return static_cast<uint32_t>(known);
+  }
+  // The collector decodes the line table: PyCode_Addr2Line may take a lock.
+  const Code contents = read_code(code);
+  const ring::CodeHead head{.file_bytes = static_cast<uint32_t>(contents.file.bytes.size()),
+                            .name_bytes = static_cast<uint32_t>(contents.name.bytes.size()),
+                            .first_line = contents.first_line,
+                            .file_width = contents.file.width,
+                            .name_width = contents.name.width,
+                            .python_minor = static_cast<uint16_t>(python.layout->minor)};
+  const uint32_t id = recording.define(
+      ring::Definition::kCode,
+      {ring::bytes_of(head), contents.file.bytes, contents.name.bytes, contents.line_table});
+  if (id != 0) {
+    ids.remember(key, id);
+  }
+  return id;
+}
+
+// Null for the interpreter's own entry frames.
+Object code_of(Object frame) {
+  constexpr uint8_t kFirstInternalOwner = 3;
+  const PythonLayout& layout = *python.layout;
+  if (layout.frame_owner != kAbsent &&
+      read<uint8_t>(frame, layout.frame_owner) >= kFirstInternalOwner) {
+    return nullptr;
+  }
+  // From 3.14 the low bits are a tag.
+  const auto code =
+      reinterpret_cast<Object>(read<uintptr_t>(frame, layout.frame_code) & ~uintptr_t{3});
+  return code != nullptr && read<const void*>(code, python.header_size - 8) == python.code_type
+             ? code
+             : nullptr;
+}
+
+// Nothing for a frame that is still being set up.
+std::optional<uint32_t> bytecode_offset(Object frame, Object code) {
+  constexpr uint8_t kOwnedByGenerator = 1;
+  constexpr int kInstructionBytes = 2;
+  const PythonLayout& layout = *python.layout;
+  if (layout.code_bytecode == kAbsent) {
+    const int32_t last = std::max(read<int32_t>(frame, layout.frame_position), 0);
+    return last * (layout.minor == 9 ? 1 : kInstructionBytes);
+  }
+  Object start = code + layout.code_bytecode;
+  if (layout.code_copies != kAbsent) {
+    start = read<Object>(read<Object>(code, layout.code_copies),
+                         8 + 8 * read<int32_t>(frame, layout.frame_copy_index));
+  }
+  const ptrdiff_t offset = read<Object>(frame, layout.frame_position) - start;
+  if (read<uint8_t>(frame, layout.frame_owner) != kOwnedByGenerator &&
+      offset < ptrdiff_t{kInstructionBytes} * read<int32_t>(code, layout.code_first_traceable)) {
+    return std::nullopt;
+  }
+  return static_cast<uint32_t>(std::max<ptrdiff_t>(offset, 0));
+}
+
+Object innermost_frame() {
+  const Object state = python.is_finalizing() == 0 ? python.this_thread() : nullptr;
+  const Object frame = state != nullptr ? read<Object>(state, python.layout->state_frame) : nullptr;
+  return frame != nullptr && python.layout->cframe_frame != kAbsent
+             ? read<Object>(frame, python.layout->cframe_frame)
+             : frame;
+}
+
+const PythonLayout* layout_for(std::string_view version, bool free_threaded) {
+  for (const PythonLayout& layout : kPythonLayouts) {
+    Text<16> prefix;
+    (prefix << "3.").number(layout.minor) << '.';
+    if (version.starts_with(prefix.view()) && layout.free_threaded == free_threaded) {
+      return &layout;
+    }
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+void find_python() {
+  if (claimed) {
+    return;
+  }
+  const auto version = reinterpret_cast<const char* (*)()>(find_anywhere("Py_GetVersion"));
+  if (version == nullptr || claimed.exchange(true)) {
+    return;
+  }
+  void* finalizing = find_anywhere("Py_IsFinalizing");  // from 3.13
+  finalizing = finalizing != nullptr ? finalizing : find_anywhere("_Py_IsFinalizing");
+  const bool free_threaded = find_anywhere("_Py_MergeZeroLocalRefcount") != nullptr;
+  python = {
+      .layout = layout_for(version(), free_threaded),
+      .header_size = free_threaded ? 32 : 16,
+      .this_thread = reinterpret_cast<Object (*)()>(find_anywhere("PyGILState_GetThisThreadState")),
+      .is_finalizing = reinterpret_cast<int (*)()>(finalizing),
+      .code_type = find_anywhere("PyCode_Type"),
+      .loop = reinterpret_cast<uintptr_t>(find_anywhere("_PyEval_EvalFrameDefault"))};
+  // Builds that trace references or gather statistics have other layouts.
+  if (python.this_thread == nullptr || python.is_finalizing == nullptr ||
+      python.code_type == nullptr || find_anywhere("_Py_ForgetReference") != nullptr ||
+      find_anywhere("_Py_NegativeRefcount") != nullptr) {
+    python.layout = nullptr;
+  }
+  found.store(true, std::memory_order_release);
+}
+
+bool is_python_interpreter_loop(uintptr_t function) {
+  return found.load(std::memory_order_acquire) && function != 0 && function == python.loop;
+}
+
+void walk_python_stack(Recording& recording, PythonFrames& frames) {
+  if (!found.load(std::memory_order_acquire)) {
+    return;
+  }
+  Memo* ids = code_ids.get();
+  if (python.layout == nullptr || ids == nullptr) {
+    recording.note(
+        "Stacks have no Python frames: vramtap reads release builds of CPython 3.9 to 3.14 only.");
+    return;
+  }
+  // An interpreter that shuts down frees the frames of its daemon threads, so ask at each one.
+  for (Object frame = innermost_frame();
+       frame != nullptr && !frames.full() && python.is_finalizing() == 0;) {
+    const Object code = code_of(frame);
+    const std::optional<uint32_t> offset =
+        code != nullptr ? bytecode_offset(frame, code) : std::nullopt;
+    frame = read<Object>(frame, python.layout->frame_previous);
+    if (offset) {
+      frames.add(ring::python_frame(id_for_code(recording, *ids, code), *offset));
+    }
+  }
+}
+
+}  // namespace vramtap::interpose

@@ -1,0 +1,22 @@
+// The Python frames of the calling thread, read without the GIL: the caller may hold a pool's lock,
+// for which the holder of the GIL may be waiting.
+#pragma once
+
+#include <cstdint>
+
+#include "interpose/process/recording.h"
+#include "interpose/stacks/native.h"
+
+namespace vramtap::interpose {
+
+using PythonFrames = Frames<ring::kMaxPythonFrames>;
+
+// Looks for an interpreter in the process, until one is found.
+void find_python();
+
+bool is_python_interpreter_loop(uintptr_t function);
+
+// Innermost first, as ring::python_frame() words.
+void walk_python_stack(Recording& recording, PythonFrames& frames);
+
+}  // namespace vramtap::interpose

@@ -1,0 +1,56 @@
+// Where CPython keeps what the walker reads, as byte offsets on x86-64. They are the same in all
+// patch releases of a version. tests/e2e/test_python_stacks.py checks each row on a real build.
+#pragma once
+
+#include <cstdint>
+
+namespace vramtap::interpose {
+
+inline constexpr int kAbsent = -1;
+
+struct PythonLayout {
+  int minor;
+  bool free_threaded;
+
+  // The thread state: the current frame, or in 3.11 and 3.12 the C frame that points to it.
+  int state_frame;
+  int cframe_frame;
+
+  // A frame. Before 3.11 its position is an int; from then on, a pointer into the bytecode.
+  int frame_previous;
+  int frame_code;
+  int frame_position;
+  int frame_owner;
+  int frame_copy_index;  // which per-thread copy of the bytecode it runs
+
+  // A code object.
+  int code_file;
+  int code_name;  // the qualified name, from 3.11
+  int code_first_line;
+  int code_line_table;
+  int code_bytecode;
+  int code_first_traceable;
+  int code_version;
+  int code_copies;
+
+  // A str, after the object header: where the characters of a compact one start.
+  int ascii_data;
+  int wide_data;
+  int kind_shift;  // of the kind in its state word; the compact and ascii bits follow the kind
+};
+
+// clang-format off
+inline constexpr PythonLayout kPythonLayouts[] = {
+    //           state       frame                   code                                       str
+    { 9, false,  24, -1,     24, 32, 104, -1, -1,    104, 112, 40, 120,  -1,  -1,  -1,  -1,     32, 56, 2},
+    {10, false,  24, -1,     24, 32,  96, -1, -1,    104, 112, 40, 120,  -1,  -1,  -1,  -1,     32, 56, 2},
+    {11, false,  56,  8,     48, 32,  56, 69, -1,    112, 128, 72, 136, 184, 168,  -1,  -1,     32, 56, 2},
+    {12, false,  56,  0,      8,  0,  56, 70, -1,    112, 128, 68, 136, 192, 176,  92,  -1,     24, 40, 2},
+    {13, false,  72, -1,      8,  0,  56, 70, -1,    112, 128, 68, 136, 200, 184,  92,  -1,     24, 40, 2},
+    {13, true,   72, -1,      8,  0,  56, 70, -1,    128, 144, 84, 152, 216, 200, 108,  -1,     24, 40, 2},
+    {14, false,  72, -1,      8,  0,  56, 74, -1,    112, 128, 68, 136, 208, 192,  92,  -1,     24, 40, 2},
+    {14, true,   72, -1,      8,  0,  56, 78, 72,    128, 144, 84, 152, 232, 208, 108, 224,     24, 40, 8},
+};
+// clang-format on
+
+}  // namespace vramtap::interpose
