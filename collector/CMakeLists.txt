@@ -1,0 +1,25 @@
+add_subdirectory(ledger)
+
+find_package(spdlog REQUIRED)
+pkg_check_modules(libdw REQUIRED IMPORTED_TARGET libdw)
+
+add_library(vramtap_collecting STATIC
+  announce.cpp
+  dictionary.cpp
+  drain.cpp
+  job.cpp
+  nvml.cpp
+  recorder.cpp
+  sampler.cpp
+  symbols/elf_file.cpp
+  symbols/names.cpp
+  symbols/python_code.cpp
+  symbols/resolver.cpp)
+vramtap_publish_headers(vramtap_collecting PUBLIC)
+target_compile_definitions(vramtap_collecting PRIVATE VRAMTAP_VERSION="${PROJECT_VERSION}")
+target_link_libraries(vramtap_collecting
+  PUBLIC vramtap_ledger spdlog::spdlog Threads::Threads
+  PRIVATE PkgConfig::libdw cuda_headers ${CMAKE_DL_LIBS})
+
+add_executable(vramtap-collector main.cpp)
+target_link_libraries(vramtap-collector PRIVATE vramtap_collecting)

@@ -1,0 +1,132 @@
+#include "collector/drain.h"
+
+namespace vramtap::collector {
+namespace {
+
+using ring::kMillisecond;
+using Unfinished = ring::Reader::Unfinished;
+
+constexpr uint64_t kBatchSlots = 8192;
+// At the longest, the default ring holds what 6 million events a second bring meanwhile.
+constexpr uint64_t kShortestSleepNs = 2 * kMillisecond;
+constexpr uint64_t kLongestSleepNs = 20 * kMillisecond;
+constexpr uint64_t kCheckIntervalNs = 50 * kMillisecond;
+
+}  // namespace
+
+Drain::Drain(ring::Header& header, uint64_t slot_count, const Job& job, Recorder& recorder)
+    : header_(header),
+      slot_count_(slot_count),
+      start_ns_(header.start_ns),
+      job_(job),
+      recorder_(recorder),
+      reader_(header, slot_count),
+      sampler_(header) {}
+
+// Threads read the clock before they take their place in the ring, so their times can cross.
+uint64_t Drain::since_start(uint64_t monotonic_ns) {
+  time_ = std::max(time_, (std::max(monotonic_ns, start_ns_) - start_ns_) / 1000);
+  return time_;
+}
+
+uint64_t Drain::read(Unfinished unfinished) {
+  return reader_.read(
+      kBatchSlots, unfinished,
+      [&](Event event) {
+        event.time = since_start(event.time);
+        recorder_.add(event);
+      },
+      [&](ring::Definition type, uint32_t id, std::string_view bytes) {
+        const Dictionary::Added added = recorder_.dictionary().add(type, id, bytes);
+        if (added.device) {
+          sampler_.watch(*added.device);
+        }
+        if (added.pool) {
+          recorder_.define(*added.pool);
+        }
+      });
+}
+
+// Bounded, since a thread of an exiting job may go on writing.
+void Drain::read_what_is_there(Unfinished unfinished) {
+  const uint64_t head = std::min(header_.head.load(), reader_.position() + slot_count_);
+  while (reader_.position() < head && read(unfinished) != 0) {
+  }
+}
+
+void Drain::take_samples() {
+  for (Sampler::Round& round : sampler_.take_rounds()) {
+    for (const pb::Device& device : round.identified) {
+      recorder_.dictionary().update(device);
+    }
+    round_ = std::move(round);
+  }
+  // In this order: see ring::Header.
+  if (!sampling_ || !round_ || reader_.position() < round_->ring_head ||
+      header_.driver_calls_in_flight != 0) {
+    return;
+  }
+  if (header_.driver_changes == round_->driver_changes) {
+    for (const auto& [device, bytes] : round_->footprints) {
+      recorder_.add({.time = since_start(round_->started_ns),
+                     .size = bytes,
+                     .kind = Kind::kSample,
+                     .device = device});
+    }
+  }
+  round_->footprints.clear();
+}
+
+// An exiting job waits for one more sample. Any after that would show CUDA being torn down.
+void Drain::answer_exit() {
+  if (!sampling_ || header_.job == ring::JobState::kRunning) {
+    return;
+  }
+  if (!exit_seen_ns_) {
+    read_what_is_there(Unfinished::kWait);  // the last device may be defined there
+    exit_seen_ns_ = ring::now_ns();
+    sampler_.sample_now();
+  } else if (round_ && round_->started_ns >= *exit_seen_ns_) {
+    sampling_ = false;
+    ring::store_and_wake(header_.last_sample_taken, 1U);
+  }
+}
+
+std::optional<pb::End> Drain::check_for_end() {
+  std::optional<pb::End> end;
+  if (const uint64_t now = ring::now_ns(); now - checked_ns_ >= kCheckIntervalNs) {
+    checked_ns_ = now;
+    end = job_.check_for_end();
+  }
+  if (header_.job == ring::JobState::kExited) {
+    end.emplace();
+    end->set_how(pb::End::EXIT);
+    end->set_code(header_.exit_code);
+  }
+  return end;
+}
+
+pb::Summary Drain::run() {
+  uint64_t sleep_ns = kShortestSleepNs;
+  std::optional<pb::End> end;
+  while (!(end = check_for_end())) {
+    const uint32_t doorbell = header_.doorbell;
+    const uint64_t before_read = ring::now_ns();
+    const uint64_t count = read(Unfinished::kWait);
+    take_samples();
+    answer_exit();
+    const bool caught_up = count < kBatchSlots;
+    // The clock is not advanced: an event from before that reading may still be on its way.
+    recorder_.advance_to(caught_up ? std::max(time_, (before_read - start_ns_) / 1000) : time_);
+    if (caught_up && header_.job != ring::JobState::kExited) {
+      sleep_ns = count != 0 ? kShortestSleepNs : std::min(sleep_ns * 2, kLongestSleepNs);
+      ring::wait_while(header_.doorbell, doorbell, sleep_ns);
+    }
+  }
+  sampling_ = false;
+  read_what_is_there(Unfinished::kStepOver);
+  take_samples();
+  return recorder_.close(since_start(ring::now_ns()), header_.lost + reader_.damaged(), *end);
+}
+
+}  // namespace vramtap::collector

@@ -1,0 +1,42 @@
+// The collector's main loop: from the ring and the sampler to the recorder, until the job ends.
+#pragma once
+
+#include <optional>
+
+#include "collector/job.h"
+#include "collector/recorder.h"
+#include "collector/sampler.h"
+#include "proto/ring/reader.h"
+
+namespace vramtap::collector {
+
+class Drain {
+ public:
+  Drain(ring::Header& header, uint64_t slot_count, const Job& job, Recorder& recorder);
+
+  // Returns the closing summary.
+  pb::Summary run();
+
+ private:
+  uint64_t read(ring::Reader::Unfinished unfinished);
+  void read_what_is_there(ring::Reader::Unfinished unfinished);
+  void take_samples();
+  void answer_exit();
+  std::optional<pb::End> check_for_end();
+  uint64_t since_start(uint64_t monotonic_ns);
+
+  ring::Header& header_;
+  uint64_t slot_count_;
+  uint64_t start_ns_;
+  const Job& job_;
+  Recorder& recorder_;
+  ring::Reader reader_;
+  Sampler sampler_;
+  std::optional<Sampler::Round> round_;  // taken, and not yet known to be clean
+  std::optional<uint64_t> exit_seen_ns_;
+  bool sampling_ = true;
+  uint64_t time_ = 0;
+  uint64_t checked_ns_ = 0;
+};
+
+}  // namespace vramtap::collector

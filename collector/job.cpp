@@ -1,0 +1,180 @@
+#include "collector/job.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <spdlog/fmt/fmt.h>
+#include <sys/ioctl.h>
+#include <sys/wait.h>
+
+#include <charconv>
+#include <chrono>
+#include <csignal>
+#include <cstring>
+#include <sstream>
+#include <vector>
+
+namespace vramtap::collector {
+namespace {
+
+// The first that is set wins. A torchrun under Slurm sets RANK, and inherits SLURM_PROCID.
+constexpr const char* kRankVariables[] = {"RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK",
+                                          "SLURM_PROCID"};
+
+// Never the whole environment: it holds tokens, and traces get sent around.
+constexpr const char* kKeptVariables[] = {"LOCAL_RANK",
+                                          "WORLD_SIZE",
+                                          "SLURM_JOB_ID",
+                                          "SLURM_STEP_ID",
+                                          "CUDA_VISIBLE_DEVICES",
+                                          "PYTORCH_ALLOC_CONF",
+                                          "PYTORCH_CUDA_ALLOC_CONF",
+                                          "PYTORCH_NO_CUDA_MEMORY_CACHING"};
+
+std::optional<int> to_number(std::string_view text) {
+  int number = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+  return error == std::errc() && end == text.end() ? std::optional(number) : std::nullopt;
+}
+
+std::vector<std::string> split(const std::string& text, char separator) {
+  std::vector<std::string> words;
+  std::istringstream stream(text);
+  for (std::string word; std::getline(stream, word, separator);) {
+    words.push_back(word);
+  }
+  return words;
+}
+
+pb::End end_from_status(int status) {
+  pb::End end;
+  end.set_how(WIFSIGNALED(status) ? pb::End::SIGNAL : pb::End::EXIT);
+  end.set_code(WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status));
+  return end;
+}
+
+}  // namespace
+
+Job::Job(const ring::Header& header, File folder)
+    : header_(header),
+      pid_(header.pid),
+      ring_name_(header.name, strnlen(header.name, sizeof header.name)),
+      folder_(std::move(folder)),
+      pidfd_(static_cast<int>(syscall(SYS_pidfd_open, pid_, 0))),
+      has_proc_(read("stat").has_value()) {
+  const auto page = static_cast<uint64_t>(getpagesize());
+  const uint64_t mapped = (ring::bytes_for_ring(header.slot_count) + page - 1) / page * page;
+  ring_link_ = fmt::format("map_files/{:x}-{:x}", header.job_address, header.job_address + mapped);
+}
+
+std::optional<std::string> Job::read(const char* name) const {
+  const File file(openat(folder_.get(), name, O_RDONLY | O_CLOEXEC));
+  std::string text;
+  char buffer[16384];
+  ssize_t count = 0;
+  while ((count = ::read(file.get(), buffer, sizeof buffer)) > 0) {
+    text.append(buffer, count);
+  }
+  return count == 0 ? std::optional(text) : std::nullopt;
+}
+
+std::string Job::read_link(const std::string& name) const {
+  char target[4096];
+  const ssize_t size = readlinkat(folder_.get(), name.c_str(), target, sizeof target);
+  return {target, static_cast<size_t>(std::max<ssize_t>(size, 0))};
+}
+
+pb::Process Job::describe() const {
+  pb::Process process;
+  char host[256] = {};
+  gethostname(host, sizeof host - 1);
+  process.set_host(host);
+  process.set_pid(pid_);
+  process.set_parent(header_.parent);
+  for (const std::string& word : split(read("cmdline").value_or(""), '\0')) {
+    process.add_command(word);
+  }
+  process.set_executable(read_link("exe"));
+  process.set_directory(read_link("cwd"));
+  const auto now = std::chrono::system_clock::now().time_since_epoch();
+  process.set_start_unix_us(std::chrono::duration_cast<std::chrono::microseconds>(now).count() -
+                            (ring::now_ns() - header_.start_ns) / 1000);
+  process.set_vramtap_version(VRAMTAP_VERSION);
+
+  // The collector has the environment that the job had at its first use of CUDA.
+  for (const char* name : kRankVariables) {
+    const char* value = std::getenv(name);
+    const std::optional<int> rank = value != nullptr ? to_number(value) : std::nullopt;
+    if (rank && *rank >= 0 && !process.has_rank()) {
+      process.set_rank(*rank);
+    }
+  }
+  for (const char* name : kKeptVariables) {
+    if (const char* value = std::getenv(name)) {
+      pb::Variable& variable = *process.add_variables();
+      variable.set_name(name);
+      variable.set_value(value);
+    }
+  }
+  return process;
+}
+
+// An exec keeps the pid, and unmaps the ring.
+bool Job::has_left_the_ring() const {
+  if (read_link(ring_link_).find(ring_name_) != std::string::npos) {
+    return false;
+  }
+  // A dying process has no map, and one that is torn down while it is read has half of one.
+  const auto lacks_ring = [&] {
+    const std::string map = read("maps").value_or("");
+    return !map.empty() && map.find(ring_name_) == std::string::npos;
+  };
+  if (!lacks_ring()) {
+    return false;
+  }
+  return lacks_ring();
+}
+
+// From Linux 6.15 a pidfd keeps the status of a process that its parent has reaped.
+pb::End Job::end_from_kernel() const {
+  struct PidfdInfo {
+    uint64_t mask;
+    uint64_t cgroup;
+    uint32_t ids[11];
+    int32_t exit_status;
+  };
+  constexpr uint64_t kExitInfo = 1 << 3;
+  PidfdInfo info{.mask = kExitInfo};
+  const bool known =
+      ioctl(pidfd_.get(), _IOWR(0xff, 11, PidfdInfo), &info) == 0 && (info.mask & kExitInfo) != 0;
+  return known ? end_from_status(info.exit_status) : pb::End{};
+}
+
+std::optional<pb::End> Job::check_for_end() const {
+  const std::optional<std::string> stat = read("stat");
+  if (!stat) {
+    pollfd exited{.fd = pidfd_.get(), .events = POLLIN};
+    const bool is_gone = pidfd_.is_open() ? poll(&exited, 1, 0) > 0
+                                          : has_proc_ || (kill(pid_, 0) != 0 && errno == ESRCH);
+    return is_gone ? std::optional(end_from_kernel()) : std::nullopt;
+  }
+  // Numbered as in proc(5). The second field is the name, which may hold spaces and brackets.
+  const std::vector<std::string> fields = split(stat->substr(stat->rfind(')') + 2), ' ');
+  const auto field = [&](size_t number) {
+    return number - 3 < fields.size() ? fields[number - 3] : "";
+  };
+  // The first thread is a zombie too if it alone has ended.
+  if ((field(3) == "Z" || field(3) == "X") && to_number(field(20)).value_or(0) <= 1) {
+    const std::string last = field(52);
+    const int status = to_number(last.substr(0, last.find('\n'))).value_or(0);
+    // A 0 is also what shows without the right to see it. A real exit is told through the ring.
+    return status != 0 ? end_from_status(status) : pb::End{};
+  }
+  if (has_left_the_ring()) {
+    pb::End end;
+    end.set_how(pb::End::EXEC);
+    return end;
+  }
+  return std::nullopt;
+}
+
+}  // namespace vramtap::collector

@@ -1,0 +1,3 @@
+add_library(vramtap_ledger STATIC account.cpp claims.cpp driver_memory.cpp ledger.cpp)
+vramtap_publish_headers(vramtap_ledger PUBLIC)
+target_link_libraries(vramtap_ledger PUBLIC vramtap_trace)

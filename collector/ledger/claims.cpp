@@ -1,0 +1,154 @@
+#include "collector/ledger/claims.h"
+
+#include <algorithm>
+
+namespace vramtap::ledger {
+namespace {
+
+bool is_candidate(const Event& event) {
+  return (event.kind == Kind::kAllocate || event.kind == Kind::kHandleCreate) &&
+         event.memory == Memory::kDevice &&
+         (event.pool == PoolId::kNone || event.has(flag::kAskedByPool));
+}
+
+// What a thread does between getting memory and claiming it.
+bool may_precede_claim(const Event& event) {
+  switch (event.kind) {
+    case Kind::kHandleCreate:
+    case Kind::kHandleRetain:
+    case Kind::kHandleRelease:
+    case Kind::kMap:
+    case Kind::kRetract:
+    case Kind::kDriverFailure:
+    case Kind::kPoolReserved:
+    case Kind::kGap:
+      return true;
+    default:
+      return false;
+  }
+}
+
+bool overlap(const Event& first, const Event& second) {
+  return first.address < second.address + second.size &&
+         second.address < first.address + first.size;
+}
+
+}  // namespace
+
+void Claims::add(const Event& event) {
+  if (event.kind == Kind::kSegmentGain || event.kind == Kind::kBlockTake) {
+    PoolHistory& pool = pools_[static_cast<size_t>(event.pool)];
+    pool.has_claimed = true;
+    pool.reports_segments = event.kind == Kind::kSegmentGain || event.stream != kUnknownStream;
+  }
+  if (queue_.empty() && !is_candidate(event)) {
+    settled_(event);
+    return;
+  }
+  Held& held = queue_.emplace_back(Held{event});
+  if (is_candidate(event) || threads_.contains(event.thread)) {
+    Thread& thread = threads_[event.thread];
+    follow(thread, held);
+    if (thread.candidates.empty()) {
+      threads_.erase(event.thread);
+    }
+  }
+  release_settled();
+}
+
+void Claims::follow(Thread& thread, Held& held) {
+  Event& event = held.event;
+  if (event.kind == Kind::kMap || event.kind == Kind::kHandleRelease) {
+    follow_handle(thread, event);
+  } else if (event.kind == Kind::kSegmentGain || event.kind == Kind::kBlockTake) {
+    claim(thread, event);
+  }
+  if (!may_precede_claim(event)) {
+    give_up(thread, false);
+  }
+  if (is_candidate(event)) {
+    held.unsettled = true;
+    const bool with_pool = event.has(flag::kAskedByPool);
+    if (with_pool || thread.candidates.empty()) {
+      thread.deadline = event.time + (with_pool ? kPatienceWithPool : kPatience);
+    }
+    thread.candidates.push_back({&held, event.kind == Kind::kAllocate ? &event : nullptr});
+  }
+}
+
+void Claims::follow_handle(Thread& thread, Event& event) {
+  const auto found = std::find_if(
+      thread.candidates.rbegin(), thread.candidates.rend(), [&](const Candidate& candidate) {
+        const Event& memory = candidate.memory->event;
+        return memory.kind == Kind::kHandleCreate && memory.extra == event.extra;
+      });
+  if (found == thread.candidates.rend()) {
+    return;
+  }
+  if (event.kind == Kind::kMap) {
+    found->range = &event;
+  } else if (found->range == nullptr && found->memory->event.has(flag::kAskedByPool)) {
+    // A pool that could not get all the pages it wanted gives back those that it got.
+    settle_as_backing(*found, found->memory->event.pool, false);
+    thread.candidates.erase(std::next(found).base());
+  }
+}
+
+void Claims::claim(Thread& thread, const Event& claim) {
+  std::erase_if(thread.candidates, [&](const Candidate& candidate) {
+    const bool claimed = candidate.range != nullptr && overlap(*candidate.range, claim);
+    if (claimed) {
+      settle_as_backing(candidate, claim.pool, claim.kind == Kind::kBlockTake);
+    }
+    return claimed;
+  });
+}
+
+void Claims::give_up(Thread& thread, bool timed_out) {
+  for (const Candidate& candidate : thread.candidates) {
+    Event& event = candidate.memory->event;
+    const PoolHistory& pool = pools_[static_cast<size_t>(event.pool)];
+    if (timed_out && event.has(flag::kAskedByPool) && pool.has_claimed) {
+      // The thread was stopped or killed on its way to the claim.
+      settle_as_backing(candidate, event.pool, !pool.reports_segments);
+    } else {
+      event.pool = PoolId::kNone;
+      event.flags = 0;
+      candidate.memory->unsettled = false;
+    }
+  }
+  thread.candidates.clear();
+}
+
+void Claims::settle_as_backing(const Candidate& candidate, PoolId pool, bool implied_segment) {
+  candidate.memory->event.pool = pool;
+  candidate.memory->event.flags = flag::kBacking;
+  candidate.memory->unsettled = false;
+  if (implied_segment && candidate.range != nullptr) {
+    candidate.range->pool = pool;
+    candidate.range->flags |= flag::kImpliedSegment;
+  }
+}
+
+void Claims::advance_to(uint64_t time) {
+  for (auto next = threads_.begin(); next != threads_.end();) {
+    if (next->second.deadline <= time) {
+      give_up(next->second, true);
+      next = threads_.erase(next);
+    } else {
+      ++next;
+    }
+  }
+  release_settled();
+}
+
+void Claims::settle_all() { advance_to(UINT64_MAX); }
+
+void Claims::release_settled() {
+  while (!queue_.empty() && !queue_.front().unsettled) {
+    settled_(queue_.front().event);
+    queue_.pop_front();
+  }
+}
+
+}  // namespace vramtap::ledger

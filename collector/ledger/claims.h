@@ -1,0 +1,69 @@
+// Decides whether memory from the driver is a direct allocation or a pool's segment.
+//
+// The driver's event comes before the pool's, with other threads' events between. Counting a
+// segment as allocated for even that moment would make a false peak. So events are held back, in
+// order, until each new piece of memory is settled: its thread claims it for a pool, moves on to
+// something else, or stays silent for a while. What comes out has the verdict in its flags, and the
+// ledger needs no look-ahead.
+#pragma once
+
+#include <array>
+#include <deque>
+#include <functional>
+#include <unordered_map>
+#include <vector>
+
+#include "proto/ring/event.h"
+
+namespace vramtap::ledger {
+
+class Claims {
+ public:
+  // How long a thread may be silent, in microseconds. It is longer if a pool's own code asked.
+  static constexpr uint64_t kPatience = 100'000;
+  static constexpr uint64_t kPatienceWithPool = 2'000'000;
+
+  explicit Claims(std::function<void(const Event&)> settled) : settled_(std::move(settled)) {}
+
+  void add(const Event& event);
+
+  // Settles what has waited too long by `time`. Call it only when all earlier events were added.
+  void advance_to(uint64_t time);
+  void settle_all();
+
+  [[nodiscard]] bool is_holding_back() const { return !queue_.empty(); }
+
+ private:
+  struct Held {
+    Event event;
+    bool unsettled = false;
+  };
+  // Both point into `queue_`, which leaves its elements in place as it grows and shrinks at the
+  // ends.
+  struct Candidate {
+    Held* memory;
+    Event* range;  // what gave it an address: the same event, a kMap, or null
+  };
+  struct Thread {
+    std::vector<Candidate> candidates;
+    uint64_t deadline = 0;
+  };
+  struct PoolHistory {
+    bool has_claimed = false;
+    bool reports_segments = false;
+  };
+
+  void follow(Thread& thread, Held& held);
+  static void follow_handle(Thread& thread, Event& event);
+  static void claim(Thread& thread, const Event& claim);
+  void give_up(Thread& thread, bool timed_out);
+  static void settle_as_backing(const Candidate& candidate, PoolId pool, bool implied_segment);
+  void release_settled();
+
+  std::function<void(const Event&)> settled_;
+  std::deque<Held> queue_;
+  std::unordered_map<uint32_t, Thread> threads_;  // those with candidates
+  std::array<PoolHistory, 256> pools_{};
+};
+
+}  // namespace vramtap::ledger

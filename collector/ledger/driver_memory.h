@@ -1,0 +1,69 @@
+// What the process holds from the driver, by CUDA's rules of ownership: memory lives while an
+// address, a handle or a mapping refers to it.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <unordered_map>
+#include <unordered_set>
+#include <vector>
+
+#include "collector/ledger/accounts.h"
+
+namespace vramtap::ledger {
+
+class DriverMemory {
+ public:
+  explicit DriverMemory(Accounts& accounts) : accounts_(accounts) {}
+
+  // For the driver's kinds of event. Returns the device that the event was about, if it is known.
+  DeviceOrdinal apply(const Event& event);
+
+  // `claim` shows that what looked like a direct allocation at its address is a pool's segment.
+  void claim_late(const Event& claim);
+
+  void list(DeviceOrdinal device, std::vector<const Holding*>& live) const;
+  [[nodiscard]] uint64_t unmatched_frees() const { return unmatched_frees_; }
+
+ private:
+  struct Object {
+    Holding holding;
+    uint64_t references = 0;
+  };
+  struct Name {
+    std::shared_ptr<Object> object;
+    uint64_t count = 0;  // a handle may be retained, and an imported address opened, many times
+    Event origin;        // the event that gave the memory this name
+  };
+  using Names = std::map<uint64_t, Name>;
+
+  // What a thread's last release took away, in case the call fails.
+  struct Released {
+    Names* names = nullptr;
+    std::vector<std::pair<uint64_t, Name>> entries;
+    bool unmatched = false;
+  };
+
+  DeviceOrdinal create(Names& names, uint64_t key, const Event& event);
+  DeviceOrdinal add_reference(Names& names, uint64_t key, const Name& name, uint64_t time);
+  DeviceOrdinal drop_reference(Names& names, Names::iterator entry, uint64_t time);
+  DeviceOrdinal release(Names& names, uint64_t key, const Event& event);
+  DeviceOrdinal retain(const Event& event);
+  DeviceOrdinal map(const Event& event);
+  DeviceOrdinal unmap(const Event& event);
+  void retract(const Event& event);
+  DeviceOrdinal destroy_context(const Event& event);
+  void rebook(Holding& holding, const Event& changed, uint64_t time);
+  Released& start_release(Names& names, const Event& event);
+
+  Accounts& accounts_;
+  Names addresses_;
+  Names handles_;
+  Names mappings_;
+  std::unordered_set<uint64_t> graph_addresses_;
+  std::unordered_map<uint64_t, DeviceOrdinal> contexts_;
+  std::unordered_map<uint32_t, Released> released_;  // by thread
+  uint64_t unmatched_frees_ = 0;
+};
+
+}  // namespace vramtap::ledger

@@ -1,0 +1,48 @@
+// Takes records in the ring's order; keeps the ledger and writes the trace. Methods that write
+// throw trace::Error if the file cannot be written.
+#pragma once
+
+#include <vector>
+
+#include "collector/dictionary.h"
+#include "collector/ledger/claims.h"
+#include "collector/ledger/ledger.h"
+#include "proto/trace/writer.h"
+
+namespace vramtap::collector {
+
+class Recorder {
+ public:
+  Recorder(trace::Writer& writer, uint64_t max_bytes);
+
+  Dictionary& dictionary() { return dictionary_; }
+  void define(const pb::Pool& pool) { ledger_.define(pool); }
+
+  // Times are microseconds from the start, and do not go back.
+  void add(const Event& event) { claims_.add(event); }
+
+  // Every event before `time` has been added. Writes whatever is due.
+  void advance_to(uint64_t time);
+
+  // `lost_events` is the whole count, including losses that no kGap has marked.
+  pb::Summary close(uint64_t time, uint64_t lost_events, const pb::End& end);
+
+ private:
+  void book(Event event);
+  void flush();
+  pb::Summary summarize(uint64_t time) const;
+
+  trace::Writer& writer_;
+  uint64_t max_bytes_;
+  Dictionary dictionary_;
+  ledger::Ledger ledger_;
+  ledger::Claims claims_;
+  std::vector<Event> unwritten_;
+  uint64_t flushed_at_ = 0;
+  uint64_t checkpoint_at_ = 0;
+  uint64_t marked_lost_ = 0;
+  bool failure_unwritten_ = false;
+  bool thinned_ = false;
+};
+
+}  // namespace vramtap::collector

@@ -1,0 +1,47 @@
+// Asks NVML for the job's footprint on a thread of its own, since NVML can block for seconds.
+#pragma once
+
+#include <condition_variable>
+#include <mutex>
+#include <optional>
+#include <thread>
+#include <vector>
+
+#include "proto/ring/layout.h"
+#include "trace.pb.h"
+
+namespace vramtap::collector {
+
+class Sampler {
+ public:
+  struct Round {
+    uint64_t started_ns;
+    // As they stood before NVML was asked.
+    uint64_t driver_changes;
+    uint64_t ring_head;
+    std::vector<std::pair<DeviceOrdinal, uint64_t>> footprints;
+    std::vector<pb::Device> identified;  // devices whose index has become known
+  };
+
+  explicit Sampler(ring::Header& header) : header_(header), pid_(header.pid) {}
+
+  void watch(const pb::Device& device);
+  void sample_now();
+
+  // The rounds that have ended since the last call.
+  std::vector<Round> take_rounds();
+
+ private:
+  void work(const std::stop_token& stop);
+
+  ring::Header& header_;
+  int pid_;
+  std::mutex mutex_;
+  std::condition_variable_any wanted_;
+  bool hurry_ = false;
+  std::vector<pb::Device> new_devices_;
+  std::vector<Round> rounds_;
+  std::jthread thread_{[this](const std::stop_token& stop) { work(stop); }};
+};
+
+}  // namespace vramtap::collector

@@ -1,0 +1,48 @@
+// Resolves addresses on a thread of its own, so that draining the ring never waits for a file.
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "collector/symbols/elf_file.h"
+
+namespace vramtap::collector {
+
+struct ModuleFile {
+  std::string path;
+  std::string build_id;
+};
+
+class Resolver {
+ public:
+  struct Request {
+    uint32_t location;
+    std::shared_ptr<const ModuleFile> module;
+    uint64_t address;
+  };
+  struct Answer {
+    Request request;
+    std::vector<SourceFrame> frames;
+  };
+
+  void ask(Request request);
+  std::vector<Answer> take_answers();
+
+  // Returns when everything has been answered, or after `limit`.
+  void wait(std::chrono::milliseconds limit);
+
+ private:
+  void work(const std::stop_token& stop);
+
+  std::mutex mutex_;
+  std::condition_variable_any changed_;
+  std::deque<Request> requests_;  // the first one stays until it is answered
+  std::vector<Answer> answers_;
+  std::jthread thread_{[this](const std::stop_token& stop) { work(stop); }};
+};
+
+}  // namespace vramtap::collector
