@@ -1,0 +1,5 @@
+find_package(fmt REQUIRED)
+
+add_subdirectory(analysis)
+add_subdirectory(render)
+add_subdirectory(cli)

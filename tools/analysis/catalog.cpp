@@ -1,0 +1,81 @@
+#include "tools/analysis/catalog.h"
+
+namespace vramtap::analysis {
+namespace {
+
+constexpr int kMostCallers = 8;  // backward inside backward; a damaged file may hold a loop
+
+template <class Map>
+const typename Map::mapped_type& find_or_empty(const Map& map, uint32_t id) {
+  const auto found = map.find(id);
+  return found != map.end() ? found->second : Map::mapped_type::default_instance();
+}
+
+template <class Messages, class Map>
+void move_by_id(Messages& messages, Map& map) {
+  for (auto& message : messages) {
+    if (const uint32_t id = message.id(); id != 0) {
+      map[id] = std::move(message);
+    }
+  }
+}
+
+}  // namespace
+
+void Catalog::add(pb::Definitions& definitions) {
+  if (definitions.has_process()) {
+    has_process_ = true;
+    process_ = definitions.process();
+  }
+  for (const pb::Device& device : definitions.devices()) {
+    devices_[device.ordinal()].MergeFrom(device);
+  }
+  notes_.insert(notes_.end(), definitions.notes().begin(), definitions.notes().end());
+  move_by_id(*definitions.mutable_pools(), pools_);
+  move_by_id(*definitions.mutable_strings(), strings_);
+  move_by_id(*definitions.mutable_locations(), locations_);
+  move_by_id(*definitions.mutable_chains(), chains_);
+  move_by_id(*definitions.mutable_stacks(), stacks_);
+}
+
+const pb::Device& Catalog::device(uint32_t ordinal) const {
+  return find_or_empty(devices_, ordinal);
+}
+
+const pb::Pool& Catalog::pool(uint32_t id) const { return find_or_empty(pools_, id); }
+
+std::string_view Catalog::text(uint32_t id) const { return find_or_empty(strings_, id).text(); }
+
+void Catalog::append_chain(uint32_t id, std::vector<Frame>& frames) const {
+  for (const uint32_t location_id : find_or_empty(chains_, id).locations()) {
+    const pb::Location& location = find_or_empty(locations_, location_id);
+    Frame frame{.python = location.python(),
+                .module = text(location.module()),
+                .address = location.address()};
+    if (location.frames().empty()) {
+      frames.push_back(frame);
+    }
+    for (const pb::Frame& source : location.frames()) {
+      frame.function = text(source.function());
+      frame.file = text(source.file());
+      frame.line = source.line();
+      frames.push_back(frame);
+    }
+  }
+}
+
+Stack Catalog::stack(StackId id) const {
+  const pb::Stack* part = &find_or_empty(stacks_, static_cast<uint32_t>(id));
+  Stack stack{.node = text(part->node())};
+  append_chain(part->native_chain(), stack.frames);
+  append_chain(part->python_chain(), stack.frames);
+  for (int count = 0; part->caller() != 0 && count < kMostCallers; ++count) {
+    part = &find_or_empty(stacks_, part->caller());
+    // In a C++ program, the caller's native frames are all that it has.
+    append_chain(part->python_chain() != 0 ? part->python_chain() : part->native_chain(),
+                 stack.frames);
+  }
+  return stack;
+}
+
+}  // namespace vramtap::analysis

@@ -1,0 +1,64 @@
+// A trace's definitions, by id. An id that was never defined gives something empty, not an error:
+// a trace may have been cut anywhere.
+#pragma once
+
+#include <compare>
+#include <map>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "proto/ring/event.h"
+#include "trace.pb.h"
+
+namespace vramtap::analysis {
+
+// Its text belongs to the catalog. What is unknown is empty, or 0.
+struct Frame {
+  std::string_view function;
+  std::string_view file;
+  uint32_t line = 0;
+  bool python = false;
+  std::string_view module;
+  uint64_t address = 0;  // in the module
+
+  auto operator<=>(const Frame&) const = default;
+};
+
+struct Stack {
+  // Innermost first: native frames, Python frames, then those of the thread that called backward().
+  std::vector<Frame> frames;
+  std::string_view node;  // the autograd node, in backward
+
+  auto operator<=>(const Stack&) const = default;
+};
+
+class Catalog {
+ public:
+  void add(pb::Definitions& definitions);
+
+  [[nodiscard]] bool has_process() const { return has_process_; }
+  [[nodiscard]] const pb::Process& process() const { return process_; }
+  [[nodiscard]] const pb::Device& device(uint32_t ordinal) const;
+  [[nodiscard]] const pb::Pool& pool(uint32_t id) const;
+  [[nodiscard]] const std::map<uint32_t, pb::Pool>& pools() const { return pools_; }
+  [[nodiscard]] const std::vector<std::string>& notes() const { return notes_; }
+  [[nodiscard]] Stack stack(StackId id) const;
+
+ private:
+  [[nodiscard]] std::string_view text(uint32_t id) const;
+  void append_chain(uint32_t id, std::vector<Frame>& frames) const;
+
+  bool has_process_ = false;
+  pb::Process process_;
+  std::map<uint32_t, pb::Device> devices_;
+  std::map<uint32_t, pb::Pool> pools_;
+  std::vector<std::string> notes_;
+  std::unordered_map<uint32_t, pb::String> strings_;
+  std::unordered_map<uint32_t, pb::Location> locations_;
+  std::unordered_map<uint32_t, pb::Chain> chains_;
+  std::unordered_map<uint32_t, pb::Stack> stacks_;
+};
+
+}  // namespace vramtap::analysis

@@ -1,0 +1,203 @@
+#include "tools/analysis/origin.h"
+
+#include <algorithm>
+#include <cctype>
+#include <span>
+
+#include "proto/ring/text.h"
+
+namespace vramtap::analysis {
+namespace {
+
+using Frames = std::span<const Frame>;
+using Words = std::initializer_list<std::string_view>;
+
+struct CudaLibrary {
+  std::string_view name;
+  std::string_view module;    // how its file's name starts
+  std::string_view function;  // how its functions start, for when it is linked statically
+};
+constexpr CudaLibrary kCudaLibraries[] = {
+    {"NCCL", "libnccl", "nccl"},
+    {"cuBLAS", "libcublas", "cublas"},
+    {"cuDNN", "libcudnn", "cudnn"},
+    {"cuFFT", "libcufft", "cufft"},
+    {"cuSOLVER", "libcusolver", "cusolver"},
+    {"cuSPARSE", "libcusparse", "cusparse"},
+    {"cuRAND", "libcurand", "curand"},
+    {"NVSHMEM", "libnvshmem", "nvshmem"},
+};
+
+bool contains_any(std::string_view text, Words parts) {
+  return std::ranges::any_of(
+      parts, [&](std::string_view part) { return text.find(part) != std::string_view::npos; });
+}
+
+bool starts_with_any(std::string_view text, Words parts) {
+  return std::ranges::any_of(parts, [&](std::string_view part) { return text.starts_with(part); });
+}
+
+std::string_view last_part(std::string_view name) { return name.substr(name.rfind('.') + 1); }
+
+// "torch" for …/site-packages/torch/nn/functional.py; empty for a file that is not installed.
+std::string_view package_of(std::string_view file) {
+  constexpr std::string_view kMark = "-packages/";
+  const size_t mark = file.rfind(kMark);
+  if (mark == std::string_view::npos ||
+      !(file.substr(0, mark).ends_with("/site") || file.substr(0, mark).ends_with("/dist"))) {
+    return {};
+  }
+  file.remove_prefix(mark + kMark.size());
+  return file.substr(0, file.find_first_of("/."));
+}
+
+// Python's own library, launchers in bin/, and code that a framework has generated.
+bool is_machinery(const Frame& frame) {
+  const std::string_view file = frame.file;
+  const bool is_launcher = folder_name(file).ends_with("/bin") && !file.ends_with(".py");
+  return file.empty() || is_launcher ||
+         contains_any(file, {"/lib/python3", "/lib64/python3", "/torchinductor_"}) ||
+         (file.starts_with('<') && !starts_with_any(file, {"<stdin", "<ipython", "<python-input"}));
+}
+
+bool is_users_python(const Frame& frame, bool outermost, const Ownership& ownership) {
+  if (const std::string_view package = package_of(frame.file); !package.empty()) {
+    return std::ranges::find(ownership.own_packages, package) != ownership.own_packages.end();
+  }
+  return !is_machinery(frame) || (outermost && frame.file == "<string>");  // python -c
+}
+
+bool is_cuda_runtime(const Frame& frame) {
+  const std::string_view name = frame.function;
+  const auto is_api = [&](std::string_view prefix) {
+    return name.starts_with(prefix) && name.size() > prefix.size() &&
+           std::isupper(static_cast<unsigned char>(name[prefix.size()])) != 0;
+  };
+  return is_api("cuda") || starts_with_any(name, {"libcudart", "__cudart", "cudart::"});
+}
+
+bool is_users_native(const Frame& frame, const Ownership& ownership) {
+  if (is_cuda_runtime(frame) ||
+      starts_with_any(frame.function, {"std::", "thrust::", "cub::", "__libc_", "_start"})) {
+    return false;
+  }
+  const bool in_program = !frame.module.empty() && frame.module == ownership.executable;
+  if (frame.file.empty()) {
+    return in_program && !frame.function.empty() && !file_name(frame.module).starts_with("python");
+  }
+  const bool in_system_library = !in_program && (starts_with_any(frame.module, {"/usr/", "/lib"}) ||
+                                                 !package_of(frame.module).empty());
+  return !in_system_library && package_of(frame.file).empty() &&
+         !starts_with_any(frame.file, {"/usr/include/", "/usr/lib/", "/usr/local/cuda"});
+}
+
+// Python first: with debug information, the interpreter's own C code would pass for the user's.
+Frames::iterator find_user(Frames frames, const Ownership& ownership) {
+  const bool has_python = std::ranges::any_of(frames, &Frame::python);
+  return std::ranges::find_if(frames, [&](const Frame& frame) {
+    return has_python ? frame.python && is_users_python(frame, &frame == &frames.back(), ownership)
+                      : is_users_native(frame, ownership);
+  });
+}
+
+std::string_view find_cuda_library(Frames frames) {
+  for (const Frame& frame : frames) {
+    // Further out than a framework's allocator, a library is only the one that the memory is for.
+    if (frame.python || file_name(frame.module).starts_with("libc10")) {
+      break;
+    }
+    for (const CudaLibrary& library : kCudaLibraries) {
+      if (file_name(frame.module).starts_with(library.module) ||
+          frame.function.starts_with(library.function)) {
+        return library.name;
+      }
+    }
+  }
+  return {};
+}
+
+// PyTorch's name for the operator: that of the Python binding, else the outermost dispatch.
+std::string find_operator(Frames frames) {
+  constexpr std::string_view kBinding = "torch::autograd::THPVariable_";
+  constexpr std::string_view kDispatch = "at::_ops::";
+  std::string_view dispatched;
+  for (const Frame& frame : frames) {
+    if (frame.function.starts_with(kBinding)) {
+      const std::string_view name = frame.function.substr(kBinding.size());
+      return std::string(name.substr(0, name.find(':')));
+    }
+    if (frame.function.starts_with(kDispatch)) {
+      dispatched = frame.function.substr(kDispatch.size());
+    }
+  }
+  dispatched = dispatched.substr(0, dispatched.find(':'));
+  // An overload is told by a capitalised suffix, as in add_Tensor.
+  const size_t capital = dispatched.find_first_of("ABCDEFGHIJKLMNOPQRSTUVWXYZ");
+  return std::string(capital != std::string_view::npos && capital > 1
+                         ? dispatched.substr(0, capital - 1)
+                         : dispatched);
+}
+
+// Decorators and dispatchers, which say nothing about what is being done.
+bool is_plumbing(const Frame& frame) {
+  return (is_machinery(frame) && package_of(frame.file).empty()) ||
+         contains_any(frame.function, {"<locals>"}) ||
+         starts_with_any(last_part(frame.function), {"_call_impl", "_wrapped_call_impl", "wrapper",
+                                                     "_use_grad", "decorate_", "inner", "_fn"});
+}
+
+// `inside` is what the user's line called, innermost first.
+std::string find_called(Frames inside, const Origin& origin, bool in_backward) {
+  if (!origin.asked_by.empty()) {
+    return std::string(origin.asked_by);
+  }
+  const auto first = std::find_if(inside.rbegin(), inside.rend(), [](const Frame& frame) {
+    return frame.python && !is_plumbing(frame);
+  });
+  if (first != inside.rend()) {
+    // A layer or a function of torch.nn is only the way to its operator.
+    const bool is_thin = contains_any(first->file, {"/torch/nn/functional", "/torch/_tensor.py",
+                                                    "/torch/functional.py"}) ||
+                         (contains_any(first->file, {"/torch/nn/modules/"}) &&
+                          last_part(first->function) == "forward");
+    return (is_thin || in_backward) && !origin.op.empty() ? origin.op
+                                                          : std::string(first->function);
+  }
+  if (!origin.op.empty() || inside.empty()) {
+    return origin.op;
+  }
+  const auto runtime = std::find_if(inside.rbegin(), inside.rend(), [](const Frame& frame) {
+    return is_cuda_runtime(frame) && frame.function.starts_with("cuda");
+  });
+  const bool from_cxx = origin.user && !origin.user->python;
+  if (from_cxx && !inside.back().function.empty()) {
+    return std::string(inside.back().function);
+  }
+  return runtime != inside.rend() ? std::string(runtime->function) : "";
+}
+
+}  // namespace
+
+Origin origin_of(const Stack& stack, const Ownership& ownership) {
+  const Frames frames = stack.frames;
+  const auto user = find_user(frames, ownership);
+  const Frames inside(frames.begin(), user);
+  Origin origin{.op = stack.node.empty() ? find_operator(frames) : std::string(stack.node),
+                .asked_by = find_cuda_library(frames)};
+  if (user != frames.end()) {
+    origin.user = *user;
+  }
+  const auto library = std::ranges::find_if(inside, [](const Frame& frame) {
+    const std::string_view package = package_of(frame.file);
+    return frame.python && !package.empty() && package != "torch" && !is_plumbing(frame);
+  });
+  if (library != inside.end()) {
+    origin.library = *library;
+  }
+  // With no code of the user's, the library's frame takes its place.
+  origin.called = find_called(origin.user ? inside : Frames(inside.begin(), library), origin,
+                              !stack.node.empty());
+  return origin;
+}
+
+}  // namespace vramtap::analysis

@@ -1,0 +1,32 @@
+// Reads a stack the way its author would: which line of mine, and what did that line call?
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tools/analysis/catalog.h"
+
+namespace vramtap::analysis {
+
+struct Ownership {
+  std::string_view executable;
+  std::vector<std::string> own_packages;  // installed, but to be counted as the user's code
+};
+
+struct Origin {
+  // The innermost frame of the user's own code.
+  std::optional<Frame> user;
+  // The innermost Python frame outside the framework, if it is further in than `user`.
+  std::optional<Frame> library;
+  // What `user` called: "conv2d", "AdamW.step", "cudaMalloc", "NCCL". Empty if unknown.
+  std::string called;
+  // The framework's operator, or in backward the autograd node.
+  std::string op;
+  // The CUDA library that asked for the memory, such as "NCCL".
+  std::string_view asked_by;
+};
+
+Origin origin_of(const Stack& stack, const Ownership& ownership);
+
+}  // namespace vramtap::analysis

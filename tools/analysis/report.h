@@ -1,0 +1,56 @@
+// What `vramtap report` says about a run, before it is put into words or JSON. It points into the
+// run, which must outlive it.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tools/analysis/run.h"
+#include "tools/analysis/sites.h"
+
+namespace vramtap::analysis {
+
+enum class Instant : uint8_t { kPeak, kOom, kExit };
+
+struct ReportOptions {
+  Instant at = Instant::kPeak;
+  std::optional<int> rank;
+  std::optional<int> pid;
+  std::optional<std::string> device;  // nvidia-smi's index, or a UUID or the start of one
+  std::vector<std::string> own_packages;
+};
+
+struct DeviceReport {
+  const pb::Device* device;
+  const pb::DeviceSummary* figures;
+  const pb::Snapshot* snapshot;  // at the chosen instant; null if this device had no OOM
+  std::vector<Site> sites;
+  // A pool that cannot be seen into counts as allocated, all of it.
+  bool allocated_is_upper_bound;
+};
+
+struct FailureReport {
+  const pb::Failure* failure;
+  Stack stack;
+  Origin origin;
+};
+
+struct ProcessReport {
+  const Trace* trace;
+  std::vector<DeviceReport> devices;
+  std::vector<FailureReport> failures;
+  std::vector<std::string> warnings;  // whole sentences: what the figures may be missing
+};
+
+struct Report {
+  Instant at;
+  bool complete;
+  std::vector<ProcessReport> processes;
+  std::vector<std::string> problems;
+};
+
+// Throws std::invalid_argument if the options leave nothing to report.
+Report build_report(const Run& run, const ReportOptions& options);
+
+}  // namespace vramtap::analysis

@@ -1,0 +1,99 @@
+#include "tools/analysis/run.h"
+
+#include <algorithm>
+#include <set>
+
+namespace vramtap::analysis {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::vector<fs::path> entries_of(const fs::path& folder) {
+  std::vector<fs::path> entries;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
+       entry.increment(error)) {
+    entries.push_back(entry->path());
+  }
+  std::ranges::sort(entries);
+  return entries;
+}
+
+fs::path newest_run_here() {
+  std::vector<fs::path> folders = entries_of(".");
+  folders.emplace_back(".");
+  std::optional<std::pair<fs::file_time_type, fs::path>> newest;
+  for (const fs::path& folder : folders) {
+    for (const fs::path& file : trace_files_in(folder)) {
+      std::error_code ignored;
+      const std::pair found(fs::last_write_time(file, ignored), folder);
+      newest = std::max(newest.value_or(found), found);
+    }
+  }
+  if (!newest) {
+    throw trace::Error(
+        "there is no run in this folder. Name one, or make one with: vramtap run COMMAND");
+  }
+  return newest->second.lexically_normal();
+}
+
+std::vector<fs::path> files_of(const fs::path& path) {
+  std::error_code error;
+  if (!fs::is_directory(path, error)) {
+    if (!fs::exists(path, error) && !error) {
+      throw trace::Error(path.string() +
+                         " does not exist. Check the path; a job that never used CUDA leaves no "
+                         "run folder.");
+    }
+    return {path};
+  }
+  if (const fs::directory_iterator first(path, error); error) {
+    throw trace::Error("cannot open " + path.string() + ": " + error.message() +
+                       ". Check its permissions.");
+  }
+  std::vector<fs::path> files = trace_files_in(path);
+  if (files.empty()) {
+    throw trace::Error(path.string() +
+                       " holds no .vtrace file. Name the run folder itself, or make one with: "
+                       "vramtap run COMMAND");
+  }
+  return files;
+}
+
+}  // namespace
+
+std::vector<fs::path> trace_files_in(const fs::path& folder) {
+  std::vector<fs::path> files = entries_of(folder);
+  std::erase_if(files, [](const fs::path& file) { return file.extension() != trace::kExtension; });
+  return files;
+}
+
+Run load_run(const std::vector<std::string>& paths, Reading reading) {
+  Run run;
+  std::set<fs::path> seen;
+  for (const std::string& path : paths.empty() ? std::vector{newest_run_here().string()} : paths) {
+    const std::vector<fs::path> files = files_of(path);
+    size_t unreadable = 0;
+    for (const fs::path& file : files) {
+      std::error_code ignored;
+      try {
+        if (const fs::path real = fs::canonical(file, ignored);
+            real.empty() || seen.insert(real).second) {
+          run.traces.push_back(load_trace(file, reading));
+        }
+      } catch (const trace::Error& error) {
+        if (++unreadable == files.size()) {
+          throw;
+        }
+        run.problems.emplace_back(error.what());
+      }
+    }
+  }
+  std::ranges::stable_sort(run.traces, {}, [](const Trace& trace) {
+    const pb::Process& process = trace.catalog.process();
+    return std::tuple(!process.has_rank(), process.rank(), process.host(), process.start_unix_us());
+  });
+  return run;
+}
+
+}  // namespace vramtap::analysis

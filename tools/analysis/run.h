@@ -1,0 +1,25 @@
+// A run: the traces that the user has named.
+#pragma once
+
+#include <deque>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "tools/analysis/trace.h"
+
+namespace vramtap::analysis {
+
+struct Run {
+  std::deque<Trace> traces;           // by rank, then host, then start; they never move
+  std::vector<std::string> problems;  // why other files of the run could not be read
+};
+
+// Sorted. Empty if `folder` has none or is no folder.
+std::vector<std::filesystem::path> trace_files_in(const std::filesystem::path& folder);
+
+// Each path is a run folder or a trace; none means the newest run in the current folder. Throws
+// trace::Error if a path leads to no trace that can be read.
+Run load_run(const std::vector<std::string>& paths, Reading reading);
+
+}  // namespace vramtap::analysis

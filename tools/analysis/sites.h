@@ -1,0 +1,43 @@
+// Who held the memory at one instant.
+#pragma once
+
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "tools/analysis/origin.h"
+
+namespace vramtap::analysis {
+
+// The blocks that one stack took from one pool.
+struct Site {
+  uint64_t bytes = 0;
+  uint64_t count = 0;
+  std::optional<uint64_t> requested = 0;  // before rounding; nothing if unknown for any block
+  std::string_view pool;                  // empty for direct allocations
+  std::set<uint64_t> streams;
+  std::set<uint64_t> private_pools;
+  Stack stack;
+  Origin origin;
+};
+
+// Largest first. They add up to the snapshot's allocated bytes.
+std::vector<Site> sites_of(const pb::Snapshot& snapshot, const Catalog& catalog,
+                           const Ownership& ownership);
+
+// Sites as a person counts them: library frames are folded away, never their bytes.
+struct Line {
+  uint64_t bytes = 0;
+  uint64_t count = 0;
+  std::optional<Frame> frame;  // nothing if no frame of the stack is worth naming
+  std::string called;
+};
+
+Line line_of(const Origin& origin);
+
+// Largest first. If one line of the user's holds most of the memory, as trainer.train() would, it
+// is split by the innermost frame outside the framework.
+std::vector<Line> lines_of(const std::vector<Site>& sites);
+
+}  // namespace vramtap::analysis

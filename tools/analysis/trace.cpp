@@ -1,0 +1,59 @@
+#include "tools/analysis/trace.h"
+
+#include "collector/ledger/ledger.h"
+
+namespace vramtap::analysis {
+namespace {
+
+void replay(trace::Reader& reader, Trace& trace) {
+  ledger::Ledger ledger;
+  for (const auto& [id, pool] : trace.catalog.pools()) {
+    ledger.define(pool);
+  }
+  const std::optional<trace::Damage> damage =
+      reader.read_all({.on_events = [&](std::span<const Event> events) {
+        for (const Event& event : events) {
+          ledger.apply(event);
+        }
+      }});
+  trace.damage = trace.damage ? trace.damage : damage;
+  trace.summary = ledger.summarize();
+}
+
+}  // namespace
+
+Trace load_trace(const std::filesystem::path& path, Reading reading) {
+  trace::Reader reader(path);
+  Trace trace{.path = path, .being_written = reader.is_being_written()};
+  bool summary_is_current = true;
+  const trace::Visitor visitor{
+      .on_definitions = [&](pb::Definitions& definitions) { trace.catalog.add(definitions); },
+      .on_summary =
+          [&](pb::Summary& summary) {
+            trace.summary = std::move(summary);
+            summary_is_current = true;
+          },
+      .on_event_chunk = [&] { summary_is_current = false; }};
+
+  if (reading == Reading::kWhole || !reader.read_indexed(visitor)) {
+    trace.catalog = {};
+    trace.summary = {};
+    trace.damage = reader.read_all(visitor);
+  }
+  if (!trace.catalog.has_process()) {
+    throw trace::Error(path.string() +
+                       " is cut or damaged before its first record, so there is nothing to read. "
+                       "Copy it again, or trace the job again.");
+  }
+  if (!summary_is_current) {
+    replay(reader, trace);
+  }
+  // A file that is still growing may well end inside a chunk. And once the closing summary has been
+  // read, only the index is left.
+  if (trace.damage && ((trace.being_written && trace.damage->cut) || trace.is_closed())) {
+    trace.damage.reset();
+  }
+  return trace;
+}
+
+}  // namespace vramtap::analysis

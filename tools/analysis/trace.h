@@ -1,0 +1,35 @@
+// One process's trace, read into its definitions and its figures.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+
+#include "proto/trace/reader.h"
+#include "tools/analysis/catalog.h"
+
+namespace vramtap::analysis {
+
+struct Trace {
+  std::filesystem::path path;
+  Catalog catalog;
+  pb::Summary summary;
+  std::optional<trace::Damage> damage;
+  bool being_written = false;
+
+  [[nodiscard]] bool is_closed() const { return summary.has_end(); }
+  [[nodiscard]] bool is_running() const { return being_written && !is_closed(); }
+  [[nodiscard]] bool is_complete() const {
+    return is_closed() && !damage && summary.lost_events() == 0;
+  }
+};
+
+enum class Reading : uint8_t {
+  kWhole,  // checks every chunk
+  kQuick,  // of a file that was closed, reads no events
+};
+
+// If the file has no summary of its last events, they are replayed. Throws trace::Error if nothing
+// at all can be read.
+Trace load_trace(const std::filesystem::path& path, Reading reading);
+
+}  // namespace vramtap::analysis

@@ -1,0 +1,6 @@
+find_package(CLI11 REQUIRED)
+
+add_executable(vramtap child.cpp console.cpp installation.cpp lib.cpp main.cpp report.cpp run.cpp)
+vramtap_publish_headers(vramtap PRIVATE)
+target_compile_definitions(vramtap PRIVATE VRAMTAP_VERSION="${PROJECT_VERSION}")
+target_link_libraries(vramtap PRIVATE vramtap_render CLI11::CLI11)

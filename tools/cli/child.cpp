@@ -1,0 +1,104 @@
+#include "tools/cli/child.h"
+
+#include <fcntl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <system_error>
+
+#include "proto/trace/file.h"
+
+namespace vramtap::cli {
+namespace {
+
+constexpr int kPassedOn[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU};
+
+}  // namespace
+
+Child::Child(const std::vector<std::string>& command) {
+  std::vector<const char*> arguments;
+  arguments.reserve(command.size() + 1);
+  for (const std::string& word : command) {
+    arguments.push_back(word.c_str());
+  }
+  arguments.push_back(nullptr);
+
+  sigemptyset(&handled_);
+  sigaddset(&handled_, SIGCHLD);
+  for (const int number : kPassedOn) {
+    sigaddset(&handled_, number);
+  }
+  sigset_t inherited_mask;
+  sigprocmask(SIG_BLOCK, &handled_, &inherited_mask);
+  const auto inherited_action = std::signal(SIGCHLD, SIG_DFL);
+
+  int ends[2];
+  if (pipe2(ends, O_CLOEXEC) != 0 || (pid_ = fork()) < 0) {
+    throw std::system_error(errno, std::generic_category(), "cannot start a process");
+  }
+  if (pid_ == 0) {
+    std::signal(SIGCHLD, inherited_action);
+    sigprocmask(SIG_SETMASK, &inherited_mask, nullptr);
+    execvp(arguments[0], const_cast<char* const*>(arguments.data()));
+    const int error = errno;
+    const bool told = write(ends[1], &error, sizeof error) == sizeof error;
+    _exit(told && error == ENOENT ? 127 : 126);  // as a shell does
+  }
+  close(ends[1]);
+  const File report(ends[0]);
+  if (read(report.get(), &start_error_, sizeof start_error_) != sizeof start_error_) {
+    start_error_ = 0;
+  }
+}
+
+bool Child::has_ended() const {
+  // As pid 1 of a container, this process adopts every orphan.
+  for (;;) {
+    siginfo_t ended{};
+    if (waitid(P_ALL, 0, &ended, WEXITED | WNOHANG | WNOWAIT) != 0 || ended.si_pid == 0) {
+      return false;
+    }
+    if (ended.si_pid == pid_) {
+      return true;
+    }
+    waitpid(ended.si_pid, nullptr, 0);
+  }
+}
+
+void Child::wait() {
+  while (!has_ended()) {
+    siginfo_t signal{};
+    if (sigwaitinfo(&handled_, &signal) <= 0 || signal.si_signo == SIGCHLD) {
+      continue;
+    }
+    // The terminal sends Ctrl-C to the whole group, so the command has it already. A hang-up goes
+    // to the session's leader alone.
+    const bool reached_both =
+        signal.si_code == SI_KERNEL && (signal.si_signo == SIGINT || signal.si_signo == SIGQUIT ||
+                                        (signal.si_signo == SIGHUP && getsid(0) != getpid()));
+    if (!reached_both && signal.si_pid != pid_) {
+      kill(pid_, signal.si_signo);
+    }
+  }
+}
+
+void Child::end_likewise() const {
+  int status = 0;
+  waitpid(pid_, &status, 0);
+  if (WIFSIGNALED(status)) {
+    const rlimit no_core{};
+    setrlimit(RLIMIT_CORE, &no_core);
+    sigset_t one;
+    sigemptyset(&one);
+    sigaddset(&one, WTERMSIG(status));
+    std::signal(WTERMSIG(status), SIG_DFL);
+    sigprocmask(SIG_UNBLOCK, &one, nullptr);
+    raise(WTERMSIG(status));
+  }
+  // Pid 1 cannot be killed by its own signal.
+  _exit(WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status));
+}
+
+}  // namespace vramtap::cli

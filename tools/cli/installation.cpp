@@ -1,0 +1,22 @@
+#include "tools/cli/installation.h"
+
+#include <stdexcept>
+
+namespace vramtap::cli {
+
+std::filesystem::path library_path() {
+  const std::filesystem::path self = std::filesystem::read_symlink("/proc/self/exe");
+  std::filesystem::path library = self.parent_path().parent_path() / "lib/libvramtap.so";
+  if (!std::filesystem::exists(library)) {
+    throw std::runtime_error(library.string() +
+                             " is missing. Keep the bin and lib folders of an installation "
+                             "together; to have vramtap on your PATH, link to it.");
+  }
+  return library;
+}
+
+bool can_be_preloaded_by_path(const std::filesystem::path& library) {
+  return library.string().find_first_of(" :") == std::string::npos;
+}
+
+}  // namespace vramtap::cli

@@ -1,0 +1,113 @@
+// The command line. Each command is in a file of its own; this one only parses.
+#include <CLI/CLI.hpp>
+#include <span>
+
+#include "tools/cli/commands.h"
+#include "tools/cli/console.h"
+
+namespace vramtap::cli {
+namespace {
+
+CLI::App* add_run(CLI::App& app, RunOptions& options) {
+  CLI::App* command = app.add_subcommand("run", "Run a command and trace its GPU memory");
+  command->add_option("-o,--output", options.folder, "The run folder (default: a new one here)")
+      ->type_name("DIR");
+  CLI::Option* force = command->add_flag("--force", options.force, "Replace the traces in DIR");
+  command->add_flag("--append", options.append, "Join the traces in DIR")->excludes(force);
+  command->add_option("--stacks", options.stacks, "Which stacks to record (default: all)")
+      ->check(CLI::IsMember({"all", "python", "none"}));
+  command->add_option("--max-size", options.max_size, "Keep no events past this (default: 1GiB)")
+      ->type_name("SIZE");
+  command->add_flag("--quiet", options.quiet, "Print no summary");
+  command->add_option("COMMAND", options.command, "The command and its arguments")->type_name("");
+  command->footer("Example: vramtap run -o before python train.py --batch 8");
+  return command;
+}
+
+CLI::App* add_report(CLI::App& app, ReportOptions& options) {
+  CLI::App* command = app.add_subcommand("report", "Show a run's figures and who held the memory");
+  command
+      ->add_option("RUN", options.runs, "Run folders or .vtrace files (default: the newest here)")
+      ->type_name("");
+  CLI::Option* brief = command->add_flag("--brief", options.brief, "The summary that ends a job");
+  command->add_flag("--json", options.json, "Everything, for a program")->excludes(brief);
+  command->add_option("--top", options.top, "How many sites to list")
+      ->type_name("N")
+      ->check(CLI::Range(0, 1'000'000).description(""));
+  command->add_option("--at", options.at, "The instant for the sites (default: peak)")
+      ->type_name("peak|oom|exit");
+  analysis::ReportOptions& selection = options.selection;
+  command->add_option("--rank", selection.rank, "Only this rank")->type_name("N");
+  command->add_option("--pid", selection.pid, "Only this process")->type_name("N");
+  command->add_option("--device", selection.device, "Only this GPU, as nvidia-smi names it")
+      ->type_name("INDEX|UUID");
+  command->add_option("--own", selection.own_packages, "Count an installed package as your code")
+      ->type_name("PACKAGE")
+      ->allow_extra_args(false);
+  command->footer("Example: vramtap report before --at oom --top 30");
+  return command;
+}
+
+// Everything from the command of `run` on is the command's, however much it looks like an option.
+// Returns how many words are vramtap's own.
+size_t own_words(std::span<char* const> words, const CLI::App& run_command) {
+  if (words.size() < 2 || run_command.get_name() != words[1]) {
+    return words.size();
+  }
+  size_t index = 2;
+  while (index < words.size() && words[index][0] == '-' && std::string(words[index]) != "--") {
+    const CLI::Option* option = run_command.get_option_no_throw(words[index]);
+    index += option != nullptr && option->get_items_expected_max() > 0 ? 2 : 1;
+  }
+  return std::min(index, words.size());
+}
+
+int dispatch(std::span<char* const> words) {
+  CLI::App app("vramtap: how much GPU memory a job used, and which lines held it.", "vramtap");
+  app.set_version_flag("--version", "vramtap " VRAMTAP_VERSION);
+  app.require_subcommand(0, 1);
+  RunOptions run_options;
+  ReportOptions report_options;
+  const CLI::App* run_command = add_run(app, run_options);
+  const CLI::App* report_command = add_report(app, report_options);
+  const CLI::App* lib_command =
+      app.add_subcommand("lib", "Print the library's path, for LD_PRELOAD");
+
+  const size_t own = own_words(words, *run_command);
+  try {
+    app.parse(static_cast<int>(own), words.data());
+  } catch (const CLI::Success& request) {
+    return app.exit(request);
+  } catch (const CLI::ParseError& error) {
+    const std::string command = app.get_subcommands().empty()
+                                    ? "vramtap"
+                                    : "vramtap " + app.get_subcommands().front()->get_name();
+    throw std::invalid_argument(std::string(error.what()) + ". See: " + command + " --help");
+  }
+  if (run_command->parsed()) {
+    const bool has_dashes = own < words.size() && std::string(words[own]) == "--";
+    const std::span<char* const> rest = words.subspan(own + (has_dashes ? 1 : 0));
+    run_options.command.assign(rest.begin(), rest.end());
+    return run(run_options);
+  }
+  if (report_command->parsed()) {
+    return report(report_options);
+  }
+  if (lib_command->parsed()) {
+    return lib();
+  }
+  std::fputs(app.help().c_str(), stderr);
+  return kBadInput;
+}
+
+}  // namespace
+}  // namespace vramtap::cli
+
+int main(int count, char** words) {
+  try {
+    return vramtap::cli::dispatch({words, static_cast<size_t>(count)});
+  } catch (const std::exception& error) {
+    vramtap::cli::print_message(error.what());
+    return vramtap::cli::kBadInput;
+  }
+}

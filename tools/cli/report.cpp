@@ -1,0 +1,41 @@
+#include <map>
+#include <stdexcept>
+
+#include "tools/cli/commands.h"
+#include "tools/cli/console.h"
+#include "tools/render/json.h"
+#include "tools/render/text.h"
+
+namespace vramtap::cli {
+namespace {
+
+constexpr size_t kSitesInBrief = 5;
+constexpr size_t kSitesInFull = 15;
+
+analysis::Instant parse_instant(const std::string& word) {
+  const std::map<std::string, analysis::Instant> instants = {{"peak", analysis::Instant::kPeak},
+                                                             {"oom", analysis::Instant::kOom},
+                                                             {"exit", analysis::Instant::kExit}};
+  if (!instants.contains(word)) {
+    throw std::invalid_argument("--at takes peak, oom or exit, not '" + word + "'.");
+  }
+  return instants.at(word);
+}
+
+}  // namespace
+
+int report(const ReportOptions& options) {
+  analysis::ReportOptions selection = options.selection;
+  selection.at = parse_instant(options.at);
+  const analysis::Run run = analysis::load_run(
+      options.runs, options.brief ? analysis::Reading::kQuick : analysis::Reading::kWhole);
+  const analysis::Report result = analysis::build_report(run, selection);
+  const render::TextOptions style{
+      .brief = options.brief,
+      .top = options.top.value_or(options.brief ? kSitesInBrief : kSitesInFull),
+      .colour = stdout_takes_colour()};
+  print_result(options.json ? render::report_json(result) : render::report_text(result, style));
+  return 0;
+}
+
+}  // namespace vramtap::cli

@@ -1,0 +1,12 @@
+// A report for a program. docs/json.md lists the keys; once released, they may be added to only.
+#pragma once
+
+#include <string>
+
+#include "tools/analysis/report.h"
+
+namespace vramtap::render {
+
+std::string report_json(const analysis::Report& report);
+
+}  // namespace vramtap::render

@@ -1,0 +1,293 @@
+#include "tools/render/text.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <map>
+
+#include "proto/ring/text.h"
+#include "tools/render/words.h"
+
+namespace vramtap::render {
+namespace {
+
+using analysis::DeviceReport;
+using analysis::Frame;
+using analysis::Line;
+using analysis::ProcessReport;
+using Rows = std::vector<std::vector<std::string>>;
+
+constexpr size_t kPageWidth = 100;
+
+std::string command_text(const pb::Process& process) {
+  std::string text;
+  for (const std::string& word : process.command()) {
+    text += text.empty() ? shell_word(file_name(word)) : " " + shell_word(word);
+  }
+  return cut_to(text, 56);
+}
+
+std::string end_text(const analysis::Trace& trace) {
+  const pb::End& end = trace.summary.end();
+  switch (end.how()) {
+    case pb::End::EXIT:
+      return fmt::format("exit {}", end.code());
+    case pb::End::SIGNAL:
+      return fmt::format("signal {} ({})", end.code(), strsignal(end.code()));
+    case pb::End::EXEC:
+      return "went on as another program";
+    default:
+      return trace.is_running() ? "running" : "end not seen";
+  }
+}
+
+std::string device_text(const DeviceReport& report) {
+  const pb::Device& device = *report.device;
+  const std::string number = device.has_index()
+                                 ? fmt::format("GPU {}", device.index())
+                                 : fmt::format("CUDA device {}", report.figures->ordinal());
+  return device.name().empty() ? number
+                               : fmt::format("{}  {}, {}", number, printable(device.name()),
+                                             bytes_text(device.total()));
+}
+
+std::string sparkline(const pb::Timeline& timeline) {
+  constexpr std::array kBars = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
+  constexpr int kColumns = 24;
+  const auto& values = timeline.allocated();
+  const uint64_t highest = values.empty() ? 0 : *std::max_element(values.begin(), values.end());
+  std::string bars;
+  for (int column = 0; column < kColumns && highest != 0; ++column) {
+    const int64_t from = int64_t{column} * values.size() / kColumns;
+    const int64_t to = std::max(int64_t{column + 1} * values.size() / kColumns, from + 1);
+    const uint64_t high = *std::max_element(values.begin() + from, values.begin() + to);
+    bars +=
+        kBars[static_cast<size_t>(7 * (static_cast<double>(high) / static_cast<double>(highest)))];
+  }
+  return bars;
+}
+
+class Page {
+ public:
+  Page(const analysis::Report& report, const TextOptions& options)
+      : report_(report), options_(options) {}
+
+  std::string write() {
+    for (const ProcessReport& process : report_.processes) {
+      text_ += text_.empty() ? "" : "\n";
+      write_process(process);
+    }
+    for (const std::string& problem : report_.problems) {
+      text_ += "\n" + warning("Left out: " + problem);
+    }
+    if (options_.brief) {
+      text_ += fmt::format("\nMore: vramtap report {}\n", shell_word(run_folder()));
+    }
+    return text_;
+  }
+
+ private:
+  [[nodiscard]] std::string styled(std::string_view code, const std::string& text) const {
+    return options_.colour ? fmt::format("\x1b[{}m{}\x1b[0m", code, text) : text;
+  }
+  [[nodiscard]] std::string bold(const std::string& text) const { return styled("1", text); }
+  [[nodiscard]] std::string warning(const std::string& sentence) const {
+    return styled("33", wrapped(printable(sentence), "", kPageWidth));
+  }
+
+  [[nodiscard]] std::string run_folder() const {
+    std::error_code error;
+    const std::filesystem::path folder =
+        std::filesystem::absolute(report_.processes.front().trace->path, error).parent_path();
+    const std::string near = std::filesystem::proximate(folder, error);
+    return error || near.starts_with("..") || near.starts_with('-') ? folder.string() : near;
+  }
+
+  void write_process(const ProcessReport& report) {
+    const analysis::Trace& trace = *report.trace;
+    const pb::Process& process = trace.catalog.process();
+    directory_ = process.directory();
+    text_ += bold("vramtap · " + command_text(process));
+    if (process.has_rank()) {
+      text_ += fmt::format(" · rank {} on {}", process.rank(), printable(process.host()));
+    }
+    text_ += fmt::format(" · pid {} · {} · {}\n", process.pid(),
+                         duration_text(trace.summary.time()), end_text(trace));
+    for (const std::string& sentence : report.warnings) {
+      text_ += warning(sentence);
+    }
+    if (report.devices.empty()) {
+      text_ += "No GPU memory was recorded.\n";
+    }
+    for (const DeviceReport& device : report.devices) {
+      text_ += (&device == &report.devices.front() ? "" : "\n") + device_text(device) + "\n\n";
+      write_oom(report, device);
+      write_figures(device);
+      if (!options_.brief) {
+        write_pools(trace.catalog, device);
+      }
+      write_sites(device);
+    }
+  }
+
+  void write_oom(const ProcessReport& process, const DeviceReport& device) {
+    const auto is_oom = [&](const analysis::FailureReport& report) {
+      return report.failure->is_oom() && report.failure->device() == device.figures->ordinal();
+    };
+    const auto last = std::find_if(process.failures.rbegin(), process.failures.rend(), is_oom);
+    if (last == process.failures.rend()) {
+      return;
+    }
+    const pb::Failure& failure = *last->failure;
+    const pb::End& end = process.trace->summary.end();
+    const bool finished = end.how() == pb::End::EXIT && end.code() == 0;
+    // Healthy programs ask the driver for too much, to see what they can get.
+    if (finished && !failure.from_pool() && options_.brief) {
+      return;
+    }
+    const std::string when = duration_text(failure.time());
+    const std::string size = bytes_text(failure.size());
+    text_ += finished
+                 ? fmt::format("A request for {} failed at {}, and the job went on", size, when)
+                 : styled("1;31", fmt::format("Out of memory at {}, asking for {}", when, size));
+    const Line line = analysis::line_of(last->origin);
+    const std::string what = line.called.empty() ? "" : "for " + printable(line.called);
+    const std::string where =
+        line.frame ? fmt::format("at {} in {}", place_text(*line.frame), function_text(*line.frame))
+                   : "";
+    if (!what.empty() || !where.empty()) {
+      text_ += "\n  " + what + (what.empty() || where.empty() ? "" : ", ") + where;
+    }
+    const pb::Snapshot& then = device.figures->at_oom();
+    text_ += fmt::format("\n  {} was allocated and {} reserved. To see by whom, add --at oom.\n\n",
+                         bytes_text(then.allocated()), bytes_text(then.reserved()));
+  }
+
+  void write_figures(const DeviceReport& device) {
+    const pb::DeviceSummary& figures = *device.figures;
+    Rows rows = {{"", "peak", "current"}};
+    const auto add = [&](const char* name, const pb::Figure& figure, const std::string& remark) {
+      rows.push_back({name, bytes_text(figure.peak()), bytes_text(figure.current()), remark});
+    };
+    add("allocated", figures.allocated(),
+        sparkline(figures.timeline()) +
+            (device.allocated_is_upper_bound ? "  at most: a pool's use is not seen" : ""));
+    add("reserved", figures.reserved(), "obtained from the driver, cache included");
+    if (figures.has_footprint()) {
+      const uint64_t overhead = figures.footprint().current() - figures.reserved().current();
+      add("footprint", figures.footprint(),
+          fmt::format("as nvidia-smi shows it; now {} of CUDA overhead", bytes_text(overhead)));
+    } else {
+      rows.push_back({"footprint", "unknown", "unknown", "NVML did not show this process"});
+    }
+    const auto add_if_used = [&](const char* name, const pb::Figure& figure, const char* remark) {
+      if (figure.peak() != 0) {
+        add(name, figure, remark);
+      }
+    };
+    add_if_used("pinned", figures.pinned(), "host memory, not in the totals");
+    add_if_used("managed", figures.managed(), "moves between host and GPU, not in the totals");
+    add_if_used("imported", figures.imported(), "another owner's, not in the totals");
+    text_ += table(rows, "lrrl", "  ");
+  }
+
+  void write_pools(const analysis::Catalog& catalog, const DeviceReport& device) {
+    Rows rows = {{"", "allocated", "reserved"}};
+    for (const pb::PoolSummary& figures : device.figures->pools()) {
+      const pb::Pool& pool = catalog.pool(figures.id());
+      const auto detail = static_cast<Detail>(pool.detail());
+      std::vector<std::string> remarks;
+      if (pool.parent() != 0) {
+        remarks.push_back("inside " + printable(catalog.pool(pool.parent()).name()));
+      }
+      if (detail != Detail::kBlocks) {
+        remarks.emplace_back(detail == Detail::kTotals ? "totals only" : "reserved only");
+      }
+      if (figures.pending().peak() != 0) {
+        remarks.push_back(fmt::format("up to {} freed but waiting for a stream",
+                                      bytes_text(figures.pending().peak())));
+      }
+      rows.push_back(
+          {printable(pool.name()),
+           detail == Detail::kReserved ? "unknown" : bytes_text(figures.allocated().peak()),
+           bytes_text(figures.reserved().peak()), fmt::format("{}", fmt::join(remarks, "; "))});
+    }
+    if (rows.size() > 1) {
+      text_ += "\n" + bold("Peaks of pools") + "\n" + table(rows, "lrrl", "  ");
+    }
+  }
+
+  void write_sites(const DeviceReport& device) {
+    if (device.snapshot == nullptr) {
+      text_ += "\nThis device never ran out of memory.\n";
+      return;
+    }
+    const std::map<analysis::Instant, const char*> kInstants = {
+        {analysis::Instant::kPeak, "the peak"},
+        {analysis::Instant::kOom, "the OOM"},
+        {analysis::Instant::kExit, "the end"}};
+    if (device.sites.empty()) {
+      text_ += fmt::format("\nNothing was allocated at {}.\n", kInstants.at(report_.at));
+      return;
+    }
+    const std::vector<Line> lines = analysis::lines_of(device.sites);
+    // "1 more site" would take the row that could show it.
+    const size_t shown = lines.size() <= options_.top + 1 ? lines.size() : options_.top;
+    const auto share = [&](uint64_t bytes) {
+      const double whole = static_cast<double>(std::max<uint64_t>(device.snapshot->allocated(), 1));
+      const double percent = 100 * static_cast<double>(bytes) / whole;
+      return percent < 0.5 ? "<1%" : fmt::format("{:.0f}%", percent);
+    };
+    Rows rows;
+    uint64_t rest = 0;
+    for (const Line& line : lines) {
+      if (rows.size() == shown) {
+        rest += line.bytes;
+        continue;
+      }
+      rows.push_back({bytes_text(line.bytes), share(line.bytes), fmt::format("{}×", line.count),
+                      line.frame ? place_text(*line.frame) : "(no line)",
+                      line.frame ? function_text(*line.frame) : "",
+                      cut_to(printable(line.called), 56)});
+    }
+    if (shown < lines.size()) {
+      rows.push_back(
+          {bytes_text(rest), share(rest), "", fmt::format("{} more sites", lines.size() - shown)});
+    }
+    text_ += "\n" + bold(fmt::format("Alive at {}", kInstants.at(report_.at))) +
+             fmt::format(" ({})\n", duration_text(device.snapshot->time())) +
+             table(rows, "rrrlll", "  ");
+  }
+
+  // From the job's own folder if it lies there, else its last two parts.
+  [[nodiscard]] std::string place_text(const Frame& frame) const {
+    if (frame.file.empty()) {
+      return printable(file_name(frame.module));
+    }
+    const std::filesystem::path file = std::filesystem::path(frame.file).lexically_normal();
+    std::string name = file.is_absolute() ? file.lexically_relative(directory_) : file;
+    if (name.empty() || name.starts_with("..") || name.size() > 40) {
+      name = (file.parent_path().filename() / file.filename()).string();
+    }
+    return cut_to(printable(name), 60) + (frame.line != 0 ? fmt::format(":{}", frame.line) : "");
+  }
+
+  static std::string function_text(const Frame& frame) {
+    return cut_to(printable(frame.function), 40);
+  }
+
+  const analysis::Report& report_;
+  const TextOptions& options_;
+  std::string directory_;
+  std::string text_;
+};
+
+}  // namespace
+
+std::string report_text(const analysis::Report& report, const TextOptions& options) {
+  return Page(report, options).write();
+}
+
+}  // namespace vramtap::render

@@ -1,0 +1,141 @@
+#include "tools/render/words.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+
+namespace vramtap::render {
+namespace {
+
+bool continues_character(char byte) { return (byte & 0xc0) == 0x80; }
+
+// How many bytes at the start of `text` are one character that is safe to show; 0 if none are.
+size_t safe_character(std::string_view text) {
+  const auto first = static_cast<uint8_t>(text.front());
+  if (first < 0x80) {
+    return first >= 0x20 && first != 0x7f ? 1 : 0;
+  }
+  const size_t size = first >= 0xf0 ? 4 : first >= 0xe0 ? 3 : 2;
+  if (first < 0xc2 || first > 0xf4 || text.size() < size ||
+      !std::ranges::all_of(text.substr(1, size - 1), continues_character)) {
+    return 0;
+  }
+  uint32_t point = first & (0x7f >> size);
+  for (const char byte : text.substr(1, size - 1)) {
+    point = point << 6 | (byte & 0x3f);
+  }
+  constexpr std::array<uint32_t, 5> kLowest = {0, 0, 0xa0, 0x800, 0x10000};  // 0x80–0x9f: controls
+  const bool reorders =
+      (point >= 0x2028 && point <= 0x202e) || (point >= 0x2066 && point <= 0x2069);
+  const bool valid = point >= kLowest[size] && point <= 0x10ffff && point >> 11 != 0xd800 >> 11;
+  return valid && !reorders ? size : 0;
+}
+
+}  // namespace
+
+std::string bytes_text(uint64_t bytes) {
+  constexpr std::array kUnits = {"KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+  if (bytes < 1024) {
+    return fmt::format("{} B", bytes);
+  }
+  double value = static_cast<double>(bytes) / 1024;
+  size_t unit = 0;
+  for (; value >= 1023.5; ++unit) {
+    value /= 1024;
+  }
+  const int decimals = value < 9.995 ? 2 : value < 99.95 ? 1 : 0;
+  return fmt::format("{:.{}f} {}", value, decimals, kUnits[unit]);
+}
+
+std::string duration_text(uint64_t microseconds) {
+  const double exact = static_cast<double>(microseconds) / 1e6;
+  if (exact < 59.95) {
+    return fmt::format("{:.{}f} s", exact, exact < 9.995 ? 2 : 1);
+  }
+  const uint64_t seconds = std::max<uint64_t>(microseconds / 1'000'000, 60);
+  return seconds < 3600 ? fmt::format("{} min {} s", seconds / 60, seconds % 60)
+                        : fmt::format("{} h {} min", seconds / 3600, seconds / 60 % 60);
+}
+
+std::string printable(std::string_view text) {
+  std::string result;
+  while (!text.empty()) {
+    const size_t size = safe_character(text);
+    result += size != 0 ? std::string(text.substr(0, size))
+                        : fmt::format("\\x{:02x}", static_cast<uint8_t>(text.front()));
+    text.remove_prefix(std::max<size_t>(size, 1));
+  }
+  return result;
+}
+
+std::string shell_word(std::string_view word) {
+  const auto is_plain = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 || letter >= 0x80 ||
+           std::string_view("_-+=.,/:@%").find(static_cast<char>(letter)) != std::string_view::npos;
+  };
+  if (!word.empty() && std::ranges::all_of(word, is_plain)) {
+    return printable(word);
+  }
+  std::string quoted = "'";
+  for (const char letter : printable(word)) {
+    quoted += letter == '\'' ? std::string("'\\''") : std::string(1, letter);
+  }
+  return quoted + "'";
+}
+
+size_t width_of(std::string_view text) {
+  return text.size() - std::ranges::count_if(text, continues_character);
+}
+
+std::string cut_to(std::string_view text, size_t width) {
+  if (width_of(text) <= width) {
+    return std::string(text);
+  }
+  size_t end = 0;
+  for (size_t seen = 0; continues_character(text[end]) || ++seen < width;) {
+    ++end;
+  }
+  return std::string(text.substr(0, end)) + "…";
+}
+
+std::string wrapped(std::string_view text, std::string_view indent, size_t width) {
+  std::string result;
+  std::string line;
+  while (!text.empty()) {
+    const std::string_view word = text.substr(0, text.find(' '));
+    text.remove_prefix(std::min(word.size() + 1, text.size()));
+    if (!line.empty() && indent.size() + width_of(line) + 1 + width_of(word) > width) {
+      result += fmt::format("{}{}\n", indent, line);
+      line.clear();
+    }
+    line += fmt::format("{}{}", line.empty() ? "" : " ", word);
+  }
+  return result + fmt::format("{}{}\n", indent, line);
+}
+
+std::string table(const std::vector<std::vector<std::string>>& rows, std::string_view alignment,
+                  std::string_view indent) {
+  std::vector<size_t> widths(alignment.size());
+  for (const std::vector<std::string>& row : rows) {
+    // A last cell on the left may be as long as it likes.
+    for (size_t column = 0; column < row.size(); ++column) {
+      const bool runs_on = column + 1 == row.size() && alignment[column] == 'l';
+      widths[column] = std::max(widths[column], runs_on ? 0 : width_of(row[column]));
+    }
+  }
+  std::string result;
+  for (const std::vector<std::string>& row : rows) {
+    std::string line(indent);
+    for (size_t column = 0; column < row.size(); ++column) {
+      const std::string& cell = row[column];
+      const std::string padding(widths[column] - std::min(width_of(cell), widths[column]), ' ');
+      line += (alignment[column] == 'r' ? padding + cell : cell + padding) + "  ";
+    }
+    result += line.substr(0, line.find_last_not_of(' ') + 1) + "\n";
+  }
+  return result;
+}
+
+}  // namespace vramtap::render
