@@ -1,0 +1,154 @@
+#!/usr/bin/env bash
+# Installs what is missing, and nothing else. The other scripts source this file and ask for the
+# parts that they need; run by itself, it sets up for building and testing.
+#
+#   VRAMTAP_BUILD    the build folder; by default build/ in the checkout
+#   XDG_CACHE_HOME   Python tools and CUDA headers are kept in its vramtap/; by default ~/.cache
+set -euo pipefail
+
+root=$(dirname "$(dirname "$(realpath "${BASH_SOURCE[0]}")")")
+build=$(realpath -m "${VRAMTAP_BUILD:-$root/build}")
+export VRAMTAP_BUILD=$build
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/vramtap
+venv=$cache/venv
+
+# Catch2 is here because configuring looks for it, whichever targets are then built.
+build_packages=(
+  g++ cmake ninja-build pkg-config patchelf
+  protobuf-compiler libprotobuf-dev libzstd-dev libdw-dev libunwind-dev
+  libspdlog-dev libfmt-dev libcli11-dev nlohmann-json3-dev catch2
+)
+lint_packages=(git clang-format-19 clang-tidy-19 shellcheck)
+python_tools=(pytest==9.2.0 pytest-xdist==3.9.0 ruff==0.17.8 mypy==2.5.0)
+cuda_wheels=(nvidia-cuda-runtime==13.0.96 nvidia-nvml-dev==13.0.87)
+
+say() { printf '==> %s\n' "$*" >&2; }
+
+die() {
+  printf '%s: %s\n' "${0##*/}" "$*" >&2
+  exit 2
+}
+
+is_installed() {
+  dpkg-query --show --showformat='${db:Status-Status}\n' "$1" 2>/dev/null | grep -qx installed
+}
+
+# An image often has no package lists, so they are fetched first. One unreachable source among
+# them is no reason to stop: the installation says whether it mattered.
+install_with_apt() {
+  local as_root=()
+  if ((EUID != 0)); then
+    if ! command -v sudo >/dev/null || ! sudo true; then
+      die "packages are missing, and sudo is not available. As root, run:" \
+        "apt-get update && apt-get install $*"
+    fi
+    as_root=(sudo)
+  fi
+  local apt=("${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -q)
+  say "Installing $*"
+  "${apt[@]}" update >&2 || true
+  "${apt[@]}" install --yes --no-install-recommends -o DPkg::Lock::Timeout=120 "$@" >&2 ||
+    die "apt-get could not install $*. Debian 12 and Ubuntu 24.04 (with universe) have them all."
+}
+
+need_packages() {
+  if [[ ${VRAMTAP_SKIP_PACKAGES:-0} == 1 ]]; then
+    return
+  fi
+  if ! command -v apt-get >/dev/null || ! command -v dpkg-query >/dev/null; then
+    die "packages can be installed for you only on Debian and Ubuntu. Install this system's" \
+      "equivalents of $*, then run again with VRAMTAP_SKIP_PACKAGES=1."
+  fi
+  local package missing=()
+  for package in "$@"; do
+    is_installed "$package" || missing+=("$package")
+  done
+  if ((${#missing[@]} > 0)); then
+    install_with_apt "${missing[@]}"
+  fi
+}
+
+pip_install() {
+  "$venv/bin/python" -m pip install --quiet --disable-pip-version-check "$@" >&2
+}
+
+# Also replaces a venv that was left half made, or whose Python has since been removed.
+need_venv() {
+  if "$venv/bin/python" -c 'import pip' 2>/dev/null; then
+    return
+  fi
+  need_packages python3-venv ca-certificates
+  # The python3 on PATH may be an older one, from conda or pyenv.
+  local python=/usr/bin/python3
+  [[ -x $python ]] || python=python3
+  say "Making $venv"
+  "$python" -m venv --clear "$venv" || die "cannot make $venv. Is its folder writable?"
+}
+
+need_python_tools() {
+  need_venv
+  if ! "$venv/bin/python" - "${python_tools[@]}" 2>/dev/null <<'PYTHON'; then
+import sys
+from importlib.metadata import version
+
+pins = (argument.split("==") for argument in sys.argv[1:])
+sys.exit(any(version(name) != wanted for name, wanted in pins))
+PYTHON
+    say "Installing ${python_tools[*]} in $venv"
+    pip_install "${python_tools[@]}" || die "pip could not install them. Is PyPI reachable?"
+  fi
+}
+
+# The same test as in cmake/CudaHeaders.cmake.
+has_cuda_headers() {
+  [[ -f $1/cuda.h && -f $1/nvml.h ]] &&
+    awk '$1 == "#define" && $2 == "CUDA_VERSION" && $3 >= 13000 { found = 1 }
+         END { exit !found }' "$1/cuda.h"
+}
+
+# Sets cuda_include.
+need_cuda_headers() {
+  local target=$cache/cuda-13.0
+  for cuda_include in "${CUDA_HOME:-}/include" /usr/local/cuda/include \
+    "$target/nvidia/cu13/include"; do
+    if has_cuda_headers "$cuda_include"; then
+      return
+    fi
+  done
+  need_venv
+  say "No CUDA 13 toolkit has cuda.h and nvml.h. Fetching ${cuda_wheels[*]}"
+  rm -rf "$target"
+  pip_install --no-deps --target "$target" "${cuda_wheels[@]}" ||
+    die "pip could not fetch the CUDA headers. Check that PyPI is reachable, or set CUDA_HOME" \
+      "to a CUDA 13 toolkit."
+}
+
+need_build_tools() {
+  if [[ $(uname -sm) != "Linux x86_64" ]]; then
+    die "vramtap runs on Linux x86_64 only, and this is $(uname -sm)."
+  fi
+  need_packages "${build_packages[@]}"
+  need_cuda_headers
+}
+
+need_lint_tools() {
+  need_packages "${lint_packages[@]}"
+  need_python_tools
+}
+
+# Arguments go to CMake. From then on Ninja notices by itself when CMake has to run again.
+configure() {
+  need_build_tools
+  if (($# > 0)) || [[ ! -f $build/build.ninja ]] ||
+    ! grep -qxF "VRAMTAP_CUDA_INCLUDE:PATH=$cuda_include" "$build/CMakeCache.txt"; then
+    say "Configuring $build"
+    cmake -S "$root" -B "$build" -G Ninja --log-level=WARNING \
+      "-DVRAMTAP_CUDA_INCLUDE=$cuda_include" "$@" >&2
+  fi
+}
+
+if [[ ${BASH_SOURCE[0]} == "$0" ]]; then
+  (($# == 0)) || die "takes no arguments."
+  need_build_tools
+  need_python_tools
+fi
