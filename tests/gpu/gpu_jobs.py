@@ -1,0 +1,81 @@
+"""Runs the programs of this tier, with and without the library."""
+
+import json
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+PROGRAMS = Path(__file__).parent / "programs"
+BUILD = Path(os.environ.get("VRAMTAP_BUILD", Path(__file__).parents[2] / "build"))
+VRAMTAP = BUILD / "stage/bin/vramtap"
+LIBRARY = BUILD / "stage/lib/libvramtap.so"
+MIB = 2**20
+GIB = 2**30
+
+
+def python(program, *arguments):
+    return [sys.executable, PROGRAMS / program, *arguments]
+
+
+def line_of(program, mark):
+    """The line of `program` whose comment is "line: MARK"."""
+    lines = (PROGRAMS / program).read_text().splitlines()
+    (number,) = (n for n, line in enumerate(lines, 1) if line.endswith(f" line: {mark}"))
+    return str(PROGRAMS / program), number
+
+
+def place(frame):
+    return frame["file"], frame["line"]
+
+
+def levels(figure):
+    return figure["peak"], figure["current"]
+
+
+def pool(device, name):
+    (found,) = (one for one in device["pools"] if one["name"] == name)
+    return found
+
+
+@dataclass
+class Job:
+    folder: Path
+    stdout: str
+    stderr: str
+
+    @property
+    def printed(self):
+        return json.loads(self.stdout.splitlines()[-1])
+
+    def text(self, *options):
+        command = [VRAMTAP, "report", self.folder, *options]
+        return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+    def processes(self, *options):
+        report = json.loads(self.text("--json", *options))
+        assert report["complete"]
+        assert [process["warnings"] for process in report["processes"] if process["warnings"]] == []
+        return report["processes"]
+
+    def process(self, *options):
+        (process,) = self.processes(*options)
+        return process
+
+    def device(self, *options):
+        (device,) = self.process(*options)["devices"]
+        return device
+
+
+def run(command, folder, *, traced=True, status=0, **variables):
+    if traced:
+        variables |= {"LD_PRELOAD": str(LIBRARY), "VRAMTAP_OUT": str(folder)}
+    # The collector holds stderr, so this also waits for it.
+    done = subprocess.run(
+        command, env=os.environ | variables, capture_output=True, text=True, timeout=400
+    )
+    if traced and folder.is_dir():
+        (folder / "output.txt").write_text(done.stdout + done.stderr)
+    assert done.returncode == status, done.stderr[-3000:]
+    return Job(folder, done.stdout, done.stderr)
