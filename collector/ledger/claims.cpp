@@ -35,11 +35,14 @@ bool overlap(const Event& first, const Event& second) {
 
 }  // namespace
 
-void Claims::add(const Event& event) {
+void Claims::add(Event event) {
   if (event.kind == Kind::kSegmentGain || event.kind == Kind::kBlockTake) {
     PoolHistory& pool = pools_[static_cast<size_t>(event.pool)];
     pool.has_claimed = true;
-    pool.reports_segments = event.kind == Kind::kSegmentGain || event.stream != kUnknownStream;
+    pool.reports_segments = event.kind == Kind::kSegmentGain || event.extra != 0;
+  } else if (event.kind == Kind::kDriverFailure &&
+             !pools_[static_cast<size_t>(event.pool)].has_claimed) {
+    event.flags = 0;  // a pool with no cache to empty will not try again
   }
   if (queue_.empty() && !is_candidate(event)) {
     settled_(event);
@@ -108,8 +111,11 @@ void Claims::give_up(Thread& thread, bool timed_out) {
   for (const Candidate& candidate : thread.candidates) {
     Event& event = candidate.memory->event;
     const PoolHistory& pool = pools_[static_cast<size_t>(event.pool)];
-    if (timed_out && event.has(flag::kAskedByPool) && pool.has_claimed) {
-      // The thread was stopped or killed on its way to the claim.
+    // Its thread was stopped or killed on the way to the claim; or these are pages that a pool
+    // without segment reports has mapped, and has put no block on yet.
+    const bool is_the_pools = (timed_out && pool.has_claimed) ||
+                              (event.kind == Kind::kHandleCreate && !pool.reports_segments);
+    if (event.has(flag::kAskedByPool) && is_the_pools) {
       settle_as_backing(candidate, event.pool, !pool.reports_segments);
     } else {
       event.pool = PoolId::kNone;

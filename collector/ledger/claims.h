@@ -25,7 +25,7 @@ class Claims {
 
   explicit Claims(std::function<void(const Event&)> settled) : settled_(std::move(settled)) {}
 
-  void add(const Event& event);
+  void add(Event event);
 
   // Settles what has waited too long by `time`. Call it only when all earlier events were added.
   void advance_to(uint64_t time);

@@ -81,8 +81,8 @@ DeviceOrdinal Ledger::apply(Event event) {
 }
 
 void Ledger::take_block(const Event& event) {
-  if (event.stream == kUnknownStream) {
-    driver_.claim_late(event);  // a pool that says so little reports no segments either
+  if (event.extra == 0) {
+    driver_.claim_late(event);  // a pool that knows no requested size reports no segments either
   }
   if (!waiting_.empty()) {
     end_wait(event);

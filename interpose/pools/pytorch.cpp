@@ -35,7 +35,11 @@ constexpr std::string_view kName = "pytorch";
 constinit Original original_usage(REPORT_USAGE);
 constinit Original original_oom(REPORT_OOM);
 
+constinit Original get_current_stream("_ZN3c104cuda20getCurrentCUDAStreamEa");
+constinit Original get_stream_handle("_ZNK3c104cuda10CUDAStream6streamEv");
+
 constinit std::atomic<bool> attach_attempted = false;
+constinit std::atomic<bool> attach_failed = false;
 constinit std::atomic<bool> tracker_is_trusted = true;
 
 // What the tracker has said about the report that comes next on this thread.
@@ -95,6 +99,21 @@ void on_trace_entry(const TraceEntry& entry) {
   publish(*recording, event);
 }
 
+// For the versions before the tracker. It is the stream that every allocation of a tensor uses.
+uint64_t current_stream(DeviceOrdinal device) {
+  struct Stream {  // c10::cuda::CUDAStream
+    TorchDevice device;
+    int64_t id;
+  };
+  auto* get_current = get_current_stream.get<Stream(int8_t)>();
+  auto* get_handle = get_stream_handle.get<uintptr_t(const Stream*)>();
+  if (get_current == nullptr || get_handle == nullptr) {
+    return kUnknownStream;
+  }
+  const Stream stream = get_current(static_cast<int8_t>(device));
+  return get_handle(&stream);
+}
+
 Announced take_announced() {
   const Announced taken = announced;
   announced.valid = false;
@@ -115,6 +134,8 @@ void publish_block(Recording& recording, uint64_t address, int64_t change, Devic
     event.stream = entry.stream;
     event.extra = taken ? entry.size : 0;
     event.flags = taken || entry.reusable ? 0 : flag::kDeferred;
+  } else if (taken && attach_failed.load(std::memory_order_relaxed)) {
+    event.stream = current_stream(device);
   } else if (entry.valid && entry.action == TraceEntry::kAlloc && taken) {
     tracker_is_trusted = false;
     recording.note(
@@ -174,7 +195,7 @@ void on_pytorch_request(Recording& recording, const Module& library, Event& requ
   // device's lock in turn while this thread may hold one. That cannot deadlock, as no other thread
   // waits for it.
   if (!attach_attempted.exchange(true)) {
-    attach_tracker(library, on_trace_entry);
+    attach_failed = !attach_tracker(library, on_trace_entry);
   }
 }
 

@@ -81,10 +81,16 @@ def test_the_pool_has_pytorchs_own_figures(run, random_scripts):
 
 @pooled_backends
 @every_random_run
-def test_segments_count_as_reserved_and_never_as_allocated(run, random_scripts):
+def test_segments_count_as_reserved_and_never_as_allocated(run, random_scripts, backend):
     for device, printed in device_pairs(run(*random_scripts)):
         assert levels(device["allocated"]) == printed["torch"]["allocated"]
-        assert levels(device["reserved"]) == printed["torch"]["reserved"]
+        reserved = printed["torch"]["reserved"]
+        assert device["reserved"]["current"] == reserved["current"]
+        if backend == "expandable":
+            # A growth that fails half-way holds pages for a moment, which PyTorch does not count.
+            assert reserved["peak"] <= device["reserved"]["peak"] <= device["total"]
+        else:
+            assert device["reserved"]["peak"] == reserved["peak"]
 
 
 @all_backends
@@ -220,7 +226,7 @@ def test_a_driver_failure_that_a_flush_cures_is_no_oom(run):
     result = run(scripts.RETRY_AFTER_FLUSH)
     process = result.report()
     assert pool_failures(process) == []
-    assert [f["kind"] for f in process["findings"] if f["kind"].startswith("oom.")] == []
+    assert {failure["oom"] for failure in process["failures"]} == {False}
     assert_pool_matches(process["devices"][0], result.devices[0])
 
 
