@@ -1,2 +1,3 @@
 add_subdirectory(sim)
 add_subdirectory(torch)
+add_subdirectory(unit)

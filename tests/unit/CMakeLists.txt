@@ -1,0 +1,45 @@
+find_package(Catch2 REQUIRED)
+include(Catch)
+enable_testing()
+
+# These options come after the build type's. Tests are compiled for one short run.
+add_compile_options(-O1)
+
+add_library(unit_main STATIC main.cpp)
+target_compile_options(unit_main PRIVATE -O0)
+target_link_libraries(unit_main PUBLIC Catch2::Catch2)
+if(TARGET Catch2::Catch2WithMain AND Catch2_VERSION VERSION_GREATER_EQUAL 3)
+  target_link_libraries(unit_main PUBLIC Catch2::Catch2WithMain)
+endif()
+
+add_executable(unit_tests
+  ledger_model_test.cpp
+  ledger_test.cpp
+  naive_books.cpp
+  random_job.cpp
+  text_test.cpp
+  trace_test.cpp)
+target_link_libraries(unit_tests PRIVATE unit_main vramtap_collecting vramtap_render)
+catch_discover_tests(unit_tests PROPERTIES TIMEOUT 300)
+
+add_executable(ring_tests ring_test.cpp)
+target_compile_options(ring_tests PRIVATE -fsanitize=thread -g1)
+target_link_options(ring_tests PRIVATE -fsanitize=thread)
+target_link_libraries(ring_tests PRIVATE unit_main vramtap_ring Threads::Threads)
+
+# GCC's ThreadSanitizer cannot start where addresses have 32 random bits, as on Ubuntu 24.04.
+# Containers may forbid turning that off.
+execute_process(COMMAND setarch -R true RESULT_VARIABLE refused OUTPUT_QUIET ERROR_QUIET)
+set(launcher "")
+if(refused EQUAL 0)
+  set(launcher setarch -R)
+endif()
+add_test(NAME "the ring under ThreadSanitizer" COMMAND ${launcher} $<TARGET_FILE:ring_tests>)
+set_tests_properties("the ring under ThreadSanitizer" PROPERTIES
+  ENVIRONMENT TSAN_OPTIONS=halt_on_error=1
+  TIMEOUT 300)
+
+# The example links with the simulated driver, so it is built along with the tests.
+if(NOT TARGET example_training)
+  add_subdirectory("${PROJECT_SOURCE_DIR}/examples" "${PROJECT_BINARY_DIR}/examples")
+endif()
