@@ -209,6 +209,13 @@ def test_a_graph_takes_memory_at_launch_and_keeps_it_until_trimmed(start):
     assert shell.used_after("free b", "graph-trim") == 0
 
 
+def test_an_allocation_node_takes_memory_at_launch(start):
+    shell = start()
+    assert shell.used_after("node-graph g a 40M") == 0
+    assert shell.used_after("launch g") == 64 * MIB
+    assert shell.used_after("free a", "graph-trim") == 0
+
+
 def test_synchronising_ruins_a_capture(start):
     shell = start()
     shell.used_after("stream s", "capture s")

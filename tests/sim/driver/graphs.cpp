@@ -75,6 +75,26 @@ CUresult capture_free(Graph& graph, CUdeviceptr address) {
   return CUDA_SUCCESS;
 }
 
+CUresult graph_create(CUgraph* out, unsigned flags) {
+  return out != nullptr && flags == 0 ? answer(out, state().graphs.add(Graph{}))
+                                      : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult graph_add_allocation(CUgraphNode* out, CUgraph handle, const CUgraphNode* /*dependencies*/,
+                              size_t /*dependency_count*/, CUDA_MEM_ALLOC_NODE_PARAMS* node) {
+  const auto graph = state().graphs.find(handle);
+  if (out == nullptr || !graph || node == nullptr || node->bytesize == 0) {
+    return CUDA_ERROR_INVALID_VALUE;
+  }
+  const std::optional<int> device = device_of(node->poolProps.location);
+  if (!device || *device == kHost || (!graph->nodes.empty() && *device != graph->device)) {
+    return CUDA_ERROR_INVALID_VALUE;
+  }
+  graph->device = *device;
+  const CUresult status = capture_alloc(*graph, &node->dptr, node->bytesize);
+  return status == CUDA_SUCCESS ? answer(out, reinterpret_cast<CUgraphNode>(node->dptr)) : status;
+}
+
 CUresult graph_instantiate(CUgraphExec* out, CUgraph handle, unsigned long long flags) {
   const auto graph = state().graphs.find(handle);
   if (out == nullptr || !graph) {

@@ -116,6 +116,25 @@ CUresult end_capture(const Command& command) {
   });
 }
 
+// A graph of one allocation node, built without a capture.
+CUresult build_graph(const Command& command) {
+  CUDA_MEM_ALLOC_NODE_PARAMS allocation{
+      .poolProps = {.allocType = CU_MEM_ALLOCATION_TYPE_PINNED, .location = location(command, 4)},
+      .bytesize = command.number(3)};
+  return define<CUgraphExec>(command.word(1), [&](auto* out) {
+    CUgraph graph = nullptr;
+    CUgraphNode node = nullptr;
+    cuda().cuGraphCreate(&graph, 0);
+    CUresult status = cuda().cuGraphAddMemAllocNode(&node, graph, nullptr, 0, &allocation);
+    if (status == CUDA_SUCCESS) {
+      remember(command.word(2), {allocation.dptr, allocation.bytesize});
+      status = cuda().cuGraphInstantiateWithFlags(out, graph, 0);
+    }
+    cuda().cuGraphDestroy(graph);
+    return status;
+  });
+}
+
 CUresult upload_graph(const Command& command) {
   return cuda().cuGraphUpload(named<CUgraphExec>(command.word(1)), stream(command, 2));
 }
@@ -153,6 +172,7 @@ constexpr CudaCommand kCommands[] = {
     {"pool-info", pool_info},
     {"capture", begin_capture},
     {"end-capture", end_capture},
+    {"node-graph", build_graph},
     {"upload", upload_graph},
     {"launch", launch_graph},
     {"destroy-graph", destroy_graph},
