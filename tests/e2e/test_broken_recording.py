@@ -42,7 +42,8 @@ def on_file_system(machine, options, afterwards=":"):
     machine.out.mkdir()
     steps = (
         f"mount -t tmpfs -o {options} none run || exit; "
-        f'LD_PRELOAD="$0" VRAMTAP_OUT=run VRAMTAP_QUIET=1 "$@"; status=$?; {afterwards}; exit $status'
+        'LD_PRELOAD="$0" VRAMTAP_OUT=run VRAMTAP_QUIET=1 "$@"; '
+        f"status=$?; {afterwards}; exit $status"
     )
     return [*namespace("--mount"), "sh", "-c", steps, machine.library, *shell()]
 

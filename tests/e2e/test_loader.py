@@ -8,6 +8,7 @@ from e2e_harness import (
     PATIENCE,
     PROGRAMS,
     PYTHON,
+    SIM,
     SOURCES,
     STAGE,
     figure,
@@ -59,7 +60,7 @@ def test_libunwind_stays_out_of_the_global_scope(machine):
 @pytest.mark.parametrize("level", ["O0", "O2"])
 def test_rtld_next_is_asked_from_the_library_that_calls_it(machine, level):
     plugin = PROGRAMS / f"libnext_first_{level}.so"
-    path = f"{PROGRAMS.parent / 'sim'}:{PROGRAMS}"
+    path = f"{SIM}:{PROGRAMS}"
     assert machine.succeed([PROGRAMS / "plugin_host", plugin], LD_LIBRARY_PATH=path).startswith(
         "2 "
     )
@@ -99,7 +100,7 @@ def test_a_stub_and_its_back_end_count_once(machine):
 
 @pytest.mark.parametrize("step", [1, -1], ids=["before", "after"])
 def test_another_interposer_and_vramtap_each_see_a_call_once(machine, step):
-    preload = f"{PROGRAMS / 'libinterposer.so'} {machine.library}".split()[::step]
+    preload = [str(PROGRAMS / "libinterposer.so"), str(machine.library)][::step]
     output = machine.play("alloc a 1000", route="linked", LD_PRELOAD=" ".join(preload))
     assert output.count("interposed") == 1
     assert figure(machine.device(), "allocated") == (1000, 1000)

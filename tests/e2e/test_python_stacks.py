@@ -16,6 +16,7 @@ CASES = [
     "big_line_jumps",
     "non_ascii_names",
     "threads",
+    "callback_from_c",
     "traced_by_a_debugger",
 ]
 
@@ -76,6 +77,18 @@ def test_daemon_threads_may_allocate_while_python_shuts_down(machine, python):
         result = machine.traced([*python, SOURCES / "daemon_threads.py"], VRAMTAP_OUT=run)
         assert (result.status, result.stderr) == (7, "")
         assert python_frames(site_of(machine.device(run=run), 1000))[0][0] == "allocate"
+
+
+def test_a_stack_too_deep_to_keep_has_its_innermost_frames(machine, python):
+    source = (
+        "import driver\n"
+        "driver.use_cuda()\n"
+        "def descend(depth): return descend(depth - 1) if depth else driver.allocate(1)\n"
+        "descend(900)\n"
+    )
+    machine.succeed([*python, "-c", source], PYTHONPATH=SOURCES)
+    names = [name for name, _, _ in python_frames(only(machine.device()["sites"]))]
+    assert names[:101] == ["allocate", *["descend"] * 100]
 
 
 def test_memory_made_without_a_context_has_python_frames(machine, python):

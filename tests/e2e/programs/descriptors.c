@@ -35,7 +35,7 @@ int main(void) {
     REQUIRE(pwrite(files[index], kText, sizeof kText, 0) == sizeof kText);
   }
 
-  signal(SIGUSR1, allocate_in_handler);
+  sigaction(SIGUSR1, &(struct sigaction){.sa_handler = allocate_in_handler}, NULL);
   pthread_t thread;
   pthread_create(&thread, NULL, allocate_on_new_stack, NULL);
   pthread_join(thread, NULL);

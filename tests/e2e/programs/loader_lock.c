@@ -41,7 +41,7 @@ __attribute__((noinline)) static void allocate_from_new_code(void) {
 
 int main(int count, char** words) {
   use_cuda();
-  signal(SIGUSR1, allocate_in_handler);
+  sigaction(SIGUSR1, &(struct sigaction){.sa_handler = allocate_in_handler}, NULL);
   sem_init(&inside_loader, 0, 0);
   pthread_mutex_lock(&allocator);
   pthread_t thread;

@@ -199,6 +199,10 @@ def threads():
     on_threads(first, second, first, second)
 
 
+def callback_from_c():
+    ctypes.CFUNCTYPE(None)(lambda: generators())()
+
+
 def traced_by_a_debugger():
     def tracer(*_):
         return tracer
