@@ -43,6 +43,9 @@ if (($# > 0)); then
       git grep -zlF -e "\"$header\"" -e "\"${header#tests/*/}\"" -- '*.c' '*.cc' '*.cpp'
     )
   done
+  if ((${#sources[@]} > 0)); then
+    mapfile -d '' sources < <(printf '%s\0' "${sources[@]}" | sort -zu)
+  fi
 fi
 
 # Output is held back until the end, so that that of parallel runs does not mix.
@@ -82,7 +85,7 @@ tidy_sources() {
   done
   if ((${#known[@]} > 0)); then
     # Longest first, so that no core is left with a long one at the end.
-    stat --printf '%s %n\0' -- "${known[@]}" | sort -zu -k1,1nr -k2 | cut -z -d ' ' -f 2- |
+    stat --printf '%s %n\0' -- "${known[@]}" | sort -zrn | cut -z -d ' ' -f 2- |
       xargs -0 -n 1 -P "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" \
         bash -c 'tidy "$@"' tidy -p "$build" || status=1
   fi

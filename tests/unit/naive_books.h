@@ -69,7 +69,7 @@ class NaiveBooks {
   void note_oom(int device, uint64_t time);
 
   [[nodiscard]] uint64_t reserved(int device) const;
-  [[nodiscard]] Facts facts(int device, uint64_t end_time) const;
+  [[nodiscard]] Facts facts(int index, uint64_t end_time) const;
   // The most that was allocated at any moment from `from` until before `to`.
   [[nodiscard]] uint64_t highest(int device, uint64_t from, uint64_t to) const;
 
