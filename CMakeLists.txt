@@ -31,5 +31,7 @@ add_subdirectory(tools)
 include(cmake/Install.cmake)
 
 if(VRAMTAP_TESTS)
+  enable_testing()
   add_subdirectory(tests)
+  add_subdirectory(examples)
 endif()

@@ -1,3 +1,4 @@
+add_subdirectory(card)
 add_subdirectory(ledger)
 
 find_package(spdlog REQUIRED)
@@ -8,7 +9,6 @@ add_library(vramtap_collecting STATIC
   dictionary.cpp
   drain.cpp
   job.cpp
-  nvml.cpp
   recorder.cpp
   sampler.cpp
   symbols/elf_file.cpp
@@ -19,7 +19,7 @@ vramtap_publish_headers(vramtap_collecting PUBLIC)
 target_compile_definitions(vramtap_collecting PRIVATE VRAMTAP_VERSION="${PROJECT_VERSION}")
 target_link_libraries(vramtap_collecting
   PUBLIC vramtap_ledger spdlog::spdlog Threads::Threads
-  PRIVATE PkgConfig::libdw cuda_headers ${CMAKE_DL_LIBS})
+  PRIVATE PkgConfig::libdw vramtap_card)
 
 add_executable(vramtap-collector main.cpp)
 target_link_libraries(vramtap-collector PRIVATE vramtap_collecting)

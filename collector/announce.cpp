@@ -24,15 +24,38 @@ bool failed(const pb::End& end) {
 
 }  // namespace
 
-void announce(const std::filesystem::path& trace, const pb::Process& process, const pb::End& end) {
-  if (is_quiet() || (process.rank() != 0 && !failed(end))) {
-    return;
+bool Announcer::wants_verdict() {
+  reap(WNOHANG);
+  return !is_quiet() && child_ == 0 && !verdict_given_;
+}
+
+void Announcer::start_verdict() {
+  child_ = start_report("--verdict");
+  verdict_given_ = child_ == 0;
+}
+
+void Announcer::print_summary(const pb::End& end) {
+  reap(0);
+  if (!is_quiet() && (rank_ == 0 || failed(end))) {
+    child_ = start_report("--brief");
+    reap(0);
   }
+}
+
+void Announcer::reap(int options) {
+  constexpr int kNothingToJudge = 3;
+  if (int status = 0; child_ != 0 && waitpid(child_, &status, options) != 0) {
+    child_ = 0;
+    verdict_given_ |= !WIFEXITED(status) || WEXITSTATUS(status) != kNothingToJudge;
+  }
+}
+
+pid_t Announcer::start_report(const char* option) const {
   // This program is PREFIX/lib/vramtap/vramtap-collector.
   std::error_code ignored;
   const std::filesystem::path self = std::filesystem::read_symlink("/proc/self/exe", ignored);
   const std::string program = self.parent_path().parent_path().parent_path() / "bin/vramtap";
-  const char* arguments[] = {program.c_str(), "report", "--brief", "--", trace.c_str(), nullptr};
+  const char* arguments[] = {program.c_str(), "report", option, "--", trace_.c_str(), nullptr};
 
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
@@ -43,10 +66,10 @@ void announce(const std::filesystem::path& trace, const pb::Process& process, co
   posix_spawn_file_actions_destroy(&actions);
   if (error != 0) {
     spdlog::error("cannot run {}: {}. The trace is whole; read it with: vramtap report {}", program,
-                  std::strerror(error), trace.string());
-    return;
+                  std::strerror(error), trace_.string());
+    return 0;
   }
-  waitpid(child, nullptr, 0);
+  return child;
 }
 
 }  // namespace vramtap::collector

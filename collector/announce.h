@@ -1,4 +1,7 @@
+// Prints on stderr by running `vramtap report`, so that there is one renderer.
 #pragma once
+
+#include <sys/types.h>
 
 #include <filesystem>
 
@@ -6,8 +9,27 @@
 
 namespace vramtap::collector {
 
-// Prints the summary on stderr by running `vramtap report --brief`, so that there is one renderer.
-// Of many ranks, only rank 0 and those that fail print.
-void announce(const std::filesystem::path& trace, const pb::Process& process, const pb::End& end);
+class Announcer {
+ public:
+  Announcer(std::filesystem::path trace, int rank) : trace_(std::move(trace)), rank_(rank) {}
+
+  // Servers and notebooks outlive their OOM, so the first one is explained at once. False while an
+  // attempt is under way, and for good once one has had something to say.
+  bool wants_verdict();
+  // Does not wait. It prints nothing if the failures so far were only probes.
+  void start_verdict();
+
+  // Of many ranks, only rank 0 and those that fail print.
+  void print_summary(const pb::End& end);
+
+ private:
+  [[nodiscard]] pid_t start_report(const char* option) const;
+  void reap(int options);
+
+  std::filesystem::path trace_;
+  int rank_;
+  pid_t child_ = 0;
+  bool verdict_given_ = false;
+};
 
 }  // namespace vramtap::collector

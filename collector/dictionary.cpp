@@ -85,6 +85,9 @@ Dictionary::Added Dictionary::add(ring::Definition type, uint32_t id, std::strin
     case ring::Definition::kPool:
       added.pool = parse_pool(id, bytes);
       break;
+    case ring::Definition::kShape:
+      add_shape(id, bytes);
+      break;
     case ring::Definition::kNote:
       add_note(std::string(bytes));
       break;
@@ -136,7 +139,23 @@ void Dictionary::add_stack(uint32_t id, std::string_view bytes) {
     stack.set_python_chain(parts->python_chain);
     stack.set_node(node_names_[parts->node_name]);
     stack.set_caller(static_cast<uint32_t>(parts->caller));
+    stack.set_forward_chain(parts->forward_chain);
+    stack.set_records_graph(parts->records_graph != 0);
   }
+}
+
+void Dictionary::add_shape(uint32_t id, std::string_view bytes) {
+  const auto head = take<ring::ShapeHead>(bytes);
+  if (!head || head->dimensions > bytes.size() / sizeof(int64_t)) {
+    return;
+  }
+  pb::Shape& shape = *unwritten_.add_shapes();
+  shape.set_id(id);
+  for (uint32_t index = 0; index < head->dimensions; ++index) {
+    shape.add_sizes(*take<int64_t>(bytes));
+  }
+  shape.set_dtype(std::string(bytes));
+  shape.set_item_bytes(head->item_bytes);
 }
 
 // Written at once as a module and an address, and again when its names are known.

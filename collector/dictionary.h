@@ -26,9 +26,11 @@ class Dictionary {
   Added add(ring::Definition type, uint32_t id, std::string_view bytes);
 
   void update(const pb::Device& device) { *unwritten_.add_devices() = device; }
+  void add_card(const pb::Card& card) { *unwritten_.add_cards() = card; }
   void add_note(const std::string& sentence) { unwritten_.add_notes(sentence); }
 
-  void wait_for_symbols(std::chrono::milliseconds limit) { resolver_.wait(limit); }
+  // True if every address has been resolved.
+  bool wait_for_symbols(std::chrono::milliseconds limit) { return resolver_.wait(limit); }
 
   // Everything that has been added or resolved since the last call.
   pb::Definitions take_unwritten();
@@ -38,6 +40,7 @@ class Dictionary {
   void add_module(uint32_t id, std::string_view bytes);
   void add_chain(uint32_t id, std::string_view bytes, bool python);
   void add_stack(uint32_t id, std::string_view bytes);
+  void add_shape(uint32_t id, std::string_view bytes);
   uint32_t native_location(uint64_t frame);
   uint32_t python_location(uint64_t frame);
   void add_frame(pb::Location& location, const SourceFrame& frame);

@@ -11,17 +11,23 @@ constexpr uint64_t kBatchSlots = 8192;
 constexpr uint64_t kShortestSleepNs = 2 * kMillisecond;
 constexpr uint64_t kLongestSleepNs = 20 * kMillisecond;
 constexpr uint64_t kCheckIntervalNs = 50 * kMillisecond;
+// In microseconds: time enough for the card to be read, and for a retry to succeed.
+constexpr uint64_t kFirstVerdictDelay = 300'000;
+constexpr uint64_t kLongestVerdictDelay = 10'000'000;
 
 }  // namespace
 
-Drain::Drain(ring::Header& header, uint64_t slot_count, const Job& job, Recorder& recorder)
+Drain::Drain(ring::Header& header, uint64_t slot_count, const Job& job, Recorder& recorder,
+             Announcer& announcer)
     : header_(header),
       slot_count_(slot_count),
       start_ns_(header.start_ns),
       job_(job),
       recorder_(recorder),
+      announcer_(announcer),
       reader_(header, slot_count),
-      sampler_(header) {}
+      sampler_(header),
+      verdict_delay_(kFirstVerdictDelay) {}
 
 // Threads read the clock before they take their place in the ring, so their times can cross.
 uint64_t Drain::since_start(uint64_t monotonic_ns) {
@@ -35,6 +41,10 @@ uint64_t Drain::read(Unfinished unfinished) {
       [&](Event event) {
         event.time = since_start(event.time);
         recorder_.add(event);
+        if (ledger::is_out_of_memory(event) && !event.has(flag::kAskedByPool)) {
+          sampler_.read_cards();
+          unexplained_since_ = unexplained_since_.value_or(event.time);
+        }
       },
       [&](ring::Definition type, uint32_t id, std::string_view bytes) {
         const Dictionary::Added added = recorder_.dictionary().add(type, id, bytes);
@@ -58,6 +68,10 @@ void Drain::take_samples() {
   for (Sampler::Round& round : sampler_.take_rounds()) {
     for (const pb::Device& device : round.identified) {
       recorder_.dictionary().update(device);
+    }
+    for (pb::Card& card : round.cards) {
+      card.set_time((round.started_ns - start_ns_) / 1000);
+      recorder_.dictionary().add_card(card);
     }
     round_ = std::move(round);
   }
@@ -92,6 +106,21 @@ void Drain::answer_exit() {
   }
 }
 
+void Drain::explain_oom(uint64_t time) {
+  if (!unexplained_since_ || time < *unexplained_since_ + verdict_delay_ ||
+      header_.job != ring::JobState::kRunning) {
+    return;
+  }
+  const bool overdue = time >= *unexplained_since_ + kLongestVerdictDelay;
+  if (announcer_.wants_verdict() && (overdue || recorder_.dictionary().wait_for_symbols({}))) {
+    recorder_.checkpoint(time);
+    announcer_.start_verdict();
+    unexplained_since_.reset();
+    // A job that probes all the time must not cost a checkpoint each time.
+    verdict_delay_ *= 2;
+  }
+}
+
 std::optional<pb::End> Drain::check_for_end() {
   std::optional<pb::End> end;
   if (const uint64_t now = ring::now_ns(); now - checked_ns_ >= kCheckIntervalNs) {
@@ -117,7 +146,9 @@ pb::Summary Drain::run() {
     answer_exit();
     const bool caught_up = count < kBatchSlots;
     // The clock is not advanced: an event from before that reading may still be on its way.
-    recorder_.advance_to(caught_up ? std::max(time_, (before_read - start_ns_) / 1000) : time_);
+    const uint64_t time = caught_up ? std::max(time_, (before_read - start_ns_) / 1000) : time_;
+    recorder_.advance_to(time);
+    explain_oom(time);
     if (caught_up && header_.job != ring::JobState::kExited) {
       sleep_ns = count != 0 ? kShortestSleepNs : std::min(sleep_ns * 2, kLongestSleepNs);
       ring::wait_while(header_.doorbell, doorbell, sleep_ns);

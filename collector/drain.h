@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "collector/announce.h"
 #include "collector/job.h"
 #include "collector/recorder.h"
 #include "collector/sampler.h"
@@ -12,7 +13,8 @@ namespace vramtap::collector {
 
 class Drain {
  public:
-  Drain(ring::Header& header, uint64_t slot_count, const Job& job, Recorder& recorder);
+  Drain(ring::Header& header, uint64_t slot_count, const Job& job, Recorder& recorder,
+        Announcer& announcer);
 
   // Returns the closing summary.
   pb::Summary run();
@@ -22,6 +24,7 @@ class Drain {
   void read_what_is_there(ring::Reader::Unfinished unfinished);
   void take_samples();
   void answer_exit();
+  void explain_oom(uint64_t time);
   std::optional<pb::End> check_for_end();
   uint64_t since_start(uint64_t monotonic_ns);
 
@@ -30,6 +33,7 @@ class Drain {
   uint64_t start_ns_;
   const Job& job_;
   Recorder& recorder_;
+  Announcer& announcer_;
   ring::Reader reader_;
   Sampler sampler_;
   std::optional<Sampler::Round> round_;  // taken, and not yet known to be clean
@@ -37,6 +41,8 @@ class Drain {
   bool sampling_ = true;
   uint64_t time_ = 0;
   uint64_t checked_ns_ = 0;
+  std::optional<uint64_t> unexplained_since_;  // the time of an OOM that nobody has been told of
+  uint64_t verdict_delay_;
 };
 
 }  // namespace vramtap::collector

@@ -98,7 +98,8 @@ uint64_t max_bytes() {
     finish(header, 1);
   }
   Recorder recorder(*writer, max_bytes());
-  Drain drain(header, shared.slot_count, job, recorder);
+  Announcer announcer(writer->path(), process.rank());
+  Drain drain(header, shared.slot_count, job, recorder, announcer);
   auto state = ring::CollectorState::kStarting;
   if (!header.collector.compare_exchange_strong(state, ring::CollectorState::kRunning)) {
     unlink(writer->path().c_str());  // the job has stopped waiting, and has said so
@@ -107,7 +108,7 @@ uint64_t max_bytes() {
   ring::store_and_wake(header.collector, ring::CollectorState::kRunning);
 
   try {
-    announce(writer->path(), process, drain.run().end());
+    announcer.print_summary(drain.run().end());
   } catch (const std::exception& error) {
     spdlog::error("{}. The job goes on, and its trace ends here; make room, or set VRAMTAP_OUT.",
                   error.what());

@@ -41,9 +41,14 @@ void Recorder::advance_to(uint64_t time) {
   // Without events, a reader has only these if the collector is killed. They come ever more rarely,
   // so that their number grows with the logarithm of the run's length.
   if (thinned_ && time - checkpoint_at_ >= std::max(kShortestCheckpointInterval, time / 8)) {
-    writer_.write(summarize(time));
-    checkpoint_at_ = time;
+    checkpoint(time);
   }
+}
+
+void Recorder::checkpoint(uint64_t time) {
+  flush();
+  writer_.write(summarize(time));
+  checkpoint_at_ = time;
 }
 
 void Recorder::flush() {

@@ -24,6 +24,9 @@ class Recorder {
   // Every event before `time` has been added. Writes whatever is due.
   void advance_to(uint64_t time);
 
+  // Writes a summary, so that a reader need not replay the events before it.
+  void checkpoint(uint64_t time);
+
   // `lost_events` is the whole count, including losses that no kGap has marked.
   pb::Summary close(uint64_t time, uint64_t lost_events, const pb::End& end);
 

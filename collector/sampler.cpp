@@ -1,9 +1,12 @@
 #include "collector/sampler.h"
 
+#include <spdlog/spdlog.h>
+
 #include <map>
 #include <utility>
 
-#include "collector/nvml.h"
+#include "collector/card/holders.h"
+#include "collector/card/nvml.h"
 
 namespace vramtap::collector {
 namespace {
@@ -16,14 +19,58 @@ constexpr auto kWhileSteady = 250ms;
 // Whatever NVML costs on this machine, it gets at most this share of the time.
 constexpr int kRestFactor = 20;
 
+std::optional<card::Nvml> open_nvml() {
+  try {
+    return card::Nvml();
+  } catch (const std::runtime_error& error) {
+    spdlog::debug("no NVML: {}", error.what());
+    return std::nullopt;
+  }
+}
+
+struct Watched {
+  card::Nvml::Handle handle;
+  std::optional<std::string> others;  // as last recorded
+};
+
+// Nothing if the others are as they were.
+std::optional<pb::Card> read_others(const card::Nvml& nvml, Watched& device, int pid) {
+  std::optional<pb::Card> card = nvml.read_card(device.handle);
+  if (!card) {
+    return std::nullopt;
+  }
+  pb::Card others;
+  others.set_lists_job(nvml.footprint(device.handle, pid).value_or(0) != 0);
+  for (pb::Holder& holder : *card->mutable_holders()) {
+    if (others.lists_job() && holder.pid() != static_cast<uint32_t>(pid)) {
+      card::identify(holder);
+      *others.add_holders() = holder;
+    }
+  }
+  if (const std::string now = others.SerializeAsString();
+      std::exchange(device.others, now) == now) {
+    return std::nullopt;
+  }
+  others.set_total(card->total());
+  others.set_free(card->free());
+  return others;
+}
+
 }  // namespace
+
+void Sampler::read_cards() {
+  const std::lock_guard hold(mutex_);
+  cards_wanted_ = true;
+  hurry_ = true;
+  wanted_.notify_one();
+}
 
 void Sampler::watch(const pb::Device& device) {
   {
     const std::lock_guard hold(mutex_);
     new_devices_.push_back(device);
   }
-  sample_now();
+  read_cards();
 }
 
 void Sampler::sample_now() {
@@ -38,8 +85,8 @@ std::vector<Sampler::Round> Sampler::take_rounds() {
 }
 
 void Sampler::work(const std::stop_token& stop) {
-  const std::optional<Nvml> nvml = Nvml::open();
-  std::map<DeviceOrdinal, nvmlDevice_t> devices;
+  const std::optional<card::Nvml> nvml = open_nvml();
+  std::map<DeviceOrdinal, Watched> devices;
   std::chrono::nanoseconds pause = kWhileChanging;
   uint64_t changes_before = 0;
   std::unique_lock hold(mutex_);
@@ -47,22 +94,29 @@ void Sampler::work(const std::stop_token& stop) {
     hurry_ = false;
     Round round{.started_ns = ring::now_ns()};
     std::vector<pb::Device> added = std::exchange(new_devices_, {});
+    const bool with_cards = std::exchange(cards_wanted_, false);
     hold.unlock();
 
     for (pb::Device& device : added) {
-      if (const auto handle = nvml ? nvml->find_device(device.uuid()) : std::nullopt) {
-        devices[device.ordinal()] = *handle;
-        if (const auto index = nvml->index_of(*handle)) {
-          device.set_index(*index);
+      if (const auto handle = nvml ? nvml->find_device(device.uuid()) : nullptr) {
+        devices.try_emplace(device.ordinal(), Watched{handle});
+        if (const pb::Device described = nvml->describe(handle); described.has_index()) {
+          device.set_index(described.index());
           round.identified.push_back(std::move(device));
         }
+      }
+    }
+    for (auto& [ordinal, device] : devices) {
+      if (auto card = with_cards ? read_others(*nvml, device, pid_) : std::nullopt) {
+        card->set_device(ordinal);
+        round.cards.push_back(std::move(*card));
       }
     }
     const uint64_t asked_ns = ring::now_ns();
     round.driver_changes = header_.driver_changes;
     round.ring_head = header_.head;
-    for (const auto& [ordinal, handle] : devices) {
-      if (const auto bytes = nvml->footprint(handle, pid_)) {
+    for (const auto& [ordinal, device] : devices) {
+      if (const auto bytes = nvml->footprint(device.handle, pid_)) {
         round.footprints.emplace_back(ordinal, *bytes);
       }
     }

@@ -21,12 +21,15 @@ class Sampler {
     uint64_t ring_head;
     std::vector<std::pair<DeviceOrdinal, uint64_t>> footprints;
     std::vector<pb::Device> identified;  // devices whose index has become known
+    std::vector<pb::Card> cards;         // those on which the other holders have changed
   };
 
   explicit Sampler(ring::Header& header) : header_(header), pid_(header.pid) {}
 
   void watch(const pb::Device& device);
   void sample_now();
+  // Has the next round also ask who else is on each device.
+  void read_cards();
 
   // The rounds that have ended since the last call.
   std::vector<Round> take_rounds();
@@ -39,6 +42,7 @@ class Sampler {
   std::mutex mutex_;
   std::condition_variable_any wanted_;
   bool hurry_ = false;
+  bool cards_wanted_ = false;
   std::vector<pb::Device> new_devices_;
   std::vector<Round> rounds_;
   std::jthread thread_{[this](const std::stop_token& stop) { work(stop); }};

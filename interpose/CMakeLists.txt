@@ -18,6 +18,7 @@ add_library(vramtap_preload SHARED
   pools/adapters.cpp
   pools/pytorch.cpp
   pools/pytorch_autograd.cpp
+  pools/pytorch_tensors.cpp
   pools/pytorch_tracker.cpp
   process/exit.cpp
   process/per_process.cpp

@@ -32,4 +32,10 @@ fi
 free_mib=$(nvidia-smi --query-gpu=memory.free --format=csv,noheader,nounits | sort -n | head -n 1)
 workers=$((free_mib / 5120 < $(nproc) ? free_mib / 5120 : $(nproc)))
 export OMP_NUM_THREADS=1
-python3 -m pytest tests/gpu -rs -n "$((workers > 0 ? workers : 1))" --dist loadgroup "$@"
+
+# Status 5 means that the options selected none of these tests.
+run() { python3 -m pytest tests/gpu -rs "$@" || (($? == 5)); }
+status=0
+run -m 'not whole_card' -n "$((workers > 0 ? workers : 1))" --dist loadgroup "$@" || status=1
+run -m whole_card "$@" || status=1
+exit "$status"

@@ -21,7 +21,7 @@ cd "$root"
 failed=()
 
 say "Unit tests"
-ctest --test-dir "$build/tests/unit" --parallel "$(nproc)" --output-on-failure --no-tests=error ||
+ctest --test-dir "$build" --parallel "$(nproc)" --output-on-failure --no-tests=error ||
   failed+=("the unit tests")
 
 say "The demo"

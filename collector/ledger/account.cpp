@@ -10,54 +10,53 @@ int64_t signed_bytes(uint64_t size, int64_t sign) {
   return static_cast<int64_t>(size * static_cast<uint64_t>(sign));
 }
 
-void write_block(const Event& event, pb::Block& out) {
-  out.set_address(event.address);
-  out.set_size(event.size);
-  if (event.kind == Kind::kBlockTake && event.extra != 0) {
-    out.set_requested(event.extra);
-  } else if (event.kind == Kind::kAllocate || event.kind == Kind::kHandleCreate) {
-    out.set_requested(event.size);
-  }
-  if (event.stream != kUnknownStream) {
-    out.set_stream(event.stream);
-  }
-  out.set_stack(static_cast<uint32_t>(event.stack));
-  out.set_pool(static_cast<uint32_t>(event.pool));
-  out.set_born(event.time);
-}
-
-void write_segment(const Event& event, pb::Segment& out) {
-  out.set_address(event.address);
-  out.set_size(event.size);
-  if (event.stream != kUnknownStream) {
-    out.set_stream(event.stream);
-  }
-  out.set_pool(static_cast<uint32_t>(event.pool));
-  out.set_private_pool(event.extra);
-}
-
-void sort_by_address(std::vector<const Holding*>& holdings) {
-  std::ranges::sort(holdings, {}, [](const Holding* holding) {
-    return std::pair(holding->event.address, holding->serial);
-  });
-}
+constexpr size_t kOomsKept = 6;
 
 }  // namespace
 
 void Account::enter(Holding& holding, uint64_t time) {
   holding.serial = ++last_serial_;
-  allocations_ += holding.is_allocated() ? 1 : 0;
+  holding.phase = situation_->phase;
+  if (holding.event.memory == Memory::kStreamOrdered) {
+    ++parts_in_use_[holding.event.extra].blocks;
+  }
   count(holding, 1, time);
+  if (holding.is_allocated()) {
+    ++allocations_;
+    bytes_taken_ += holding.event.size;
+    loops_.see({situation_->stack, false, allocations_, time, overhead_});
+  } else if (holding.event.memory == Memory::kPinned &&
+             holding.event.size > largest_pinned_.event.size) {
+    largest_pinned_ = holding;
+  }
 }
 
 void Account::leave(const Holding& holding, uint64_t time) {
-  if (holding.is_allocated()) {
-    ++frees_;
-    if (holding.serial <= peak_serial_) {
-      blocks_gone_since_peak_.push_back(holding);
-    }
-  }
   count(holding, -1, time);
+  if (!holding.is_allocated()) {
+    return;
+  }
+  if (holding.event.memory == Memory::kStreamOrdered) {
+    leave_part(holding.event.extra, time);
+  }
+  ++frees_;
+  loops_.see({situation_->stack, true, allocations_, time, overhead_});
+  const End end{time, situation_->phase, situation_->stack};
+  peak_.block_left(holding, end);
+  for (Oom& oom : ooms_) {
+    oom.moment.block_left(holding, end);
+  }
+}
+
+void Account::count_contexts(int change) {
+  contexts_ += change;
+  if (change > 0 && context_stack_ == StackId::kNone) {
+    context_stack_ = situation_->stack;
+  }
+}
+
+void Account::mark(Moment& moment, uint64_t time) const {
+  moment.move_to(last_serial_, time, allocated_.current, reserved_.current);
 }
 
 void Account::uncount(const Holding& left, const Holding& entered) {
@@ -94,11 +93,9 @@ void Account::change_allocated(PoolId pool, int64_t bytes, uint64_t time) {
     }
   }
   if (allocated_.change(bytes, time)) {
-    peak_serial_ = last_serial_;
-    reserved_at_peak_ = reserved_.current;
-    blocks_gone_since_peak_.clear();
-    segments_gone_since_peak_.clear();
+    mark(peak_, time);
   }
+  loops_.set_level(allocated_.current);
   timeline_.set(allocated_.current, time);
 }
 
@@ -115,7 +112,9 @@ void Account::gain_segment(const Event& segment) {
   remove_segments(pool, segment.address, segment.size, segment.time, 0);
   if (segment.size != 0 &&
       pool.segments.emplace(segment.address, Holding{segment, ++last_serial_}).second) {
-    pool.reserved.change(signed_bytes(segment.size, 1), segment.time);
+    if (pool.reserved.change(signed_bytes(segment.size, 1), segment.time)) {
+      mark(reserved_peak_, segment.time);
+    }
   }
 }
 
@@ -157,14 +156,34 @@ void Account::remove_segments(Pool& pool, uint64_t address, uint64_t size, uint6
     if (to < whole_end) {
       pool.segments.emplace(to, piece(to, whole_end));
     }
-    if (whole.serial <= peak_serial_) {
-      segments_gone_since_peak_.push_back(piece(from, to));
+    peak_.segment_left(piece(from, to));
+    reserved_peak_.segment_left(piece(from, to));
+    for (Oom& oom : ooms_) {
+      oom.moment.segment_left(piece(from, to));
     }
     pool.reserved.change(signed_bytes(to - from, -1), time);
   }
 }
 
+void Account::leave_part(uint64_t handle, uint64_t time) {
+  const auto part = parts_in_use_.find(handle);
+  if (part == parts_in_use_.end() || --part->second.blocks != 0) {
+    return;
+  }
+  std::vector<Event> due = std::move(part->second.when_empty);
+  parts_in_use_.erase(part);
+  for (Event& event : due) {
+    event.time = time;
+    set_pool_reserved(event);
+  }
+}
+
 void Account::set_pool_reserved(const Event& event) {
+  if (const auto part = parts_in_use_.find(event.address);
+      part != parts_in_use_.end() && event.has(flag::kDeferred)) {
+    part->second.when_empty.push_back(event);
+    return;
+  }
   Pool& pool = pools_[event.pool];
   const auto change = static_cast<int64_t>(event.size - pool.parts[event.address]);
   pool.parts[event.address] = event.size;
@@ -178,9 +197,12 @@ void Account::set_pool_reserved(const Event& event) {
   }
 }
 
-void Account::change_pending(PoolId pool, int64_t bytes, uint64_t time) {
-  pools_[pool].tells_pending = true;
-  pools_[pool].pending.change(bytes, time);
+void Account::change_pending(const Event& taken, int64_t sign, uint64_t time) {
+  Pool& pool = pools_[taken.pool];
+  pool.tells_pending = true;
+  if (pool.pending.change(signed_bytes(taken.size, sign), time)) {
+    most_pending_.event = taken;
+  }
 }
 
 void Account::take_sample(uint64_t footprint, uint64_t time) {
@@ -196,41 +218,37 @@ void Account::take_sample(uint64_t footprint, uint64_t time) {
   footprint_.set(footprint, time);
 }
 
-void Account::remember_oom(std::span<const Holding* const> live, uint64_t time) {
-  write_snapshot(live, false, time, at_oom_.emplace());
+void Account::note_failure(pb::Failure& failure) {
+  failure.set_allocations(allocations_);
+  failure.set_bytes_taken(bytes_taken_);
+  if (!failure.is_oom()) {
+    return;
+  }
+  if (ooms_.size() == kOomsKept) {
+    ooms_.erase(ooms_.begin() + 1);
+  }
+  Oom& oom = ooms_.emplace_back();
+  mark(oom.moment, failure.time());
+  oom.figures.set_failure(failure.number());
+  if (overhead_) {
+    oom.figures.set_overhead(*overhead_);
+  }
+  write_pools(*oom.figures.mutable_pools());
 }
 
-void Account::write_snapshot(std::span<const Holding* const> live, bool at_peak, uint64_t time,
-                             pb::Snapshot& out) const {
-  out.set_time(at_peak ? allocated_.peak_time : time);
-  out.set_allocated(at_peak ? allocated_.peak : allocated_.current);
-  out.set_reserved(at_peak ? reserved_at_peak_ : reserved_.current);
-  const uint64_t newest = at_peak ? peak_serial_ : last_serial_;
+void Account::forget_oom(uint64_t failure_number) {
+  std::erase_if(ooms_, [&](const Oom& oom) { return oom.figures.failure() == failure_number; });
+}
 
-  std::vector<const Holding*> blocks;
-  std::vector<const Holding*> segments;
-  std::ranges::copy_if(live, std::back_inserter(blocks), [&](const Holding* holding) {
-    return holding->is_allocated() && holding->serial <= newest;
-  });
+void Account::write_pools(google::protobuf::RepeatedPtrField<pb::PoolSummary>& out) const {
   for (const auto& [id, pool] : pools_) {
-    for (const auto& [address, segment] : pool.segments) {
-      if (segment.serial <= newest) {
-        segments.push_back(&segment);
-      }
+    pb::PoolSummary& summary = *out.Add();
+    summary.set_id(static_cast<uint32_t>(id));
+    pool.allocated.write(*summary.mutable_allocated());
+    pool.reserved.write(*summary.mutable_reserved());
+    if (pool.tells_pending) {
+      pool.pending.write(*summary.mutable_pending());
     }
-  }
-  if (at_peak) {
-    const auto address_of = [](const Holding& holding) { return &holding; };
-    std::ranges::transform(blocks_gone_since_peak_, std::back_inserter(blocks), address_of);
-    std::ranges::transform(segments_gone_since_peak_, std::back_inserter(segments), address_of);
-  }
-  sort_by_address(blocks);
-  sort_by_address(segments);
-  for (const Holding* block : blocks) {
-    write_block(block->event, *out.add_blocks());
-  }
-  for (const Holding* segment : segments) {
-    write_segment(segment->event, *out.add_segments());
   }
 }
 
@@ -246,19 +264,29 @@ void Account::write(std::span<const Holding* const> live, uint64_t time,
   pinned_.write(*out.mutable_pinned());
   managed_.write(*out.mutable_managed());
   imported_.write(*out.mutable_imported());
+  write_pools(*out.mutable_pools());
+  out.set_bytes_taken(bytes_taken_);
+  out.set_context_stack(static_cast<uint32_t>(context_stack_));
+  write_block(largest_pinned_, *out.mutable_largest_pinned());
+  write_block(most_pending_, *out.mutable_most_pending());
+  loops_.write(out);
+
+  std::vector<const Holding*> segments;
   for (const auto& [id, pool] : pools_) {
-    pb::PoolSummary& summary = *out.add_pools();
-    summary.set_id(static_cast<uint32_t>(id));
-    pool.allocated.write(*summary.mutable_allocated());
-    pool.reserved.write(*summary.mutable_reserved());
-    if (pool.tells_pending) {
-      pool.pending.write(*summary.mutable_pending());
+    for (const auto& [address, segment] : pool.segments) {
+      segments.push_back(&segment);
     }
   }
-  write_snapshot(live, true, time, *out.mutable_at_peak());
-  write_snapshot(live, false, time, *out.mutable_at_end());
-  if (at_oom_) {
-    *out.mutable_at_oom() = *at_oom_;
+  Moment now;
+  mark(now, time);
+  now.write(live, segments, *out.mutable_at_end());
+  peak_.write(live, segments, *out.mutable_at_peak());
+  reserved_peak_.write({}, segments, *out.mutable_at_reserved_peak());
+  for (const Oom& oom : ooms_) {
+    pb::Snapshot& snapshot =
+        &oom == &ooms_.back() ? *out.mutable_at_oom() : *out.add_at_earlier_ooms();
+    snapshot = oom.figures;
+    oom.moment.write(live, segments, snapshot);
   }
   timeline_.write(time, *out.mutable_timeline());
 }

@@ -2,12 +2,15 @@
 #pragma once
 
 #include <array>
+#include <deque>
 #include <map>
 #include <optional>
 #include <span>
 #include <vector>
 
 #include "collector/ledger/figure.h"
+#include "collector/ledger/loops.h"
+#include "collector/ledger/moment.h"
 #include "proto/ring/event.h"
 
 namespace vramtap::ledger {
@@ -16,23 +19,17 @@ struct PoolTraits {
   PoolId parent = PoolId::kNone;
   Detail detail = Detail::kBlocks;
 };
-using PoolTable = std::array<PoolTraits, 256>;
 
-// Memory in someone's hands: the event that made it, and its place in the device's history.
-struct Holding {
-  Event event;
-  uint64_t serial = 0;
-
-  // A pool's segment, managed memory and the like are held but do not count as allocated.
-  [[nodiscard]] bool is_allocated() const {
-    return (event.memory == Memory::kDevice || event.memory == Memory::kStreamOrdered) &&
-           !event.has(flag::kBacking);
-  }
+// What is true of the whole process at the event being applied.
+struct Situation {
+  std::array<PoolTraits, 256> pools{};
+  uint32_t phase = 0;  // odd in backward
+  StackId stack = StackId::kNone;
 };
 
 class Account {
  public:
-  explicit Account(const PoolTable& pools) : pool_table_(&pools) {}
+  explicit Account(const Situation& situation) : situation_(&situation) {}
 
   // A driver allocation or a block starts or stops counting.
   void enter(Holding& holding, uint64_t time);
@@ -45,13 +42,19 @@ class Account {
   // `range` went back to the driver, so any segment that was only implied by it is gone.
   void lose_implied_segments(uint64_t address, uint64_t size, uint64_t time);
   void set_pool_reserved(const Event& event);
-  void change_pending(PoolId pool, int64_t bytes, uint64_t time);
+  // `taken` is the event that made the block; `sign` is 1 as it starts to wait and -1 as it stops.
+  void change_pending(const Event& taken, int64_t sign, uint64_t time);
 
   void take_sample(uint64_t footprint, uint64_t time);
-  void count_contexts(int change) { contexts_ += change; }
+  void count_contexts(int change);
+  void begin_backward() { loops_.begin_backward(); }
+  void end_backward(uint64_t time) { loops_.end_backward(time, overhead_); }
+
+  // Adds the counts so far to `failure`; for an OOM, also remembers what is alive.
+  void note_failure(pb::Failure& failure);
+  void forget_oom(uint64_t failure_number);
 
   // `live` is every holding of this device that has entered and not left.
-  void remember_oom(std::span<const Holding* const> live, uint64_t time);
   void write(std::span<const Holding* const> live, uint64_t time, pb::DeviceSummary& out) const;
 
  private:
@@ -65,16 +68,17 @@ class Account {
   };
 
   [[nodiscard]] const PoolTraits& traits(PoolId pool) const {
-    return (*pool_table_)[static_cast<size_t>(pool)];
+    return situation_->pools[static_cast<size_t>(pool)];
   }
   void count(const Holding& holding, int64_t sign, uint64_t time);
   void change_allocated(PoolId pool, int64_t bytes, uint64_t time);
   void change_reserved(int64_t bytes, uint64_t time);
+  void leave_part(uint64_t handle, uint64_t time);
   void remove_segments(Pool& pool, uint64_t address, uint64_t size, uint64_t time, uint8_t flags);
-  void write_snapshot(std::span<const Holding* const> live, bool at_peak, uint64_t time,
-                      pb::Snapshot& out) const;
+  void mark(Moment& moment, uint64_t time) const;
+  void write_pools(google::protobuf::RepeatedPtrField<pb::PoolSummary>& out) const;
 
-  const PoolTable* pool_table_;
+  const Situation* situation_;
   Figure allocated_;
   Figure reserved_;
   Figure footprint_;
@@ -86,17 +90,27 @@ class Account {
   uint64_t allocations_ = 0;
   uint64_t frees_ = 0;
   std::map<PoolId, Pool> pools_;
+  struct Part {
+    uint64_t blocks = 0;
+    std::vector<Event> when_empty;
+  };
+  std::map<uint64_t, Part> parts_in_use_;  // CUDA's pools that have blocks, by handle
   Timeline timeline_;
 
-  // Alive at the peak is what entered up to `peak_serial_` and is still there or has left since.
-  // So a new peak copies nothing.
-  uint64_t last_serial_ = 0;
-  uint64_t peak_serial_ = 0;
-  uint64_t reserved_at_peak_ = 0;
-  std::vector<Holding> blocks_gone_since_peak_;
-  std::vector<Holding> segments_gone_since_peak_;
+  uint64_t bytes_taken_ = 0;
+  StackId context_stack_ = StackId::kNone;
+  Holding largest_pinned_;
+  Holding most_pending_;
+  Loops loops_;
 
-  std::optional<pb::Snapshot> at_oom_;
+  uint64_t last_serial_ = 0;
+  Moment peak_;
+  Moment reserved_peak_;
+  struct Oom {
+    Moment moment;
+    pb::Snapshot figures;
+  };
+  std::deque<Oom> ooms_;  // the first and the latest few
 };
 
 }  // namespace vramtap::ledger

@@ -9,12 +9,14 @@ namespace vramtap::ledger {
 // An account for each device that has been used.
 struct Accounts {
   Accounts() = default;
-  Accounts(const Accounts&) = delete;  // each account points to `pools`
+  Accounts(const Accounts&) = delete;  // each account points to `situation`
   Accounts& operator=(const Accounts&) = delete;
 
-  Account& of(DeviceOrdinal device) { return by_device.try_emplace(device, pools).first->second; }
+  Account& of(DeviceOrdinal device) {
+    return by_device.try_emplace(device, situation).first->second;
+  }
 
-  PoolTable pools{};
+  Situation situation;
   std::map<DeviceOrdinal, Account> by_device;
 };
 

@@ -48,6 +48,9 @@ void Claims::add(Event event) {
     settled_(event);
     return;
   }
+  if (event.kind == Kind::kAllocate || event.kind == Kind::kMap) {
+    forget_reused(event);
+  }
   Held& held = queue_.emplace_back(Held{event});
   if (is_candidate(event) || threads_.contains(event.thread)) {
     Thread& thread = threads_[event.thread];
@@ -57,6 +60,17 @@ void Claims::add(Event event) {
     }
   }
   release_settled();
+}
+
+// Another thread has freed a candidate if its address is given out again. No claim can mean it now.
+void Claims::forget_reused(const Event& range) {
+  for (auto& [id, thread] : threads_) {
+    for (Candidate& candidate : thread.candidates) {
+      if (id != range.thread && candidate.range != nullptr && overlap(*candidate.range, range)) {
+        candidate.range = nullptr;
+      }
+    }
+  }
 }
 
 void Claims::follow(Thread& thread, Held& held) {

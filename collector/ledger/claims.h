@@ -53,6 +53,7 @@ class Claims {
     bool reports_segments = false;
   };
 
+  void forget_reused(const Event& range);
   void follow(Thread& thread, Held& held);
   static void follow_handle(Thread& thread, Event& event);
   static void claim(Thread& thread, const Event& claim);

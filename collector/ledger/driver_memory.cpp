@@ -10,9 +10,10 @@ Event implied_segment(const Event& memory, uint64_t time) {
           .address = memory.address,
           .size = memory.size,
           .stream = kUnknownStream,
+          .stack = memory.stack,
           .kind = Kind::kSegmentGain,
           .pool = memory.pool,
-          .flags = flag::kImpliedSegment};
+          .flags = static_cast<uint8_t>(flag::kImpliedSegment | (memory.kind == Kind::kMap ? flag::kExpandable : 0))};
 }
 
 }  // namespace

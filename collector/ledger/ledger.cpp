@@ -3,9 +3,6 @@
 namespace vramtap::ledger {
 namespace {
 
-constexpr uint64_t kOutOfMemory = 2;    // CUDA_ERROR_OUT_OF_MEMORY
-constexpr size_t kFailuresKept = 1024;  // half from the start, half from the end
-
 uint64_t key_of(PoolId pool, uint64_t address) {
   return address ^ (static_cast<uint64_t>(pool) << 56);
 }
@@ -21,6 +18,8 @@ bool needs_device(Kind kind) {
     case Kind::kContextDestroy:
     case Kind::kDriverFailure:
     case Kind::kGap:
+    case Kind::kBackwardBegin:
+    case Kind::kBackwardEnd:
       return false;
     default:
       return true;
@@ -30,8 +29,8 @@ bool needs_device(Kind kind) {
 }  // namespace
 
 void Ledger::define(const pb::Pool& pool) {
-  accounts_.pools[static_cast<uint8_t>(pool.id())] = {static_cast<PoolId>(pool.parent()),
-                                                      static_cast<Detail>(pool.detail())};
+  accounts_.situation.pools[static_cast<uint8_t>(pool.id())] = {static_cast<PoolId>(pool.parent()),
+                                                                static_cast<Detail>(pool.detail())};
 }
 
 DeviceOrdinal Ledger::apply(Event event) {
@@ -41,7 +40,13 @@ DeviceOrdinal Ledger::apply(Event event) {
   if (event.device == kNoDevice && needs_device(event.kind)) {
     event.device = accounts_.by_device.empty() ? 0 : accounts_.by_device.begin()->first;
   }
+  accounts_.situation.stack = event.stack;
+  failures_.follow(event);
   switch (event.kind) {
+    case Kind::kBackwardBegin:
+    case Kind::kBackwardEnd:
+      follow_backward(event);
+      break;
     case Kind::kBlockTake:
       take_block(event);
       break;
@@ -66,7 +71,7 @@ DeviceOrdinal Ledger::apply(Event event) {
       break;
     case Kind::kPoolFailure:
     case Kind::kDriverFailure:
-      record_failure(event);
+      failures_.add(event);
       break;
     case Kind::kSample:
       accounts_.of(event.device).take_sample(event.size, event.time);
@@ -105,7 +110,7 @@ void Ledger::free_block(const Event& event) {
   Account& account = accounts_.of(taken.device);
   account.leave(block->second, event.time);
   if (event.has(flag::kDeferred) && waiting_.emplace(block->first, taken).second) {
-    account.change_pending(taken.pool, static_cast<int64_t>(taken.size), event.time);
+    account.change_pending(taken, 1, event.time);
   }
   blocks_.erase(block);
 }
@@ -114,8 +119,7 @@ void Ledger::end_wait(const Event& event) {
   const auto waiting = waiting_.extract(key_of(event.pool, event.address));
   if (!waiting.empty()) {
     const Event& taken = waiting.mapped();
-    accounts_.of(taken.device)
-        .change_pending(taken.pool, static_cast<int64_t>(0 - taken.size), event.time);
+    accounts_.of(taken.device).change_pending(taken, -1, event.time);
   }
 }
 
@@ -134,27 +138,23 @@ void Ledger::set_pool_used(const Event& event) {
   }
 }
 
-void Ledger::record_failure(const Event& event) {
-  const bool from_pool = event.kind == Kind::kPoolFailure;
-  if (!from_pool && event.extra != kOutOfMemory) {
+// Passes that overlap, on several threads, count as one.
+void Ledger::follow_backward(const Event& event) {
+  const bool begins = event.kind == Kind::kBackwardBegin;
+  const bool was_in_backward = backward_passes_under_way_ > 0;
+  if (begins || was_in_backward) {
+    backward_passes_under_way_ += begins ? 1 : -1;
+  }
+  if (was_in_backward == (backward_passes_under_way_ > 0)) {
     return;
   }
-  const bool on_device = event.memory == Memory::kDevice || event.memory == Memory::kStreamOrdered;
-  ++failure_count_;
-  if (failures_.size() == kFailuresKept) {
-    failures_.erase(failures_.begin() + kFailuresKept / 2);
-  }
-  pb::Failure& failure = failures_.emplace_back();
-  failure.set_time(event.time);
-  failure.set_device(event.device);
-  failure.set_size(event.size);
-  failure.set_stack(static_cast<uint32_t>(event.stack));
-  failure.set_pool(static_cast<uint32_t>(event.pool));
-  failure.set_from_pool(from_pool);
-  // A pool that the driver refuses empties its cache and asks again, and says so if that fails too.
-  failure.set_is_oom(on_device && event.device != kNoDevice && !event.has(flag::kAskedByPool));
-  if (failure.is_oom()) {
-    accounts_.of(event.device).remember_oom(live_on(event.device), event.time);
+  ++accounts_.situation.phase;
+  for (auto& [device, account] : accounts_.by_device) {
+    if (begins) {
+      account.begin_backward();
+    } else {
+      account.end_backward(event.time);
+    }
   }
 }
 
@@ -177,10 +177,8 @@ pb::Summary Ledger::summarize(uint64_t time) const {
     out.set_ordinal(device);
     account.write(live_on(device), summary.time(), out);
   }
-  for (const pb::Failure& failure : failures_) {
-    *summary.add_failures() = failure;
-  }
-  summary.set_failure_count(failure_count_);
+  failures_.write(summary);
+  summary.set_phase(accounts_.situation.phase);
   summary.set_lost_events(lost_events_);
   summary.set_unmatched_frees(driver_.unmatched_frees() + unmatched_blocks_);
   return summary;

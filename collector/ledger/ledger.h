@@ -2,10 +2,10 @@
 // one from a trace that has no closing summary.
 #pragma once
 
-#include <deque>
 #include <unordered_map>
 
 #include "collector/ledger/driver_memory.h"
+#include "collector/ledger/failures.h"
 
 namespace vramtap::ledger {
 
@@ -24,15 +24,15 @@ class Ledger {
   void free_block(const Event& event);
   void end_wait(const Event& event);
   void set_pool_used(const Event& event);
-  void record_failure(const Event& event);
+  void follow_backward(const Event& event);
   [[nodiscard]] std::vector<const Holding*> live_on(DeviceOrdinal device) const;
 
   Accounts accounts_;
   DriverMemory driver_{accounts_};
   std::unordered_map<uint64_t, Holding> blocks_;  // by pool and address
   std::unordered_map<uint64_t, Event> waiting_;   // likewise: freed, but not reusable yet
-  std::deque<pb::Failure> failures_;
-  uint64_t failure_count_ = 0;
+  Failures failures_{accounts_};
+  uint32_t backward_passes_under_way_ = 0;
   uint64_t lost_events_ = 0;
   uint64_t unmatched_blocks_ = 0;
   uint64_t time_ = 0;

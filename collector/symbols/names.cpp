@@ -33,33 +33,64 @@ size_t length_of_sign(std::string_view rest) {
   return std::min(end, rest.size());
 }
 
-std::string without_brackets(std::string_view name) {
-  constexpr std::string_view kAnonymous = "(anonymous namespace)::";
-  std::string result;
-  int depth = 0;
-  for (size_t at = 0; at < name.size(); ++at) {
-    const std::string_view rest = name.substr(at);
-    const char letter = rest.front();
-    if (rest.starts_with(kAnonymous)) {
-      at += kAnonymous.size() - 1;
-    } else if (starts_with_word(rest, "operator") && (at == 0 || !is_in_word(name[at - 1]))) {
-      const size_t length = 8 + length_of_sign(rest.substr(8));
-      result += depth == 0 ? rest.substr(0, length) : "";
-      at += length - 1;
-    } else if (letter == '<' || letter == '(' || letter == '[') {
-      ++depth;
-    } else if (letter == '>' || letter == ')' || letter == ']') {
-      depth = std::max(depth - 1, 0);
-    } else if (starts_with_word(rest, " const")) {
-      at += std::string_view(" const").size() - 1;
-    } else if (depth == 0 && letter == ' ') {
-      // What came before was the return type, unless only a qualifier or a bracket follows.
-      if (rest.size() > 1 && std::string_view("&[<").find(rest[1]) == std::string_view::npos) {
-        result.clear();
-      }
-    } else if (depth == 0 && letter != '&') {
-      result += letter;
+// How much of `rest`, which starts with an opening bracket, lies up to the one that closes it.
+size_t length_of_brackets(std::string_view rest) {
+  int round = 0;
+  int angle = 0;
+  for (size_t at = 0; at < rest.size(); ++at) {
+    const char letter = rest[at];
+    // An expression in a template argument is written as (a)<(b), and a > only inside parentheses.
+    const bool is_operator = at > 0 && rest[at - 1] == ')' && letter == '<';
+    if (round == 0 && starts_with_word(rest.substr(at), "operator")) {
+      at += 7 + length_of_sign(rest.substr(at + 8));
+    } else if (round == 0 && is_operator) {
+      at += length_of_sign(rest.substr(at)) - 1;
+    } else if (letter == '(' || letter == '[' || letter == ')' || letter == ']') {
+      round += letter == '(' || letter == '[' ? 1 : -1;
+    } else if (round == 0 && (letter == '<' || letter == '>')) {
+      angle += letter == '<' ? 1 : -1;
     }
+    if (round <= 0 && angle <= 0) {
+      return at + 1;
+    }
+  }
+  return rest.size();
+}
+
+// How much of `rest` is to be left out: brackets with what is in them, or a qualifier.
+size_t length_to_skip(std::string_view rest) {
+  for (const std::string_view word : {" const", " volatile", " restrict"}) {
+    if (starts_with_word(rest, word)) {
+      return word.size();
+    }
+  }
+  if (constexpr std::string_view kAnonymous = "(anonymous namespace)::";
+      rest.starts_with(kAnonymous)) {
+    return kAnonymous.size();
+  }
+  if (rest.starts_with(" &") || rest.starts_with(" <") || rest.starts_with(" [") ||
+      rest.starts_with('&') || rest.starts_with(')')) {
+    return 1;
+  }
+  return rest.find_first_of("<([") == 0 ? length_of_brackets(rest) : 0;
+}
+
+std::string without_brackets(std::string_view name) {
+  std::string result;
+  while (!name.empty()) {
+    size_t length = 1;
+    if (starts_with_word(name, "operator") && (result.empty() || !is_in_word(result.back()))) {
+      length = 8 + length_of_sign(name.substr(8));
+      result += name.substr(0, length);
+    } else if (const size_t skipped = length_to_skip(name)) {
+      length = skipped;
+    } else if (name.front() == ' ' && result.rfind('{') + 1 <= result.rfind('}') + 1) {
+      result.clear();  // what came before was the return type
+      length = name.starts_with(" (*") || name.starts_with(" (&") ? 3 : 1;
+    } else {
+      result += name.front();
+    }
+    name.remove_prefix(length);
   }
   return result;
 }

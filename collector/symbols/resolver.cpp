@@ -16,9 +16,9 @@ std::vector<Resolver::Answer> Resolver::take_answers() {
   return std::exchange(answers_, {});
 }
 
-void Resolver::wait(std::chrono::milliseconds limit) {
+bool Resolver::wait(std::chrono::milliseconds limit) {
   std::unique_lock hold(mutex_);
-  changed_.wait_for(hold, limit, [&] { return requests_.empty(); });
+  return changed_.wait_for(hold, limit, [&] { return requests_.empty(); });
 }
 
 void Resolver::work(const std::stop_token& stop) {

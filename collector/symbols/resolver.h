@@ -32,8 +32,8 @@ class Resolver {
   void ask(Request request);
   std::vector<Answer> take_answers();
 
-  // Returns when everything has been answered, or after `limit`.
-  void wait(std::chrono::milliseconds limit);
+  // True when everything has been answered; false after `limit`.
+  bool wait(std::chrono::milliseconds limit);
 
  private:
   void work(const std::stop_token& stop);

@@ -6,7 +6,6 @@
 #include "interpose/cuda/queries.h"
 #include "interpose/process/exit.h"
 #include "interpose/process/per_process.h"
-#include "interpose/stacks/capture.h"
 
 namespace vramtap::interpose {
 namespace {
@@ -23,9 +22,7 @@ void publish_creation(Observation& observation, const Call& call, const CUcontex
   if (observation.recording() == nullptr || !(made || call.result() == CUDA_ERROR_OUT_OF_MEMORY)) {
     return;
   }
-  // Here no pool's lock is held, and the driver has just used the loader itself.
-  prepare_stacks();
-  watch_for_exit();
+  prepare_hooks();  // again: the driver, or Python, may have been loaded since
   observation.publish_outcome(call, {.extra = made ? reinterpret_cast<uintptr_t>(*out) : 0,
                                      .kind = Kind::kContextCreate,
                                      .device = to_ordinal(device)});
@@ -54,7 +51,7 @@ void publish_end_of_primary(Observation& observation, CUdevice device) {
 }  // namespace
 
 void on_primary_retain(Call& call, CUcontext* out, CUdevice device) {
-  Observation observation(Recording::start());
+  Observation observation(start_observing());
   PrimaryContexts* known = primaries.get();
   if (call.run() && out != nullptr && known != nullptr) {
     known->handle[to_ordinal(device)] = *out;
@@ -81,7 +78,7 @@ void on_primary_reset(Call& call, CUdevice device) {
 }
 
 void on_context_create(Call& call, CUcontext* out, unsigned /*flags*/, CUdevice device) {
-  Observation observation(Recording::start());
+  Observation observation(start_observing());
   call.run();
   publish_creation(observation, call, out, device);
 }

@@ -52,11 +52,12 @@ struct Pools {
 };
 constinit PerProcess<Pools> pools;
 
-void publish(Observation& observation, Pool& pool, uint64_t reserved) {
+void publish(Observation& observation, Pool& pool, uint64_t reserved, uint8_t flags = 0) {
   Event event{.address = reinterpret_cast<uintptr_t>(pool.handle.load()),
               .size = reserved,
               .kind = Kind::kPoolReserved,
-              .device = pool.device};
+              .device = pool.device,
+              .flags = flags};
   for (const PoolId owner : {PoolId::kCudaAsync, pool.framework.load()}) {
     if (owner != PoolId::kNone) {
       event.pool = owner;
@@ -128,7 +129,8 @@ void destroy_cuda_pool(Observation& observation, Call& call, CUmemoryPool pool) 
   const uint64_t reserved = known->reserved;
   {
     const std::lock_guard hold(all->lock);
-    publish(observation, *known, 0);
+    // CUDA keeps a destroyed pool until its last block is freed.
+    publish(observation, *known, 0, pool_has_blocks(pool) ? flag::kDeferred : 0);
   }
   const bool destroyed = call.run();
   const std::lock_guard hold(all->lock);

@@ -94,6 +94,7 @@ struct EntryPoint {
   std::string_view symbol;
   std::string_view name;
   int since;
+  Original* original;
   std::atomic<void*>* targets;
   void* (*wrapper)(size_t index);
 
@@ -104,7 +105,12 @@ namespace {
 
 constexpr EntryPoint kEntryPoints[] = {
 #define ROW(symbol, name, version, handle) \
-  {#symbol, #name, leading_number(#version), Hook_##symbol::targets, Hook_##symbol::wrapper},
+  {#symbol,                                \
+   #name,                                  \
+   leading_number(#version),               \
+   &Hook_##symbol::original,               \
+   Hook_##symbol::targets,                 \
+   Hook_##symbol::wrapper},
 #include "interpose/cuda/entry_points.def"
 #undef ROW
 };
@@ -142,6 +148,12 @@ void* wrap(const EntryPoint& entry, void* real) {
     }
   }
   return real;  // a fifth library: it is seen if it calls one of the others
+}
+
+void find_driver_functions() {
+  for (const EntryPoint& entry : kEntryPoints) {
+    entry.original->get();
+  }
 }
 
 void forget_unloaded_drivers() {

@@ -17,6 +17,7 @@ const EntryPoint* entry_point_for_version(std::string_view name, int version, bo
 // A function that observes a call and passes it on to `real`.
 void* wrap(const EntryPoint& entry, void* real);
 
+void find_driver_functions();
 void forget_unloaded_drivers();
 
 }  // namespace vramtap::interpose

@@ -23,11 +23,6 @@ struct GraphMemory {
 };
 constinit PerProcess<GraphMemory> graph_state;
 
-bool any_graph_allocates() {
-  const GraphMemory* state = graph_state.peek();
-  return state != nullptr && state->has_nodes;
-}
-
 void refresh_device(Observation& observation, DeviceOrdinal device, GraphMemory::Device& known) {
   const auto publish = [&](Kind kind, uint64_t& before, uint64_t now) {
     if (now != before) {
@@ -59,6 +54,11 @@ void publish_added_node(const Node& node) {
 }
 
 }  // namespace
+
+bool any_graph_allocates() {
+  const GraphMemory* state = graph_state.peek();
+  return state != nullptr && state->has_nodes;
+}
 
 void publish_graph_node(Observation& observation, Event node) {
   GraphMemory* state = graph_state.get();

@@ -5,6 +5,8 @@
 
 namespace vramtap::interpose {
 
+bool any_graph_allocates();
+
 // `node` has the address, size and device of a new allocation node.
 void publish_graph_node(Observation& observation, Event node);
 

@@ -1,9 +1,11 @@
 #include "interpose/cuda/observation.h"
 
 #include "interpose/cuda/cuda_pools.h"
+#include "interpose/cuda/entry_points.h"
 #include "interpose/cuda/lookup.h"
 #include "interpose/cuda/queries.h"
 #include "interpose/pools/adapters.h"
+#include "interpose/pools/pytorch.h"
 #include "interpose/stacks/capture.h"
 
 namespace vramtap::interpose {
@@ -16,6 +18,24 @@ bool asks_for_device_memory(const Event& event) {
 }
 
 }  // namespace
+
+void prepare_hooks() {
+  find_driver_functions();
+  find_queries();
+  find_pytorch_functions();
+  prepare_stacks();
+}
+
+Recording* start_observing() {
+  if (Recording* running = Recording::current()) {
+    return running;
+  }
+  Recording* started = Recording::start();
+  if (started != nullptr) {
+    prepare_hooks();
+  }
+  return started;
+}
 
 Observation::Observation(Recording* recording, Effect effect)
     : recording_(recording), effect_(effect) {
@@ -41,6 +61,9 @@ Observation::~Observation() {
 }
 
 void Observation::describe(Event& event) {
+  if (event.kind == Kind::kAllocate || event.kind == Kind::kDriverFailure) {
+    event.shape = capture_shape(*recording_);
+  }
   if (!asks_for_device_memory(event)) {
     event.stack = capture_stack(*recording_);
     return;
@@ -65,7 +88,9 @@ void Observation::describe_and_publish(Event event) {
 void Observation::publish_outcome(const Call& call, Event event) {
   if (call.result() != CUDA_SUCCESS) {
     event.kind = Kind::kDriverFailure;
-    event.address = 0;
+    event.address = call.result() == CUDA_ERROR_OUT_OF_MEMORY && recording_ != nullptr
+                        ? free_bytes_plus_one(event.device)
+                        : 0;
     event.extra = call.result();
   }
   describe_and_publish(event);

@@ -5,6 +5,13 @@
 
 namespace vramtap::interpose {
 
+// Does everything that needs the loader, so that no hook need wait for its lock later, when the job
+// may hold a lock of its own.
+void prepare_hooks();
+
+// Recording::start(), and the first time prepare_hooks().
+Recording* start_observing();
+
 // Spans one driver call and the events that it causes, so that the collector does not mistake
 // memory that is on its way for overhead. With no recording, it only runs the call.
 class Observation {
@@ -48,7 +55,7 @@ void publish_allocation(Observation& observation, const Call& call, Event event)
 // kind of memory; it must not read the call's pointers unless the call succeeded.
 template <class Describe>
 void observe_allocation(Call& call, Describe describe) {
-  Observation observation(Recording::start());
+  Observation observation(start_observing());
   const bool succeeded = call.run();
   if (observation.recording() != nullptr) {
     publish_allocation(observation, call, describe(succeeded));

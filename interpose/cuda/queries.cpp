@@ -4,7 +4,6 @@
 
 #include <cstring>
 #include <iterator>
-#include <type_traits>
 
 #include "interpose/loader/exports.h"
 #include "interpose/process/per_process.h"
@@ -18,7 +17,7 @@ struct Query {
   Original original;
 
   bool operator()(auto... arguments) {
-    auto* function = original.get<std::remove_pointer_t<Pointer>>();
+    auto* function = reinterpret_cast<Pointer>(original.peek());
     return function != nullptr && function(arguments...) == CUDA_SUCCESS;
   }
 };
@@ -38,12 +37,20 @@ constinit Query<PFN_cuMemPoolGetAttribute_v11020> get_pool{Original("cuMemPoolGe
 constinit Query<PFN_cuDeviceGetGraphMemAttribute_v11040> get_graph{
     Original("cuDeviceGetGraphMemAttribute")};
 
+constinit Query<PFN_cuMemGetInfo_v3020> get_info{Original("cuMemGetInfo_v2")};
+
 struct DefinedDevices {
   std::atomic<bool> defined[kNoDevice];
 };
 constinit PerProcess<DefinedDevices> devices;
 
 }  // namespace
+
+void find_queries() {
+  const auto find = [](auto&... queries) { (queries.original.get(), ...); };
+  find(get_device, get_context, get_name, get_uuid, get_old_uuid, get_total, get_state, get_capture,
+       get_range, get_pointer, get_pool, get_graph, get_info);
+}
 
 DeviceOrdinal current_device() {
   CUdevice device = -1;
@@ -95,6 +102,13 @@ uint64_t size_of_allocation(CUdeviceptr address) {
   return get_range(&base, &size, address) ? size : 0;
 }
 
+uint64_t free_bytes_plus_one(DeviceOrdinal device) {
+  size_t free = 0;
+  size_t total = 0;
+  return device != kNoDevice && device == current_device() && get_info(&free, &total) ? free + 1
+                                                                                      : 0;
+}
+
 PoolMembership pool_of(CUdeviceptr address) {
   CUpointer_attribute attributes[] = {CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE,
                                       CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
@@ -113,6 +127,11 @@ std::optional<uint64_t> reserved_by_pool(CUmemoryPool pool) {
   cuuint64_t bytes = 0;
   return get_pool(pool, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, &bytes) ? std::optional(bytes)
                                                                       : std::nullopt;
+}
+
+bool pool_has_blocks(CUmemoryPool pool) {
+  cuuint64_t bytes = 0;
+  return get_pool(pool, CU_MEMPOOL_ATTR_USED_MEM_CURRENT, &bytes) && bytes != 0;
 }
 
 std::optional<uint64_t> graph_memory(DeviceOrdinal device, CUgraphMem_attribute attribute) {

@@ -15,6 +15,9 @@ constexpr DeviceOrdinal to_ordinal(int device) {
   return device >= 0 && device < kNoDevice ? static_cast<DeviceOrdinal>(device) : kNoDevice;
 }
 
+// Until this has found it, a query fails.
+void find_queries();
+
 // Both say "none" on a thread with no context.
 DeviceOrdinal current_device();
 uint64_t current_context();
@@ -26,6 +29,9 @@ bool primary_context_is_active(CUdevice device);
 bool is_capturing(CUstream stream);
 uint64_t size_of_allocation(CUdeviceptr address);
 
+// As a failure's event has it: 0 unless `device` is the current one.
+uint64_t free_bytes_plus_one(DeviceOrdinal device);
+
 struct PoolMembership {
   CUmemoryPool pool = nullptr;
   DeviceOrdinal device = kNoDevice;
@@ -34,6 +40,7 @@ struct PoolMembership {
 PoolMembership pool_of(CUdeviceptr address);
 
 std::optional<uint64_t> reserved_by_pool(CUmemoryPool pool);
+bool pool_has_blocks(CUmemoryPool pool);
 std::optional<uint64_t> graph_memory(DeviceOrdinal device, CUgraphMem_attribute attribute);
 
 }  // namespace vramtap::interpose

@@ -19,6 +19,7 @@ void publish_block(Observation& observation, Event event) {
     observation.describe_and_publish(event);
     return;
   }
+  event.extra = reinterpret_cast<uintptr_t>(member.pool);
   observation.describe(event);
   // In this order, reserved is never below allocated.
   refresh_cuda_pool(observation, member.pool, event.device, event.pool);
@@ -28,7 +29,7 @@ void publish_block(Observation& observation, Event event) {
 }  // namespace
 
 void on_alloc_async(Call& call, CUdeviceptr* out, size_t size, CUstream stream) {
-  Observation observation(Recording::start(), kUsuallyNone);
+  Observation observation(start_observing(), kUsuallyNone);
   const bool succeeded = call.run();
   if (observation.recording() == nullptr || (succeeded && (out == nullptr || *out == 0))) {
     return;
@@ -64,6 +65,9 @@ void on_free_async(Call& call, CUdeviceptr address, CUstream stream) {
   observation.release(call, {.address = address,
                              .stream = observation.stream_id(call.explicit_stream(stream)),
                              .kind = Kind::kFree});
+  if (any_graph_allocates() && !is_capturing(call.explicit_stream(stream))) {
+    refresh_graph_memory(observation);
+  }
 }
 
 void on_pool_trim(Call& call, CUmemoryPool /*pool*/, size_t /*keep*/) {
@@ -80,9 +84,10 @@ void on_pool_destroy(Call& call, CUmemoryPool pool) {
 void on_synchronize(Call& call, const void* /*what*/) {
   // Not observed while it waits: a job that does little else would never get a footprint.
   call.run();
-  if (any_cuda_pool_holds_memory()) {
+  if (any_cuda_pool_holds_memory() || any_graph_allocates()) {
     Observation observation(Recording::current(), kUsuallyNone);
     refresh_cuda_pools(observation);
+    refresh_graph_memory(observation);
   }
 }
 

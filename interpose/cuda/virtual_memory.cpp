@@ -8,7 +8,7 @@ namespace vramtap::interpose {
 
 void on_handle_create(Call& call, CUmemGenericAllocationHandle* out, size_t size,
                       const CUmemAllocationProp* properties, unsigned long long /*flags*/) {
-  Observation observation(Recording::start());
+  Observation observation(start_observing());
   const bool succeeded = call.run();
   if (observation.recording() == nullptr) {
     return;
@@ -28,7 +28,7 @@ void on_handle_create(Call& call, CUmemGenericAllocationHandle* out, size_t size
 
 void on_handle_import(Call& call, CUmemGenericAllocationHandle* out, void* /*shared*/,
                       CUmemAllocationHandleType /*type*/) {
-  Observation observation(Recording::start());
+  Observation observation(start_observing());
   // Its size shows when it is mapped.
   if (call.run() && out != nullptr) {
     observation.describe_and_publish({.extra = *out,

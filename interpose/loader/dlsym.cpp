@@ -68,11 +68,12 @@ void* look_up_entry_point(void* handle, const char* name, const void* caller) {
 
 }  // namespace
 
-void* vramtap_route_dlsym(void* handle, const char* name) {
+void* vramtap_route_dlsym(void* handle, const char* name, const void* caller) {
   if (name != nullptr && name[0] == 'c' && name[1] == 'u' &&
       entry_point_for_symbol(name) != nullptr) {
     // RTLD_NEXT is for another interposer: it finds our export, or it already stands behind it.
-    if (handle != RTLD_NEXT || find_next(name) == nullptr) {
+    if (handle != RTLD_NEXT ||
+        (is_loaded_before_us(caller) && real_dlsym(RTLD_NEXT, name) == nullptr)) {
       return reinterpret_cast<void*>(&look_up_entry_point);
     }
   }

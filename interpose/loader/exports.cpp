@@ -1,5 +1,6 @@
 #include "interpose/loader/exports.h"
 
+#include <dlfcn.h>
 #include <elf.h>
 #include <link.h>
 
@@ -171,6 +172,17 @@ const char* own_path() {
 }
 
 bool is_own_address(const void* address) { return address >= __ehdr_start && address < _etext; }
+
+bool is_loaded_before_us(const void* address) {
+  Dl_info ignored{};
+  void* library = nullptr;
+  dladdr1(address, &ignored, &library, RTLD_DL_LINKMAP);
+  const link_map* map = own_link_map();
+  while (map != nullptr && map != library) {
+    map = map->l_prev;
+  }
+  return map != nullptr;
+}
 
 void* find_next_in_startup_set(const char* name) {
   const link_map* own = own_link_map();

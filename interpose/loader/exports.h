@@ -10,6 +10,8 @@ namespace vramtap::interpose {
 // The path by which this library was loaded.
 const char* own_path();
 bool is_own_address(const void* address);
+// This one does use the loader.
+bool is_loaded_before_us(const void* address);
 
 // The first definition after this library, for a name that libc has. Calls nothing at all, so it
 // works before libc, or a sanitizer that wraps libc, is ready.
@@ -31,6 +33,9 @@ class Original {
     void* found = address_.load(std::memory_order_acquire);
     return reinterpret_cast<Function*>(found != nullptr ? found : find());
   }
+
+  // Null unless get() has found it.
+  [[nodiscard]] void* peek() const { return address_.load(std::memory_order_acquire); }
 
   static void forget_unloaded();
 

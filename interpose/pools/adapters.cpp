@@ -6,27 +6,57 @@
 namespace vramtap::interpose {
 namespace {
 
-struct Adapter {
-  std::string_view library;  // how the name of the pool's library starts
-  void (*on_request)(Recording& recording, const Module& library, Event& request);
+// Pools that are known only by who asks the driver: all that they reserve counts as allocated.
+struct OpaquePool {
+  PoolId id;
+  std::string_view name;
+  std::string_view path;  // part of the path of the pool's library
 };
 
-constexpr Adapter kAdapters[] = {
-    {"libc10_cuda", on_pytorch_request},
+constexpr OpaquePool kOpaquePools[] = {
+    {PoolId::kCupy, "cupy", "/cupy/cuda/memory."},
+    {PoolId::kXla, "xla", "/xla_cuda_plugin."},
+    {PoolId::kTensorflow, "tensorflow", "/libtensorflow_framework."},
 };
+
+// Any other library between a pool and the driver, such as cuBLAS, is asking for itself.
+bool only_passes_on(const Module& module) {
+  return module.name.starts_with("libcudart") ||
+         std::string_view(module.path).find("/cupy_backends/cuda/api/") != std::string_view::npos;
+}
+
+void attribute_to_opaque_pool(Recording& recording, const NativeFrames& callers, Event& request) {
+  for (const uint64_t frame : callers.view()) {
+    const Module& module = module_table()[ring::module_of(frame)];
+    if (module.path == nullptr) {
+      return;
+    }
+    for (const OpaquePool& pool : kOpaquePools) {
+      if (std::string_view(module.path).find(pool.path) != std::string_view::npos) {
+        recording.define_pool(pool.id, pool.name, {.detail = Detail::kReserved});
+        request.pool = pool.id;
+        return;
+      }
+    }
+    if (!only_passes_on(module)) {
+      return;
+    }
+  }
+}
 
 }  // namespace
 
 void attribute_to_pool(Recording& recording, const NativeFrames& callers, Event& request) {
   const Module* modules = module_table();
   for (const uint64_t frame : callers.view()) {
-    const Module& module = modules[ring::module_of(frame)];
-    for (const Adapter& adapter : kAdapters) {
-      if (module.name.starts_with(adapter.library)) {
-        adapter.on_request(recording, module, request);
-        return;
-      }
+    if (const Module& module = modules[ring::module_of(frame)];
+        module.name.starts_with("libc10_cuda")) {
+      on_pytorch_request(recording, module, request);
+      return;
     }
+  }
+  if (request.memory == Memory::kDevice) {
+    attribute_to_opaque_pool(recording, callers, request);
   }
 }
 

@@ -3,6 +3,7 @@
 // just before each report, on the same thread. All of this runs under the device's lock.
 #include "interpose/pools/pytorch.h"
 
+#include "interpose/cuda/queries.h"
 #include "interpose/loader/exports.h"
 #include "interpose/pools/pytorch_tracker.h"
 #include "interpose/process/system.h"
@@ -57,6 +58,9 @@ void publish(Recording& recording, Event event) {
   recording.define_pool(PoolId::kPytorch, kName, {});
   event.pool = PoolId::kPytorch;
   event.stack = event.kind != Kind::kBlockReusable ? capture_stack(recording) : StackId::kNone;
+  if (event.kind == Kind::kBlockTake || event.kind == Kind::kPoolFailure) {
+    event.shape = capture_shape(recording);
+  }
   recording.push(event);
 }
 
@@ -87,7 +91,8 @@ void on_trace_entry(const TraceEntry& entry) {
     case TraceEntry::kSegmentAlloc:
     case TraceEntry::kSegmentMap:
       event.kind = Kind::kSegmentGain;
-      event.extra = private_pool_of(entry);
+      event.flags = entry.action == TraceEntry::kSegmentMap ? flag::kExpandable : 0;
+event.extra = private_pool_of(entry);
       break;
     case TraceEntry::kSegmentFree:
     case TraceEntry::kSegmentUnmap:
@@ -165,13 +170,21 @@ void report_oom(int64_t size, size_t allocated, size_t reserved, TorchDevice dev
     const KeepErrno keep;
     const Announced entry = take_announced();
     const bool agrees = entry.valid && entry.action == TraceEntry::kOutOfMemory;
-    publish(*recording, {.size = static_cast<uint64_t>(size),
+    publish(*recording, {.address = free_bytes_plus_one(device.index),
+                         .size = static_cast<uint64_t>(size),
                          .stream = agrees ? entry.stream : kUnknownStream,
                          .kind = Kind::kPoolFailure,
                          .device = static_cast<DeviceOrdinal>(device.index)});
   }
   if (auto* original = original_oom.get<decltype(report_oom)>()) {
     original(size, allocated, reserved, device);
+  }
+}
+
+void find_pytorch_functions() {
+  for (Original* original :
+       {&original_usage, &original_oom, &get_current_stream, &get_stream_handle}) {
+    original->get();
   }
 }
 

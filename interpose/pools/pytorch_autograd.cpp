@@ -1,7 +1,7 @@
-// Backward runs on the engine's own threads, which have no Python frames. Two methods of the engine
-// are wrapped so that an allocation there shows its node and the stack that called backward().
-// libtorch calls both through its PLT. Both may throw, so nothing here has a destructor across
-// them.
+// Backward runs on the engine's own threads, which have no Python frames. Three functions are
+// wrapped so that an allocation there shows its node, the forward line that made the node, and the
+// stack that called backward(). libtorch calls all three through its PLT. The engine's may throw,
+// so nothing here has a destructor across them.
 #include <atomic>
 
 #include "interpose/loader/exports.h"
@@ -25,6 +25,9 @@
   "ntrusive_ptrINS0_4NodeENS7_6detail34intrusive_target_default_null_typeIS9_EEEEONS0_"          \
   "11InputBufferE"
 
+// at::sequence_number::get_and_increment, which each new node calls. From 2.0 to 2.16.
+#define NEXT_NUMBER "_ZN2at15sequence_number17get_and_incrementEv"
+
 namespace vramtap::interpose {
 
 // Every argument is passed as a pointer. `task` points to a shared_ptr, which starts with its own.
@@ -34,12 +37,53 @@ using Execute = void*(void* result, void* engine, void* const* task, void* root,
 [[gnu::visibility("default")]] Evaluate evaluate_function asm(EVALUATE);
 [[gnu::visibility("default")]] Execute execute_shared asm(EXECUTE_SHARED);
 [[gnu::visibility("default")]] Execute execute_intrusive asm(EXECUTE_INTRUSIVE);
+[[gnu::visibility("default")]] uint64_t next_node_number() asm(NEXT_NUMBER);
 
 namespace {
 
 constinit Original original_evaluate(EVALUATE);
 constinit Original original_shared(EXECUTE_SHARED);
 constinit Original original_intrusive(EXECUTE_INTRUSIVE);
+constinit Original original_next_number(NEXT_NUMBER);
+constinit Original get_torch_thread("_ZN2at14RecordFunction15currentThreadIdEv");
+
+// Where a Node has its number, in words; the number of its thread is three words on. It follows the
+// base class, which is also what decides the name of execute_with_graph_task.
+constexpr size_t kNumberInSharedNode = 3;
+constexpr size_t kNumberInIntrusiveNode = 2;
+constinit std::atomic<size_t> number_in_node = 0;
+
+// The Python chains of the latest nodes. An entry is a check on thread and number, then the chain.
+class ForwardLines {
+ public:
+  void remember(uint64_t thread, uint64_t number, uint32_t chain) {
+    entry(thread, number).store(check(thread, number) | chain, std::memory_order_relaxed);
+  }
+  uint32_t find(uint64_t thread, uint64_t number) {
+    const uint64_t found = entry(thread, number).load(std::memory_order_relaxed);
+    return found >> 32 == check(thread, number) >> 32 ? static_cast<uint32_t>(found) : 0;
+  }
+
+ private:
+  static constexpr size_t kEntries = size_t{1} << 17;
+
+  static uint64_t check(uint64_t thread, uint64_t number) {
+    return Hash().add(number, thread).key() >> 32 << 32;
+  }
+  std::atomic<uint64_t>& entry(uint64_t thread, uint64_t number) {
+    return entries_[(number + key_for_word(thread)) % kEntries];
+  }
+
+  std::atomic<uint64_t> entries_[kEntries];
+};
+constinit PerProcess<ForwardLines> forward_lines;
+
+uint32_t forward_chain_of(const void* node) {
+  const auto* words = static_cast<const uint64_t*>(node);
+  const size_t at = number_in_node.load(std::memory_order_relaxed);
+  ForwardLines* lines = forward_lines.peek();
+  return lines != nullptr && at != 0 ? lines->find(words[at + 3], words[at]) : 0;
+}
 
 // From a graph task to (thread << 32 | stack) of its caller. A later task at the same address
 // replaces the entry before any of its nodes runs.
@@ -49,14 +93,37 @@ uint64_t key_for_task(void* const* task) {
   return key_for_word(reinterpret_cast<uintptr_t>(*task));
 }
 
-void remember_caller(void* const* task) {
+StackId remember_caller(Recording& recording, void* const* task) {
   const KeepErrno keep;
-  Recording* recording = Recording::current();
-  Memo* memo = recording != nullptr ? callers.get() : nullptr;
-  if (memo != nullptr && *task != nullptr) {
-    const auto stack = static_cast<uint32_t>(capture_stack(*recording));
-    memo->remember(key_for_task(task), (uint64_t{recording->thread_id()} << 32) | stack);
+  const StackId stack = capture_stack(recording);
+  if (Memo* memo = callers.get(); memo != nullptr && *task != nullptr) {
+    memo->remember(key_for_task(task),
+                   (uint64_t{recording.thread_id()} << 32) | static_cast<uint32_t>(stack));
   }
+  return stack;
+}
+
+void publish_pass(Kind kind, StackId stack) {
+  if (Recording* recording = Recording::current()) {
+    const KeepErrno keep;
+    recording->push({.stack = stack, .kind = kind});
+  }
+}
+
+// It returns when the whole pass is done.
+void* execute(Original& original, void* result, void* engine, void* const* task, void* root,
+              void* inputs) {
+  const auto run = [&] { result = original.get<Execute>()(result, engine, task, root, inputs); };
+  Scope scope = inner_scope();
+  if (Recording* recording = Recording::current()) {
+    const StackId stack = remember_caller(*recording, task);
+    if (scope.node_name == nullptr) {
+      publish_pass(Kind::kBackwardBegin, stack);
+      scope.on_leave = [] { publish_pass(Kind::kBackwardEnd, StackId::kNone); };
+    }
+  }
+  call_in_scope(scope, run);
+  return result;
 }
 
 StackId caller_of(const Recording& recording, void* const* task) {
@@ -81,17 +148,31 @@ void evaluate_function(void* engine, void* const* task, void* node, void* inputs
     return;
   }
   // Not Node::name(): for a function written in Python it takes the GIL.
-  call_in_scope({.node_name = type_name_of(node), .caller = caller_of(*recording, task)}, run);
+  call_in_scope({.node_name = type_name_of(node),
+                 .caller = caller_of(*recording, task),
+                 .forward_chain = forward_chain_of(node)},
+                run);
 }
 
 void* execute_shared(void* result, void* engine, void* const* task, void* root, void* inputs) {
-  remember_caller(task);
-  return original_shared.get<Execute>()(result, engine, task, root, inputs);
+  number_in_node.store(kNumberInSharedNode, std::memory_order_relaxed);
+  return execute(original_shared, result, engine, task, root, inputs);
 }
 
 void* execute_intrusive(void* result, void* engine, void* const* task, void* root, void* inputs) {
-  remember_caller(task);
-  return original_intrusive.get<Execute>()(result, engine, task, root, inputs);
+  number_in_node.store(kNumberInIntrusiveNode, std::memory_order_relaxed);
+  return execute(original_intrusive, result, engine, task, root, inputs);
+}
+
+uint64_t next_node_number() {
+  const uint64_t number = original_next_number.get<uint64_t()>()();
+  Recording* recording = Recording::current();
+  ForwardLines* lines = recording != nullptr ? forward_lines.get() : nullptr;
+  if (auto* thread = lines != nullptr ? get_torch_thread.get<uint64_t()>() : nullptr) {
+    const KeepErrno keep;
+    lines->remember(thread(), number, capture_forward_chain(*recording));
+  }
+  return number;
 }
 
 }  // namespace vramtap::interpose

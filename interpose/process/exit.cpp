@@ -23,9 +23,7 @@ constexpr uint64_t kSummaryLimitNs = 3000 * kMillisecond;
 // When pid 1 ends the kernel kills the collector, so that wait is the only one there will be.
 constexpr uint64_t kSummaryLimitAsInitNs = 20000 * kMillisecond;
 constexpr uint64_t kSilenceLimitNs = 400 * kMillisecond;
-constexpr int kMaxWatches = 64;
 
-constinit std::atomic<int> watches = 0;
 void (*next_exit)(int) = nullptr;
 
 // A child of vfork shares its parent's memory, ring included.
@@ -56,7 +54,7 @@ void wait_for_collector(ring::Header& header, const std::atomic<Word>& word, Wor
   }
 }
 
-void before_teardown(int /*code*/, void* /*argument*/) {
+void before_teardown(void* /*argument*/) {
   const KeepErrno keep;
   ring::Header* header = own_ring();
   auto running = ring::JobState::kRunning;
@@ -79,7 +77,7 @@ void after_everything(int code, void* /*argument*/) {
 }
 
 [[noreturn]] void exit_at_once(int code) {
-  before_teardown(code, nullptr);
+  before_teardown(nullptr);
   after_everything(code, nullptr);
   if (next_exit != nullptr) {
     next_exit(code);
@@ -94,30 +92,31 @@ void after_everything(int code, void* /*argument*/) {
   next_exit = reinterpret_cast<void (*)(int)>(find_next_in_startup_set("_exit"));
   // Registered before the loader's own handler, so it runs after every library's destructors.
   on_exit(after_everything, nullptr);
-  // exit() runs the destructors of its thread before any handler, and only exit() runs those of the
-  // first thread.
+  // A return from main reaches exit() inside libc, past our export. But exit() runs its thread's
+  // destructors before any handler, and nothing else runs those of the first thread.
   if (system_call(SYS_gettid) == system_call(SYS_getpid)) {
-    __cxa_thread_atexit_impl([](void*) { before_teardown(0, nullptr); }, nullptr, &__dso_handle);
+    __cxa_thread_atexit_impl(before_teardown, nullptr, &__dso_handle);
   }
 }
 
 }  // namespace
-
-void watch_for_exit() {
-  if (!is_exiting() && watches.fetch_add(1) < kMaxWatches) {
-    on_exit(before_teardown, nullptr);
-  }
-}
 
 bool is_exiting() {
   const Recording* recording = Recording::current();
   return recording != nullptr && recording->header().job != ring::JobState::kRunning;
 }
 
-// Workers of Python's multiprocessing end this way. The names are libc's.
+// The names are libc's. Workers of Python's multiprocessing end with _exit.
 // NOLINTBEGIN(bugprone-reserved-identifier, readability-inconsistent-declaration-parameter-name)
 extern "C" [[gnu::visibility("default")]] void _exit(int code) { exit_at_once(code); }
 extern "C" [[gnu::visibility("default")]] void _Exit(int code) noexcept { exit_at_once(code); }
+extern "C" [[gnu::visibility("default")]] void exit(int code) noexcept {
+  before_teardown(nullptr);
+  if (auto* next = reinterpret_cast<void (*)(int)>(find_next_in_startup_set("exit"))) {
+    next(code);
+  }
+  exit_at_once(code);
+}
 // NOLINTEND(bugprone-reserved-identifier, readability-inconsistent-declaration-parameter-name)
 
 }  // namespace vramtap::interpose

@@ -111,12 +111,24 @@ bool adopts_orphans() {
   return subreaper != 0 || system_call(SYS_getpid) == 1;
 }
 
+// No handler of the job's may run in a clone.
+class BlockSignals {
+ public:
+  BlockSignals() {
+    const uint64_t all = ~uint64_t{0};
+    system_call(SYS_rt_sigprocmask, SIG_SETMASK, &all, &mask_, sizeof mask_);
+  }
+  BlockSignals(const BlockSignals&) = delete;
+  BlockSignals& operator=(const BlockSignals&) = delete;
+  ~BlockSignals() { system_call(SYS_rt_sigprocmask, SIG_SETMASK, &mask_, nullptr, sizeof mask_); }
+
+ private:
+  uint64_t mask_ = 0;
+};
+
 // Returns the middle's pid or the negated error.
 long start_middle(Plan& plan) {
-  // No handler of the job's may run in a clone.
-  const uint64_t all = ~uint64_t{0};
-  uint64_t mask = 0;
-  system_call(SYS_rt_sigprocmask, SIG_SETMASK, &all, &mask, sizeof mask);
+  const BlockSignals block;
   const int middle = clone(run_middle, std::end(plan.middle_stack), CLONE_VM, &plan);
   const long result = middle < 0 ? -errno : middle;
   if (middle > 0 && !plan.middle_stays) {
@@ -126,11 +138,30 @@ long start_middle(Plan& plan) {
          system_call(SYS_wait4, middle, nullptr, __WCLONE | WNOHANG, nullptr) == 0) {
     sleep_briefly();
   }
-  system_call(SYS_rt_sigprocmask, SIG_SETMASK, &mask, nullptr, sizeof mask);
   return result;
 }
 
 }  // namespace
+
+bool call_with_private_descriptors(void (*function)()) {
+  constexpr size_t kStackBytes = 64 * kPageSize;
+  auto* stack = static_cast<std::byte*>(map_pages(kStackBytes));
+  if (stack == nullptr) {
+    return false;
+  }
+  const BlockSignals block;
+  const auto call = [](void* callable) {
+    reinterpret_cast<void (*)()>(callable)();
+    return 0;
+  };
+  const int child =
+      clone(call, stack + kStackBytes, CLONE_VM | CLONE_VFORK, reinterpret_cast<void*>(function));
+  if (child > 0) {
+    system_call(SYS_wait4, child, nullptr, __WCLONE, nullptr);
+  }
+  unmap_pages(stack, kStackBytes);
+  return child > 0;
+}
 
 long spawn_collector(const char* program, const char* run_folder, long ring_descriptor) {
   auto* plan = static_cast<Plan*>(map_pages(sizeof(Plan)));

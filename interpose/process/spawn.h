@@ -7,4 +7,8 @@ namespace vramtap::interpose {
 // error.
 long spawn_collector(const char* program, const char* run_folder, long ring_descriptor);
 
+// Calls `function` with a copy of the descriptor table, so that whatever it opens is gone
+// afterwards. False if it could not be called.
+bool call_with_private_descriptors(void (*function)());
+
 }  // namespace vramtap::interpose

@@ -12,6 +12,7 @@ dlsym:
         .cfi_adjust_cfa_offset 24
         mov     %rdi, (%rsp)
         mov     %rsi, 8(%rsp)
+        mov     24(%rsp), %rdx
         call    vramtap_route_dlsym
         mov     (%rsp), %rdi
         mov     8(%rsp), %rsi

@@ -63,7 +63,7 @@ void vramtap_call_in_scope(void (*body)(void*), void* argument);
 void vramtap_scope_unwound();
 
 // Chooses the function that the exported dlsym jumps to with (handle, name, caller).
-void* vramtap_route_dlsym(void* handle, const char* name);
+void* vramtap_route_dlsym(void* handle, const char* name, const void* caller);
 }
 
 }  // namespace vramtap::interpose

@@ -14,6 +14,14 @@ namespace {
 
 constinit PerProcess<Memo> ids;
 
+struct Shapes {
+  Memo ids;
+  std::atomic<uint32_t> last_id;
+};
+constinit PerProcess<Shapes> shapes;
+
+constinit thread_local uint32_t chain_of_last_node = 0;
+
 // A signal handler that allocates must not wait for a lock that its own thread holds.
 constinit thread_local bool capturing = false;
 
@@ -61,7 +69,12 @@ StackId capture(Recording& recording, NativeFrames& native, bool always_walk) {
   if (const Scope* scope = current_scope(); scope != nullptr && scope->node_name != nullptr) {
     parts.node_name = id_of(ring::Definition::kNodeName, text_bytes(scope->node_name));
     parts.caller = scope->caller;
+    parts.forward_chain = scope->forward_chain;
   }
+  if (parts.python_chain != chain_of_last_node) {
+    chain_of_last_node = 0;
+  }
+  parts.records_graph = chain_of_last_node != 0 ? 1 : 0;
   const uint32_t id =
       wanted != Stacks::kNone ? id_of(ring::Definition::kStack, ring::bytes_of(parts)) : 0;
   capturing = false;
@@ -73,6 +86,44 @@ StackId capture(Recording& recording, NativeFrames& native, bool always_walk) {
 void prepare_stacks() {
   find_python();
   load_libunwind();
+}
+
+uint32_t capture_forward_chain(Recording& recording) {
+  Memo* memo = ids.get();
+  if (memo == nullptr || capturing || settings().stacks == Stacks::kNone) {
+    return 0;
+  }
+  capturing = true;
+  PythonFrames python;
+  walk_python_stack(recording, python);
+  chain_of_last_node =
+      intern(recording, *memo, ring::Definition::kPythonChain, std::as_bytes(python.view()));
+  capturing = false;
+  return chain_of_last_node;
+}
+
+ShapeId capture_shape(Recording& recording) {
+  const Scope* scope = current_scope();
+  Shapes* known = scope != nullptr && scope->tensor != nullptr ? shapes.get() : nullptr;
+  if (known == nullptr || scope->tensor->sizes.size() > ring::kMaxDimensions) {
+    return {};
+  }
+  const Tensor& tensor = *scope->tensor;
+  const ring::Bytes sizes = std::as_bytes(tensor.sizes);
+  const uint64_t key =
+      Hash().add(reinterpret_cast<uintptr_t>(tensor.dtype.data())).add(sizes).key();
+  if (const uint64_t id = known->ids.find(key)) {
+    return ShapeId(static_cast<uint32_t>(id));
+  }
+  constexpr auto kLast = ShapeId::kLast;
+  const uint32_t id = known->last_id < kLast ? ++known->last_id : kLast + 1;
+  const ring::ShapeHead head{static_cast<uint32_t>(tensor.sizes.size()), tensor.item_bytes};
+  if (id > kLast || !recording.define_as(ring::Definition::kShape, id,
+                                         {ring::bytes_of(head), sizes, text_bytes(tensor.dtype)})) {
+    return {};
+  }
+  known->ids.remember(key, id);
+  return ShapeId{id};
 }
 
 StackId capture_stack(Recording& recording) {

@@ -15,4 +15,11 @@ StackId capture_stack(Recording& recording);
 // Also fills `callers`, even if the user asked for no native stacks.
 StackId capture_stack_and_callers(Recording& recording, NativeFrames& callers);
 
+// The Python frames alone, for a line that is making an autograd node. What that line allocates
+// next is marked as part of a graph.
+uint32_t capture_forward_chain(Recording& recording);
+
+// The tensor that the current scope is making, if any.
+ShapeId capture_shape(Recording& recording);
+
 }  // namespace vramtap::interpose

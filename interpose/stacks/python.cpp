@@ -193,9 +193,11 @@ void find_python() {
       .is_finalizing = reinterpret_cast<int (*)()>(finalizing),
       .code_type = find_anywhere("PyCode_Type"),
       .loop = reinterpret_cast<uintptr_t>(find_anywhere("_PyEval_EvalFrameDefault"))};
-  // Builds that trace references or gather statistics have other layouts.
+  // Debug builds are untested, and up to 3.12 one that traces references has a larger header.
+  const bool traces_references = python.layout != nullptr && python.layout->minor <= 12 &&
+                                 find_anywhere("_Py_ForgetReference") != nullptr;
   if (python.this_thread == nullptr || python.is_finalizing == nullptr ||
-      python.code_type == nullptr || find_anywhere("_Py_ForgetReference") != nullptr ||
+      python.code_type == nullptr || traces_references ||
       find_anywhere("_Py_NegativeRefcount") != nullptr) {
     python.layout = nullptr;
   }

@@ -1,18 +1,33 @@
 // What a framework is doing on this thread that no frame shows.
 #pragma once
 
+#include <span>
+#include <string_view>
+
 #include "proto/ring/event.h"
 
 namespace vramtap::interpose {
 
+struct Tensor {
+  std::span<const int64_t> sizes;
+  std::string_view dtype;  // in static storage
+  uint32_t item_bytes;
+};
+
 struct Scope {
   const char* node_name = nullptr;  // the autograd node's mangled type name, in static storage
   StackId caller = StackId::kNone;  // the stack, on another thread, that called backward()
+  uint32_t forward_chain = 0;       // the Python frames that made the node
+  const Tensor* tensor = nullptr;   // what the next allocation is for
+  void (*on_leave)() = nullptr;     // called however the scope is left
   const Scope* outer = nullptr;
 };
 
 // Null outside any scope.
 const Scope* current_scope();
+
+// A new scope, inside the same autograd node as the current one.
+Scope inner_scope();
 
 void call_in_scope(Scope scope, void (*body)(void*), void* argument);
 

@@ -16,6 +16,7 @@
 #include "interpose/loader/exports.h"
 #include "interpose/process/per_process.h"
 #include "interpose/process/settings.h"
+#include "interpose/process/spawn.h"
 #include "interpose/process/system.h"
 #include "interpose/stacks/python.h"
 
@@ -229,7 +230,9 @@ bool open_library() {
                             .access_mem = read_memory,
                             .access_reg = read_register};
   library.space = library.create_space(&accessors, 0);
-  return library.space != nullptr && library.set_caching(library.space, UNW_CACHE_NONE) == 0;
+  // This is the call that initialises libunwind, which then opens its pipe.
+  return library.space != nullptr &&
+         call_with_private_descriptors([] { library.set_caching(library.space, UNW_CACHE_NONE); });
 }
 
 }  // namespace

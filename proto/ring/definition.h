@@ -19,12 +19,14 @@ enum class Definition : uint8_t {
   kDevice = 7,       // DeviceHead, then the name; the id is the ordinal
   kPool = 8,         // PoolHead, then the name; the id is the PoolId
   kNote = 9,         // a sentence for the report: what could not be seen, and why
+  kShape = 10,       // ShapeHead, then the sizes as int64_t, then the name of the dtype
 };
 
 inline constexpr size_t kMaxDefinitionBytes = size_t{256} << 10;
 inline constexpr size_t kMaxNativeFrames = 128;
 inline constexpr size_t kMaxPythonFrames = 384;
 inline constexpr size_t kMaxNameBytes = 4096;
+inline constexpr size_t kMaxDimensions = 64;
 
 struct ModuleHead {
   uint8_t build_id_size;
@@ -46,9 +48,16 @@ struct StackParts {
   uint32_t native_chain;
   uint32_t python_chain;
   uint32_t node_name;
-  StackId caller;  // the stack that called backward(), if another thread did
+  StackId caller;          // the stack that called backward(), if another thread did
+  uint32_t forward_chain;  // the Python frames that made the node
+  uint32_t records_graph;  // 1 if this line has just made an autograd node
 };
-static_assert(sizeof(StackParts) == 16);
+static_assert(sizeof(StackParts) == 24);
+
+struct ShapeHead {
+  uint32_t dimensions;
+  uint32_t item_bytes;
+};
 
 struct DeviceHead {
   uint64_t total;

@@ -8,8 +8,31 @@ namespace vramtap {
 
 enum class StackId : uint32_t { kNone = 0 };
 
+// Three bytes, which is what an event has left. 0 is none.
+class ShapeId {
+ public:
+  static constexpr uint32_t kLast = (1 << 24) - 1;
+
+  constexpr ShapeId() = default;
+  explicit constexpr ShapeId(uint32_t id) : bytes_{static_cast<uint8_t>(id), static_cast<uint8_t>(id >> 8), static_cast<uint8_t>(id >> 16)} {}
+
+  [[nodiscard]] constexpr uint32_t number() const { return bytes_[0] | bytes_[1] << 8 | bytes_[2] << 16; }
+  bool operator==(const ShapeId&) const = default;
+
+ private:
+  uint8_t bytes_[3] = {};
+};
+
 // Pools are named by a definition record; these are the ids that the built-in adapters use.
-enum class PoolId : uint8_t { kNone = 0, kCudaAsync = 1, kCudaGraph = 2, kPytorch = 3 };
+enum class PoolId : uint8_t {
+  kNone = 0,
+  kCudaAsync = 1,
+  kCudaGraph = 2,
+  kPytorch = 3,
+  kCupy = 4,
+  kXla = 5,
+  kTensorflow = 6
+};
 
 // How much of a pool can be seen.
 enum class Detail : uint8_t { kBlocks = 0, kTotals = 1, kReserved = 2 };
@@ -23,16 +46,16 @@ enum class Kind : uint8_t {
   kNone = 0,
 
   // The driver.
-  kAllocate = 1,         // address, size, memory, stream, pool; extra: the owning context or 0
-  kFree = 2,             // address, stream
-  kRetract = 3,          // this thread's last kFree, kHandleRelease or kUnmap failed
-  kDriverFailure = 4,    // size, memory, stream, pool; extra: the CUresult
-  kHandleCreate = 5,     // size, memory, pool; extra: the handle
-  kHandleRetain = 6,     // address: inside a mapping; extra: the handle
-  kHandleRelease = 7,    // extra: the handle
-  kMap = 8,              // address, size; extra: the handle
-  kUnmap = 9,            // address, size: any number of whole mappings
-  kContextCreate = 10,   // extra: the context
+  kAllocate = 1,        // address, size, memory, stream, pool; extra: its context or CUDA pool
+  kFree = 2,            // address, stream
+  kRetract = 3,         // this thread's last kFree, kHandleRelease or kUnmap failed
+  kDriverFailure = 4,   // size, memory, stream, pool; extra: the CUresult; address: as kPoolFailure
+  kHandleCreate = 5,    // size, memory, pool; extra: the handle
+  kHandleRetain = 6,    // address: inside a mapping; extra: the handle
+  kHandleRelease = 7,   // extra: the handle
+  kMap = 8,             // address, size; extra: the handle
+  kUnmap = 9,           // address, size: any number of whole mappings
+  kContextCreate = 10,  // extra: the context
   kContextDestroy = 11,  // extra: the context
 
   // Pools.
@@ -41,15 +64,19 @@ enum class Kind : uint8_t {
   kBlockTake = 14,      // address, size, stream; extra: the requested size, 0 if unknown
   kBlockFree = 15,      // address, size, stream
   kBlockReusable = 16,  // address: a block freed with kDeferred
-  kPoolFailure = 17,    // size, stream
+  kPoolFailure = 17,    // size, stream; address: the card's free bytes + 1, or 0 if unknown
   kPoolReserved = 18,   // size: what the part of the pool named by address now holds
   kPoolUsed = 19,       // size: what a pool without blocks now has in use
 
   // The collector and the ring themselves.
   kSample = 20,  // size: the process's footprint, taken while no driver call was under way
   kGap = 21,     // size: how many records were lost here
+
+  // A backward pass that is not inside another.
+  kBackwardBegin = 22,
+  kBackwardEnd = 23,
 };
-inline constexpr Kind kLastKind = Kind::kGap;
+inline constexpr Kind kLastKind = Kind::kBackwardEnd;
 
 enum class Memory : uint8_t {
   kDevice = 0,
@@ -62,7 +89,8 @@ enum class Memory : uint8_t {
 inline constexpr Memory kLastMemory = Memory::kGraphNode;
 
 namespace flag {
-// On kBlockFree: the block waits for a stream before it can be used again.
+// On kBlockFree: the block waits for a stream before it can be used again. On kPoolReserved: the
+// size holds from when that part has no block left.
 inline constexpr uint8_t kDeferred = 1;
 // On a driver event: `pool`'s own code made the call, so that pool will probably claim the memory.
 inline constexpr uint8_t kAskedByPool = 2;
@@ -71,6 +99,8 @@ inline constexpr uint8_t kAskedByPool = 2;
 inline constexpr uint8_t kBacking = 4;
 // On a driver event, set by the collector: `pool` reports no segments, and this memory is one.
 inline constexpr uint8_t kImpliedSegment = 8;
+// On kSegmentGain: pages that are one with their neighbours, so that a block may span them.
+inline constexpr uint8_t kExpandable = 16;
 }  // namespace flag
 
 struct Event {
@@ -88,6 +118,7 @@ struct Event {
   DeviceOrdinal device = kNoDevice;
   PoolId pool = PoolId::kNone;
   uint8_t flags = 0;
+  ShapeId shape{};  // of the tensor that the memory is for
 
   [[nodiscard]] bool has(uint8_t flag) const { return (flags & flag) != 0; }
   bool operator==(const Event&) const = default;

@@ -54,7 +54,8 @@ constexpr std::string_view file_name(std::string_view path) {
 }
 constexpr std::string_view folder_name(std::string_view path) {
   const size_t slash = path.rfind('/');
-  return {path.data(), slash == std::string_view::npos ? 0 : slash};
+  path.remove_suffix(slash == std::string_view::npos ? path.size() : path.size() - slash);
+  return path;
 }
 
 }  // namespace vramtap

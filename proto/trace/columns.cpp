@@ -31,6 +31,7 @@ void to_columns(std::span<const Event> events, pb::Events& columns) {
     columns.add_size(event.size);
     columns.add_extra(event.extra);
     columns.add_stack(static_cast<uint32_t>(event.stack));
+    columns.add_shape(event.shape.number());
     before = event;
   }
 }
@@ -39,7 +40,7 @@ bool from_columns(const pb::Events& columns, std::vector<Event>& events) {
   const int count = columns.tag_size();
   const auto lengths = {columns.owner_size(),  columns.time_size(),   columns.address_size(),
                         columns.stream_size(), columns.thread_size(), columns.size_size(),
-                        columns.extra_size(),  columns.stack_size()};
+                        columns.extra_size(),  columns.stack_size(),  columns.shape_size()};
   events.clear();
   if (!std::ranges::all_of(lengths, [&](int length) { return length == count; })) {
     return false;
@@ -58,7 +59,8 @@ bool from_columns(const pb::Events& columns, std::vector<Event>& events) {
              .memory = static_cast<Memory>(tag % (1 << kFlagsShift) >> kMemoryShift),
              .device = static_cast<DeviceOrdinal>(columns.owner(row)),
              .pool = static_cast<PoolId>(columns.owner(row) >> kPoolShift),
-             .flags = static_cast<uint8_t>(tag >> kFlagsShift)};
+             .flags = static_cast<uint8_t>(tag >> kFlagsShift),
+             .shape = ShapeId(columns.shape(row))};
     if (event.kind > kLastKind || event.memory > kLastMemory) {
       return false;
     }

@@ -13,6 +13,7 @@ QUERIES = {
     "cuDevicePrimaryCtxGetState",
     "cuDeviceTotalMem_v2",
     "cuMemGetAddressRange_v2",
+    "cuMemGetInfo_v2",
     "cuMemPoolGetAttribute",
     "cuPointerGetAttributes",
     "cuStreamIsCapturing",

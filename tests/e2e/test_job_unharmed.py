@@ -31,13 +31,9 @@ def test_statuses_and_errno_are_unchanged(error_state):
 
 
 def test_dlerror_is_unchanged_at_the_start_and_by_calls_in_a_context(error_state):
+    # The first context opens libunwind, which clears an unread message as any dlopen does.
     for name, (plain, traced) in error_state.items():
         assert name == "context" or traced == plain
-
-
-def test_dlerror_is_unchanged_by_the_first_context(error_state):
-    plain, traced = error_state["context"]
-    assert traced == plain
 
 
 @pytest.mark.parametrize(

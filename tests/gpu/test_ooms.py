@@ -17,7 +17,7 @@ BACKENDS = {
     "expandable": "expandable_segments:True",
     "async": "backend:cudaMallocAsync",
 }
-LEFT_BY_THE_HOLDER = int(7.8 * GIB)
+LEFT_BY_THE_HOLDER = int(6.95 * GIB)  # a 7.8 GiB card, less what its larger overhead would take
 
 
 @pytest.fixture

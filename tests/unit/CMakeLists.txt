@@ -1,6 +1,5 @@
 find_package(Catch2 REQUIRED)
 include(Catch)
-enable_testing()
 
 # These options come after the build type's. Tests are compiled for one short run.
 add_compile_options(-O1)
@@ -38,8 +37,3 @@ add_test(NAME "the ring under ThreadSanitizer" COMMAND ${launcher} $<TARGET_FILE
 set_tests_properties("the ring under ThreadSanitizer" PROPERTIES
   ENVIRONMENT TSAN_OPTIONS=halt_on_error=1
   TIMEOUT 300)
-
-# The example links with the simulated driver, so it is built along with the tests.
-if(NOT TARGET example_training)
-  add_subdirectory("${PROJECT_SOURCE_DIR}/examples" "${PROJECT_BINARY_DIR}/examples")
-endif()

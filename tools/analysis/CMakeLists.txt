@@ -1,3 +1,17 @@
-add_library(vramtap_analysis STATIC catalog.cpp origin.cpp report.cpp run.cpp sites.cpp trace.cpp)
+add_library(vramtap_analysis STATIC catalog.cpp
+  finding.cpp
+  inventory.cpp
+  lifetimes.cpp
+  oom.cpp
+  origin.cpp
+  outcome.cpp
+  peaks.cpp
+  report.cpp
+  reservations.cpp
+  role.cpp
+  run.cpp
+  sites.cpp
+  steps.cpp
+  trace.cpp)
 vramtap_publish_headers(vramtap_analysis PUBLIC)
 target_link_libraries(vramtap_analysis PUBLIC vramtap_trace PRIVATE vramtap_ledger fmt::fmt)

@@ -31,7 +31,14 @@ void Catalog::add(pb::Definitions& definitions) {
     devices_[device.ordinal()].MergeFrom(device);
   }
   notes_.insert(notes_.end(), definitions.notes().begin(), definitions.notes().end());
-  move_by_id(*definitions.mutable_pools(), pools_);
+  cards_.insert(cards_.end(), definitions.cards().begin(), definitions.cards().end());
+  for (const pb::Stack& stack : definitions.stacks()) {
+    if (stack.forward_chain() != 0) {
+      forward_chains_.insert(stack.forward_chain());
+    }
+  }
+  move_by_id(*definitions.mutable_shapes(), shapes_);
+move_by_id(*definitions.mutable_pools(), pools_);
   move_by_id(*definitions.mutable_strings(), strings_);
   move_by_id(*definitions.mutable_locations(), locations_);
   move_by_id(*definitions.mutable_chains(), chains_);
@@ -64,12 +71,24 @@ void Catalog::append_chain(uint32_t id, std::vector<Frame>& frames) const {
   }
 }
 
+std::vector<Frame> Catalog::frames_of(uint32_t chain) const {
+  std::vector<Frame> frames;
+  append_chain(chain, frames);
+  return frames;
+}
+
+const pb::Shape* Catalog::shape(uint32_t id) const {
+  const auto found = shapes_.find(id);
+  return found != shapes_.end() ? &found->second : nullptr;
+}
+
 Stack Catalog::stack(StackId id) const {
   const pb::Stack* part = &find_or_empty(stacks_, static_cast<uint32_t>(id));
-  Stack stack{.node = text(part->node())};
+  Stack stack{.node = text(part->node()), .forward = frames_of(part->forward_chain()), .python_chain = part->python_chain(), .records_graph = part->records_graph()};
   append_chain(part->native_chain(), stack.frames);
   append_chain(part->python_chain(), stack.frames);
-  for (int count = 0; part->caller() != 0 && count < kMostCallers; ++count) {
+  stack.own_frames = stack.frames.size();
+for (int count = 0; part->caller() != 0 && count < kMostCallers; ++count) {
     part = &find_or_empty(stacks_, part->caller());
     // In a C++ program, the caller's native frames are all that it has.
     append_chain(part->python_chain() != 0 ? part->python_chain() : part->native_chain(),

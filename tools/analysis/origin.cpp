@@ -5,12 +5,13 @@
 #include <span>
 
 #include "proto/ring/text.h"
+#include "tools/analysis/matching.h"
 
 namespace vramtap::analysis {
 namespace {
 
 using Frames = std::span<const Frame>;
-using Words = std::initializer_list<std::string_view>;
+
 
 struct CudaLibrary {
   std::string_view name;
@@ -27,17 +28,6 @@ constexpr CudaLibrary kCudaLibraries[] = {
     {"cuRAND", "libcurand", "curand"},
     {"NVSHMEM", "libnvshmem", "nvshmem"},
 };
-
-bool contains_any(std::string_view text, Words parts) {
-  return std::ranges::any_of(
-      parts, [&](std::string_view part) { return text.find(part) != std::string_view::npos; });
-}
-
-bool starts_with_any(std::string_view text, Words parts) {
-  return std::ranges::any_of(parts, [&](std::string_view part) { return text.starts_with(part); });
-}
-
-std::string_view last_part(std::string_view name) { return name.substr(name.rfind('.') + 1); }
 
 // "torch" for …/site-packages/torch/nn/functional.py; empty for a file that is not installed.
 std::string_view package_of(std::string_view file) {
@@ -146,6 +136,26 @@ bool is_plumbing(const Frame& frame) {
                                                      "_use_grad", "decorate_", "inner", "_fn"});
 }
 
+Frames::iterator find_library(Frames frames) {
+  return std::ranges::find_if(frames, [](const Frame& frame) {
+    const std::string_view package = package_of(frame.file);
+    return frame.python && !package.empty() && package != "torch" && !is_plumbing(frame);
+  });
+}
+
+// The nodes of all functions written in Python have one type, so the name is taken from the frames.
+std::string name_node(const Stack& stack) {
+  constexpr std::string_view kMethod = ".backward";
+  const Frames own = Frames(stack.frames).first(stack.own_frames);
+  const auto method = std::ranges::find_if(own, [&](const Frame& frame) {
+    return frame.python && frame.function.ends_with(kMethod) && frame.function != "Tensor.backward";
+  });
+  if (stack.node != "PyNode" || method == own.end()) {
+    return std::string(stack.node);
+  }
+  return std::string(last_part(method->function.substr(0, method->function.size() - kMethod.size()))) + "Backward";
+}
+
 // `inside` is what the user's line called, innermost first.
 std::string find_called(Frames inside, const Origin& origin, bool in_backward) {
   if (!origin.asked_by.empty()) {
@@ -182,21 +192,25 @@ Origin origin_of(const Stack& stack, const Ownership& ownership) {
   const Frames frames = stack.frames;
   const auto user = find_user(frames, ownership);
   const Frames inside(frames.begin(), user);
-  Origin origin{.op = stack.node.empty() ? find_operator(frames) : std::string(stack.node),
-                .asked_by = find_cuda_library(frames)};
+  Origin origin{.op = stack.node.empty() ? find_operator(frames) : name_node(stack), .asked_by = find_cuda_library(frames)};
   if (user != frames.end()) {
     origin.user = *user;
   }
-  const auto library = std::ranges::find_if(inside, [](const Frame& frame) {
-    const std::string_view package = package_of(frame.file);
-    return frame.python && !package.empty() && package != "torch" && !is_plumbing(frame);
-  });
-  if (library != inside.end()) {
+  const auto library = find_library(inside);
+if (library != inside.end()) {
     origin.library = *library;
   }
   // With no code of the user's, the library's frame takes its place.
   origin.called = find_called(origin.user ? inside : Frames(inside.begin(), library), origin,
                               !stack.node.empty());
+  // Unless the node is itself running the user's code, its forward line says more than backward()'s.
+  const Frames forward = stack.forward;
+  const auto made = find_user(forward, ownership);
+  if (made != forward.end() && inside.size() >= stack.own_frames) {
+    origin.forward = *made;
+    const auto in_library = find_library(Frames(forward.begin(), made));
+    origin.library = in_library != made ? std::optional(*in_library) : std::nullopt;
+  }
   return origin;
 }
 

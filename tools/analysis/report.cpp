@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "tools/analysis/detectors.h"
+
 namespace vramtap::analysis {
 namespace {
 
@@ -24,11 +26,44 @@ bool is_chosen(const pb::Device& device, const ReportOptions& options) {
   return device.uuid().starts_with(wanted) || device.uuid().starts_with("GPU-" + wanted);
 }
 
-const pb::Snapshot* snapshot_at(const pb::DeviceSummary& figures, Instant at) {
-  if (at == Instant::kOom) {
-    return figures.has_at_oom() ? &figures.at_oom() : nullptr;
+// The latest that reached the job, or else the latest of any.
+const Failure* oom_on(const pb::DeviceSummary& figures, const std::vector<Failure>& failures) {
+  const Failure* found = nullptr;
+  for (const Failure& failure : failures) {
+    if (failure.facts->device() == figures.ordinal() && failure.snapshot != nullptr &&
+        (found == nullptr || found->outcome == Outcome::kRecovered || failure.outcome != Outcome::kRecovered)) {
+      found = &failure;
+    }
   }
-  return at == Instant::kPeak ? &figures.at_peak() : &figures.at_end();
+  return found;
+}
+
+void explain(const Trace& trace, const Failure* oom, bool run_does_work, Places& places, DeviceReport& report) {
+  const pb::DeviceSummary& figures = *report.figures;
+  const bool at_oom = oom != nullptr && oom->outcome != Outcome::kRecovered;
+  const pb::Snapshot& snapshot = at_oom ? *oom->snapshot : figures.at_peak();
+  report.evidence = std::make_unique<Evidence>(Evidence{trace.summary, figures, places, find_loops(figures, places), snapshot,
+                                                        take_inventory(snapshot, trace.summary.phase(), places), at_oom});
+  const Evidence& evidence = *report.evidence;
+  report.steps = evidence.loops.main();
+  // After a gap, a block that seems to have been kept may have been freed.
+  if (trace.summary.lost_events() != 0) {
+    return;
+  }
+  for (const auto detect : kDetectors) {
+    if (const std::optional<Finding> finding = detect(evidence)) {
+      report.findings.push_back(*finding);
+    }
+  }
+  if (const std::optional<Finding> idle = run_does_work ? detect_idle_context(evidence) : std::nullopt) {
+    report.findings.push_back(*idle);
+  }
+  if (at_oom) {
+    report.verdict = find_verdict(*oom, evidence, detect_growth(evidence));
+    if (report.verdict->causes.front().kind == FindingKind::kOomGrowth) {
+      std::erase_if(report.findings, [](const Finding& one) { return one.kind == FindingKind::kGrowth; });
+    }
+  }
 }
 
 std::vector<std::string> warnings_for(const Trace& trace) {
@@ -69,37 +104,47 @@ std::vector<std::string> warnings_for(const Trace& trace) {
   return warnings;
 }
 
-ProcessReport report_process(const Trace& trace, const ReportOptions& options) {
-  const Catalog& catalog = trace.catalog;
-  const Ownership ownership{catalog.process().executable(), options.own_packages};
-  ProcessReport report{.trace = &trace, .warnings = warnings_for(trace)};
-  for (const pb::DeviceSummary& figures : trace.summary.devices()) {
-    const pb::Device& device = catalog.device(figures.ordinal());
-    if (!is_chosen(device, options)) {
-      continue;
-    }
-    const pb::Snapshot* snapshot = snapshot_at(figures, options.at);
-    const auto is_opaque = [&](const pb::PoolSummary& pool) {
-      return static_cast<Detail>(catalog.pool(pool.id()).detail()) == Detail::kReserved;
-    };
-    report.devices.push_back(
-        {.device = &device,
-         .figures = &figures,
-         .snapshot = snapshot,
-         .sites =
-             snapshot != nullptr ? sites_of(*snapshot, catalog, ownership) : std::vector<Site>{},
-         .allocated_is_upper_bound = std::ranges::any_of(figures.pools(), is_opaque)});
+DeviceReport report_device(const pb::DeviceSummary& figures, ProcessReport& process, Instant at, bool run_does_work) {
+  const Trace& trace = *process.trace;
+  const Failure* oom = oom_on(figures, process.failures);
+  const auto is_opaque = [&](const pb::PoolSummary& pool) {
+    return static_cast<Detail>(trace.catalog.pool(pool.id()).detail()) == Detail::kReserved;
+  };
+  DeviceReport report{.device = &trace.catalog.device(figures.ordinal()),
+                      .figures = &figures,
+                      .snapshot = at == Instant::kPeak ? &figures.at_peak() : &figures.at_end(),
+                      .allocated_is_upper_bound = std::ranges::any_of(figures.pools(), is_opaque)};
+  if (at == Instant::kOom) {
+    report.snapshot = oom != nullptr ? oom->snapshot : nullptr;
   }
-  std::ranges::stable_sort(report.devices, {},
-                           [](const DeviceReport& device) { return device.device->index(); });
-  for (const pb::Failure& failure : trace.summary.failures()) {
-    if (is_chosen(catalog.device(failure.device()), options)) {
-      Stack stack = catalog.stack(StackId{failure.stack()});
-      Origin origin = origin_of(stack, ownership);
-      report.failures.push_back({&failure, std::move(stack), std::move(origin)});
-    }
+  if (report.snapshot != nullptr) {
+    const Inventory inventory = take_inventory(*report.snapshot, trace.summary.phase(), *process.places);
+    report.sites = sites_of(*report.snapshot, inventory, trace.catalog);
+    report.categories = add_up(inventory);
   }
+  explain(trace, oom, run_does_work, *process.places, report);
   return report;
+}
+
+ProcessReport report_process(const Trace& trace, const ReportOptions& options, bool run_does_work) {
+  const Catalog& catalog = trace.catalog;
+  ProcessReport report{.trace = &trace, .places = std::make_unique<Places>(catalog, options.own_packages), .warnings = warnings_for(trace)};
+  report.failures = judge_failures(trace.summary, trace.is_running(), *report.places);
+  for (const pb::DeviceSummary& figures : trace.summary.devices()) {
+    if (is_chosen(catalog.device(figures.ordinal()), options)) {
+      report.devices.push_back(report_device(figures, report, options.at, run_does_work));
+    }
+  }
+  std::ranges::stable_sort(report.devices, {}, [](const DeviceReport& device) { return device.device->index(); });
+  std::erase_if(report.failures, [&](const Failure& failure) { return !is_chosen(catalog.device(failure.facts->device()), options); });
+  return report;
+}
+
+// A context is idle only beside one that is not.
+bool does_work(const Run& run) {
+  return std::ranges::any_of(run.traces, [](const Trace& trace) {
+    return std::ranges::any_of(trace.summary.devices(), [](const pb::DeviceSummary& figures) { return figures.allocated().peak() >= 64 * kMiB; });
+  });
 }
 
 [[noreturn]] void refuse_selection(const Run& run) {
@@ -124,12 +169,13 @@ ProcessReport report_process(const Trace& trace, const ReportOptions& options) {
 
 Report build_report(const Run& run, const ReportOptions& options) {
   Report report{.at = options.at, .complete = run.problems.empty(), .problems = run.problems};
-  bool has_instant = options.at != Instant::kOom;
+  const bool run_does_work = does_work(run);
+bool has_instant = options.at != Instant::kOom;
   for (const Trace& trace : run.traces) {
     if (!is_chosen(trace.catalog.process(), options)) {
       continue;
     }
-    ProcessReport process = report_process(trace, options);
+    ProcessReport process = report_process(trace, options, run_does_work);
     if (!options.device || !process.devices.empty()) {
       has_instant |= std::ranges::any_of(
           process.devices, [](const DeviceReport& device) { return device.snapshot != nullptr; });

@@ -3,10 +3,12 @@
 #pragma once
 
 #include <optional>
+#include <memory>
 #include <string>
 #include <vector>
 
 #include "tools/analysis/run.h"
+#include "tools/analysis/oom.h"
 #include "tools/analysis/sites.h"
 
 namespace vramtap::analysis {
@@ -26,20 +28,20 @@ struct DeviceReport {
   const pb::DeviceSummary* figures;
   const pb::Snapshot* snapshot;  // at the chosen instant; null if this device had no OOM
   std::vector<Site> sites;
+  Categories categories;
   // A pool that cannot be seen into counts as allocated, all of it.
   bool allocated_is_upper_bound;
-};
-
-struct FailureReport {
-  const pb::Failure* failure;
-  Stack stack;
-  Origin origin;
+  std::optional<Steps> steps;
+  std::optional<Verdict> verdict;  // for the latest OOM that reached the job
+  std::vector<Finding> findings;
+  std::unique_ptr<Evidence> evidence;  // which those point into
 };
 
 struct ProcessReport {
   const Trace* trace;
+  std::unique_ptr<Places> places;
   std::vector<DeviceReport> devices;
-  std::vector<FailureReport> failures;
+  std::vector<Failure> failures;
   std::vector<std::string> warnings;  // whole sentences: what the figures may be missing
 };
 

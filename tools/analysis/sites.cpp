@@ -39,22 +39,25 @@ std::vector<Value> largest_first(std::map<Key, Value>& groups) {
 
 }  // namespace
 
-std::vector<Site> sites_of(const pb::Snapshot& snapshot, const Catalog& catalog,
-                           const Ownership& ownership) {
-  std::map<std::pair<Stack, uint32_t>, Site> sites;
-  std::map<std::pair<uint32_t, uint32_t>, Site*> by_id;
-  for (const pb::Block& block : snapshot.blocks()) {
-    Site*& site = by_id[{block.stack(), block.pool()}];
-    if (site == nullptr) {
-      Stack stack = catalog.stack(StackId{block.stack()});
-      Stack key = stack;
+std::vector<Site> sites_of(const pb::Snapshot& snapshot, const Inventory& inventory, const Catalog& catalog) {
+  // Stacks with different ids may read the same.
+  std::map<Stack, size_t> numbers;
+  std::map<const Place*, size_t> number_by_place;
+  std::map<std::tuple<size_t, uint32_t, std::string, Category>, Site> sites;
+  for (const Item& item : inventory) {
+    const pb::Block& block = *item.block;
+    const auto [number, is_new] = number_by_place.try_emplace(item.place);
+    if (is_new) {
+      Stack key{.frames = item.place->stack.frames, .node = item.place->stack.node, .forward = item.place->stack.forward};
       std::ranges::transform(key.frames, key.frames.begin(), place_of);
-      site = &sites[{std::move(key), block.pool()}];
-      site->pool = catalog.pool(block.pool()).name();
-      site->origin = origin_of(stack, ownership);
-      site->stack = std::move(stack);
+      number->second = numbers.try_emplace(std::move(key), numbers.size()).first->second;
     }
-    site->bytes += block.size();
+    Site* site = &sites[{number->second, block.pool(), item.shape != nullptr ? shape_key(*item.shape) : "", item.category}];
+    site->pool = catalog.pool(block.pool()).name();
+    site->place = item.place;
+    site->shape = item.shape;
+    site->category = item.category;
+site->bytes += block.size();
     site->count += 1;
     site->requested = site->requested && block.has_requested()
                           ? std::optional(*site->requested + block.requested())
@@ -70,7 +73,7 @@ std::vector<Site> sites_of(const pb::Snapshot& snapshot, const Catalog& catalog,
 }
 
 Line line_of(const Origin& origin) {
-  const std::optional<Frame>& frame = origin.user ? origin.user : origin.library;
+  const std::optional<Frame>& frame = origin.forward ? origin.forward : origin.user ? origin.user : origin.library;
   return {.frame = frame ? std::optional(place_of(*frame)) : std::nullopt, .called = origin.called};
 }
 
@@ -79,13 +82,13 @@ std::vector<Line> lines_of(const std::vector<Site>& sites) {
   std::map<std::optional<Frame>, uint64_t> bytes_by_frame;
   for (const Site& site : sites) {
     total += site.bytes;
-    bytes_by_frame[line_of(site.origin).frame] += site.bytes;
+    bytes_by_frame[line_of(site.place->origin).frame] += site.bytes;
   }
 
   std::map<std::pair<std::optional<Frame>, std::string>, Line> lines;
   for (const Site& site : sites) {
-    Line named = line_of(site.origin);
-    const Origin& origin = site.origin;
+    Line named = line_of(site.place->origin);
+    const Origin& origin = site.place->origin;
     if (origin.user && origin.library && origin.asked_by.empty() &&
         bytes_by_frame[named.frame] > total / 2) {
       named.called =

@@ -6,11 +6,11 @@
 #include <string>
 #include <vector>
 
-#include "tools/analysis/origin.h"
+#include "tools/analysis/inventory.h"
 
 namespace vramtap::analysis {
 
-// The blocks that one stack took from one pool.
+// The blocks of one shape and category that one stack took from one pool.
 struct Site {
   uint64_t bytes = 0;
   uint64_t count = 0;
@@ -18,13 +18,13 @@ struct Site {
   std::string_view pool;                  // empty for direct allocations
   std::set<uint64_t> streams;
   std::set<uint64_t> private_pools;
-  Stack stack;
-  Origin origin;
+  const Place* place = nullptr;
+ const pb::Shape* shape = nullptr;
+ Category category = Category::kOther;
 };
 
 // Largest first. They add up to the snapshot's allocated bytes.
-std::vector<Site> sites_of(const pb::Snapshot& snapshot, const Catalog& catalog,
-                           const Ownership& ownership);
+std::vector<Site> sites_of(const pb::Snapshot& snapshot, const Inventory& inventory, const Catalog& catalog);
 
 // Sites as a person counts them: library frames are folded away, never their bytes.
 struct Line {

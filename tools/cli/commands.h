@@ -11,6 +11,7 @@
 namespace vramtap::cli {
 
 inline constexpr int kBadInput = 2;
+inline constexpr int kNothingToJudge = 3;
 
 struct RunOptions {
   std::vector<std::string> command;
@@ -30,8 +31,11 @@ struct ReportOptions {
   std::optional<size_t> top;
   bool brief = false;
   bool json = false;
+bool verdict = false;  // for the collector: the OOM verdict alone, if there is one
 };
 int report(const ReportOptions& options);
+
+int status(bool json);
 
 int lib();
 

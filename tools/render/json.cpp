@@ -2,6 +2,9 @@
 
 #include <nlohmann/json.hpp>
 
+#include "tools/render/advice.h"
+#include "tools/render/status.h"
+
 namespace vramtap::render {
 namespace {
 
@@ -45,27 +48,108 @@ Json frame_json(const analysis::Frame& frame) {
   return json;
 }
 
-void add_stack(Json& json, const analysis::Stack& stack, const analysis::Origin& origin) {
+void add_place(Json& json, const analysis::Place* known, const pb::Shape* shape) {
+  static const analysis::Place kNowhere;
+  const auto& [stack, origin, activity] = known != nullptr ? *known : kNowhere;
+  json["dtype"] = shape != nullptr ? Json(shape->dtype()) : Json();
+  json["shape"] = shape != nullptr ? list(shape->sizes(), [](int64_t size) { return size; }) : Json();
   json["op"] = text_or_null(origin.op);
-  json["node"] = text_or_null(stack.node);
+  json["node"] = stack.node.empty() ? Json() : Json(origin.op);
   json["library"] = text_or_null(origin.asked_by);
   json["user_frame"] = origin.user ? frame_json(*origin.user) : Json();
   json["called"] = text_or_null(origin.called);
+  json["forward_frame"] = origin.forward ? frame_json(*origin.forward) : Json();
   json["frames"] = list(stack.frames, frame_json);
+  json["forward_frames"] = list(stack.forward, frame_json);
 }
+
+Json optional_json(const std::optional<uint64_t>& value) { return or_null(value.has_value(), value.value_or(0)); }
+
+Json categories_json(const analysis::Categories& categories) {
+  Json json = Json::object();
+  for (size_t index = 0; index < categories.bytes.size(); ++index) {
+    json[std::string(analysis::kCategoryNames[index])] = categories.bytes[index];
+  }
+  return json;
+}
+
+Json steps_json(const analysis::Steps& steps) {
+  return {{"count", steps.count()}, {"kind", steps.by_backward ? "backward" : "loop"}, {"warmup_peak", steps.warmup_peak}, {"steady_peak", steps.steady_peak}, {"growth_per_step", steps.growth_per_step}};
+}
+
+Json outcome_json(analysis::Outcome outcome) {
+  constexpr std::array kNames = {"fatal", "caught", "recovered", "undecided"};
+  return kNames[static_cast<size_t>(outcome)];
+}
+
+Json holder_json(const pb::Holder& holder) {
+  return {{"pid", holder.pid()}, {"name", text_or_null(holder.name())}, {"bytes", or_null(holder.has_bytes(), holder.bytes())}, {"orphan", holder.orphan()}};
+}
+
+Json account_json(const analysis::CardAccount& account) {
+  const auto pinning_json = [](const analysis::Blame& line) {
+    Json json = {{"bytes", line.bytes}, {"count", line.items.size()}};
+    add_place(json, line.items.front()->place, line.items.front()->shape);
+    return json;
+  };
+  return {{"total", account.total},
+          {"in_use", account.in_use},
+          {"categories", categories_json(account.categories)},
+          {"cached", account.cached},
+          {"largest_free_block", optional_json(account.largest_free_block)},
+          {"pinned_by", list(account.pinned_by, pinning_json)},
+          {"other_pools", account.other_pools},
+          {"overhead", optional_json(account.overhead)},
+          {"other_processes", account.others != nullptr ? list(account.others->holders(), holder_json) : Json()},
+          {"free", optional_json(account.free)},
+          {"unaccounted", account.unaccounted}};
+}
+
+Json finding_json(const analysis::Finding& finding, const Advice& advice, const pb::Device& device, const analysis::Verdict* verdict) {
+  Json json = {{"kind", advice.kind},
+               {"device", or_null(device.has_index(), device.index())},
+               {"uuid", text_or_null(device.uuid())},
+               {"bytes", finding.bytes},
+               {"message", advice.message},
+               {"remedy", advice.remedy},
+               {"outcome", verdict != nullptr ? outcome_json(verdict->failure.outcome) : Json()},
+               {"account", verdict != nullptr ? account_json(verdict->account) : Json()}};
+  add_place(json, finding.place, finding.shape);
+  return json;
+}
+
+// The causes of OOMs come first.
+Json findings_json(const analysis::ProcessReport& report) {
+  Json causes = Json::array();
+  Json others = Json::array();
+  for (const analysis::DeviceReport& device : report.devices) {
+    if (const std::optional<analysis::Verdict>& verdict = device.verdict) {
+      for (const analysis::Finding& cause : verdict->causes) {
+        causes.push_back(finding_json(cause, advise(cause, *verdict), *device.device, &*verdict));
+      }
+    }
+    for (const analysis::Finding& finding : device.findings) {
+      others.push_back(finding_json(finding, advise(finding), *device.device, nullptr));
+    }
+  }
+  causes.insert(causes.end(), others.begin(), others.end());
+  return causes;
+}
+
+// ASCII only, so that no control character of any kind reaches a terminal.
+std::string to_text(const Json& json) { return json.dump(1, ' ', true, Json::error_handler_t::replace) + "\n"; }
 
 Json site_json(const analysis::Site& site) {
   Json json = {{"bytes", site.bytes},
                {"count", site.count},
-               {"requested", or_null(site.requested.has_value(), site.requested.value_or(0))},
+               {"requested", optional_json(site.requested)},
                {"pool", text_or_null(site.pool)},
                {"private_pools",
                 list(site.private_pools,
                      [](uint64_t pool) { return Json::array({pool >> 32, pool & UINT32_MAX}); })},
-               {"dtype", nullptr},
-               {"shape", nullptr},
+               {"category", name_of(site.category)},
                {"streams", or_null(!site.streams.empty(), site.streams)}};
-  add_stack(json, site.stack, site.origin);
+  add_place(json, site.place, site.shape);
   return json;
 }
 
@@ -107,11 +191,13 @@ Json device_json(const analysis::DeviceReport& report, const analysis::Catalog& 
                                         : Json{{"time", seconds(report.snapshot->time())},
                                                {"allocated", report.snapshot->allocated()},
                                                {"reserved", report.snapshot->reserved()}}},
-      {"sites", list(report.sites, site_json)}};
+      {"categories", report.snapshot != nullptr ? categories_json(report.categories) : Json()},
+ {"steps", report.steps ? steps_json(*report.steps) : Json()},
+ {"sites", list(report.sites, site_json)}};
 }
 
-Json failure_json(const analysis::FailureReport& report, const analysis::Catalog& catalog) {
-  const pb::Failure& failure = *report.failure;
+Json failure_json(const analysis::Failure& report, const analysis::Catalog& catalog) {
+  const pb::Failure& failure = *report.facts;
   const pb::Device& device = catalog.device(failure.device());
   Json json = {{"time", seconds(failure.time())},
                {"device", or_null(device.has_index(), device.index())},
@@ -119,8 +205,9 @@ Json failure_json(const analysis::FailureReport& report, const analysis::Catalog
                {"bytes", failure.size()},
                {"source", failure.from_pool() ? "pool" : "driver"},
                {"oom", failure.is_oom()},
+{"outcome", outcome_json(report.outcome)},
                {"pool", text_or_null(catalog.pool(failure.pool()).name())}};
-  add_stack(json, report.stack, report.origin);
+  add_place(json, report.place, report.shape);
   return json;
 }
 
@@ -161,7 +248,8 @@ Json process_json(const analysis::ProcessReport& report) {
       {"warnings", report.warnings},
       {"end", end_json(trace)},
       {"devices", list(report.devices, [&](const auto& one) { return device_json(one, catalog); })},
-      {"failure_count", trace.summary.failure_count()},
+      {"findings", findings_json(report)},
+{"failure_count", trace.summary.failure_count()},
       {"failures",
        list(report.failures, [&](const auto& one) { return failure_json(one, catalog); })}};
 }
@@ -173,8 +261,16 @@ std::string report_json(const analysis::Report& report) {
                      {"complete", report.complete},
                      {"unreadable", report.problems},
                      {"processes", list(report.processes, process_json)}};
-  // ASCII only, so that no control character of any kind reaches a terminal.
-  return json.dump(1, ' ', true, Json::error_handler_t::replace) + "\n";
+  return to_text(json);
+}
+
+std::string status_json(const std::vector<CardStatus>& cards) {
+  const auto card_json = [](const CardStatus& status) -> Json {
+    const auto& [device, card] = status;
+    return {{"index", or_null(device.has_index(), device.index())}, {"uuid", text_or_null(device.uuid())}, {"name", text_or_null(device.name())},
+            {"total", or_null(card.total() != 0, card.total())}, {"free", or_null(card.total() != 0, card.free())}, {"holders", list(card.holders(), holder_json)}};
+  };
+  return to_text({{"schema", kSchema}, {"devices", list(cards, card_json)}});
 }
 
 }  // namespace vramtap::render

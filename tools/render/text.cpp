@@ -8,18 +8,20 @@
 #include <map>
 
 #include "proto/ring/text.h"
+#include "tools/render/explanation.h"
+#include "tools/render/names.h"
 #include "tools/render/words.h"
 
 namespace vramtap::render {
 namespace {
 
 using analysis::DeviceReport;
-using analysis::Frame;
+
 using analysis::Line;
 using analysis::ProcessReport;
 using Rows = std::vector<std::vector<std::string>>;
 
-constexpr size_t kPageWidth = 100;
+
 
 std::string command_text(const pb::Process& process) {
   std::string text;
@@ -72,7 +74,7 @@ std::string sparkline(const pb::Timeline& timeline) {
 class Page {
  public:
   Page(const analysis::Report& report, const TextOptions& options)
-      : report_(report), options_(options) {}
+      : report_(report), options_(options), style_{.colour = options.colour} {}
 
   std::string write() {
     for (const ProcessReport& process : report_.processes) {
@@ -82,19 +84,15 @@ class Page {
     for (const std::string& problem : report_.problems) {
       text_ += "\n" + warning("Left out: " + problem);
     }
-    if (options_.brief) {
-      text_ += fmt::format("\nMore: vramtap report {}\n", shell_word(run_folder()));
+    if (options_.brief && !options_.verdict_only) {
+ text_ += fmt::format("\nMore: vramtap report {}\n", shell_word(run_folder()));
     }
     return text_;
   }
 
  private:
-  [[nodiscard]] std::string styled(std::string_view code, const std::string& text) const {
-    return options_.colour ? fmt::format("\x1b[{}m{}\x1b[0m", code, text) : text;
-  }
-  [[nodiscard]] std::string bold(const std::string& text) const { return styled("1", text); }
   [[nodiscard]] std::string warning(const std::string& sentence) const {
-    return styled("33", wrapped(printable(sentence), "", kPageWidth));
+    return style_.paint("33", wrapped(printable(sentence), "", kPageWidth));
   }
 
   [[nodiscard]] std::string run_folder() const {
@@ -108,61 +106,33 @@ class Page {
   void write_process(const ProcessReport& report) {
     const analysis::Trace& trace = *report.trace;
     const pb::Process& process = trace.catalog.process();
-    directory_ = process.directory();
-    text_ += bold("vramtap · " + command_text(process));
+    style_.directory = process.directory();
+    text_ += style_.bold("vramtap · " + command_text(process));
     if (process.has_rank()) {
       text_ += fmt::format(" · rank {} on {}", process.rank(), printable(process.host()));
     }
     text_ += fmt::format(" · pid {} · {} · {}\n", process.pid(),
                          duration_text(trace.summary.time()), end_text(trace));
     for (const std::string& sentence : report.warnings) {
-      text_ += warning(sentence);
-    }
+ text_ += options_.verdict_only ? "" : warning(sentence);
+ }
     if (report.devices.empty()) {
       text_ += "No GPU memory was recorded.\n";
     }
     for (const DeviceReport& device : report.devices) {
       text_ += (&device == &report.devices.front() ? "" : "\n") + device_text(device) + "\n\n";
-      write_oom(report, device);
+      text_ += device.verdict ? verdict_text(*device.verdict, style_) : "";
+      if (options_.verdict_only) {
+        continue;
+      }
+      text_ += findings_text(device.findings, style_);
       write_figures(device);
+      text_ += steps_text(device.steps);
       if (!options_.brief) {
         write_pools(trace.catalog, device);
       }
       write_sites(device);
     }
-  }
-
-  void write_oom(const ProcessReport& process, const DeviceReport& device) {
-    const auto is_oom = [&](const analysis::FailureReport& report) {
-      return report.failure->is_oom() && report.failure->device() == device.figures->ordinal();
-    };
-    const auto last = std::find_if(process.failures.rbegin(), process.failures.rend(), is_oom);
-    if (last == process.failures.rend()) {
-      return;
-    }
-    const pb::Failure& failure = *last->failure;
-    const pb::End& end = process.trace->summary.end();
-    const bool finished = end.how() == pb::End::EXIT && end.code() == 0;
-    // Healthy programs ask the driver for too much, to see what they can get.
-    if (finished && !failure.from_pool() && options_.brief) {
-      return;
-    }
-    const std::string when = duration_text(failure.time());
-    const std::string size = bytes_text(failure.size());
-    text_ += finished
-                 ? fmt::format("A request for {} failed at {}, and the job went on", size, when)
-                 : styled("1;31", fmt::format("Out of memory at {}, asking for {}", when, size));
-    const Line line = analysis::line_of(last->origin);
-    const std::string what = line.called.empty() ? "" : "for " + printable(line.called);
-    const std::string where =
-        line.frame ? fmt::format("at {} in {}", place_text(*line.frame), function_text(*line.frame))
-                   : "";
-    if (!what.empty() || !where.empty()) {
-      text_ += "\n  " + what + (what.empty() || where.empty() ? "" : ", ") + where;
-    }
-    const pb::Snapshot& then = device.figures->at_oom();
-    text_ += fmt::format("\n  {} was allocated and {} reserved. To see by whom, add --at oom.\n\n",
-                         bytes_text(then.allocated()), bytes_text(then.reserved()));
   }
 
   void write_figures(const DeviceReport& device) {
@@ -215,7 +185,7 @@ class Page {
            bytes_text(figures.reserved().peak()), fmt::format("{}", fmt::join(remarks, "; "))});
     }
     if (rows.size() > 1) {
-      text_ += "\n" + bold("Peaks of pools") + "\n" + table(rows, "lrrl", "  ");
+      text_ += "\n" + style_.bold("Peaks of pools") + "\n" + table(rows, "lrrl", "  ");
     }
   }
 
@@ -235,12 +205,8 @@ class Page {
     const std::vector<Line> lines = analysis::lines_of(device.sites);
     // "1 more site" would take the row that could show it.
     const size_t shown = lines.size() <= options_.top + 1 ? lines.size() : options_.top;
-    const auto share = [&](uint64_t bytes) {
-      const double whole = static_cast<double>(std::max<uint64_t>(device.snapshot->allocated(), 1));
-      const double percent = 100 * static_cast<double>(bytes) / whole;
-      return percent < 0.5 ? "<1%" : fmt::format("{:.0f}%", percent);
-    };
-    Rows rows;
+    const auto share = [&](uint64_t bytes) { return percent_text(bytes, device.snapshot->allocated()); };
+Rows rows;
     uint64_t rest = 0;
     for (const Line& line : lines) {
       if (rows.size() == shown) {
@@ -248,7 +214,7 @@ class Page {
         continue;
       }
       rows.push_back({bytes_text(line.bytes), share(line.bytes), fmt::format("{}×", line.count),
-                      line.frame ? place_text(*line.frame) : "(no line)",
+                      line.frame ? file_and_line(*line.frame, style_.directory) : "(no line)",
                       line.frame ? function_text(*line.frame) : "",
                       cut_to(printable(line.called), 56)});
     }
@@ -256,31 +222,15 @@ class Page {
       rows.push_back(
           {bytes_text(rest), share(rest), "", fmt::format("{} more sites", lines.size() - shown)});
     }
-    text_ += "\n" + bold(fmt::format("Alive at {}", kInstants.at(report_.at))) +
+    const std::string categories = categories_text(device.categories);
+text_ += "\n" + style_.bold(fmt::format("Alive at {}", kInstants.at(report_.at))) +
              fmt::format(" ({})\n", duration_text(device.snapshot->time())) +
-             table(rows, "rrrlll", "  ");
-  }
-
-  // From the job's own folder if it lies there, else its last two parts.
-  [[nodiscard]] std::string place_text(const Frame& frame) const {
-    if (frame.file.empty()) {
-      return printable(file_name(frame.module));
-    }
-    const std::filesystem::path file = std::filesystem::path(frame.file).lexically_normal();
-    std::string name = file.is_absolute() ? file.lexically_relative(directory_) : file;
-    if (name.empty() || name.starts_with("..") || name.size() > 40) {
-      name = (file.parent_path().filename() / file.filename()).string();
-    }
-    return cut_to(printable(name), 60) + (frame.line != 0 ? fmt::format(":{}", frame.line) : "");
-  }
-
-  static std::string function_text(const Frame& frame) {
-    return cut_to(printable(frame.function), 40);
+             categories + (categories.empty() ? "" : "\n") + table(rows, "rrrlll", "  ");
   }
 
   const analysis::Report& report_;
   const TextOptions& options_;
-  std::string directory_;
+  Style style_;
   std::string text_;
 };
 

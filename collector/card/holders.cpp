@@ -1,0 +1,52 @@
+#include "collector/card/holders.h"
+
+#include <filesystem>
+#include <fstream>
+#include <sstream>
+#include <vector>
+
+#include "proto/ring/run_folder.h"
+
+namespace vramtap::card {
+namespace {
+
+std::string contents(const std::filesystem::path& path) {
+  std::ostringstream text;
+  text << std::ifstream(path).rdbuf();
+  return text.str();
+}
+
+// NVML gives the pids of the machine's first namespace, whose inode number is fixed. In any other,
+// the process with that pid here is believed only if it has the driver loaded.
+bool is_the_same_process(const std::filesystem::path& folder) {
+  std::error_code ignored;
+  return std::filesystem::read_symlink("/proc/self/ns/pid", ignored) == "pid:[4026531836]" ||
+         contents(folder / "maps").find("/libcuda.so") != std::string::npos;
+}
+
+}  // namespace
+
+void identify(pb::Holder& holder) {
+  const std::filesystem::path folder = "/proc/" + std::to_string(holder.pid());
+  const std::string line = contents(folder / "cmdline");
+  if (line.empty() || !is_the_same_process(folder)) {
+    return;
+  }
+  std::vector<const char*> words;
+  for (size_t at = 0; at < line.size(); at = std::min(line.find('\0', at), line.size()) + 1) {
+    words.push_back(line.c_str() + at);
+  }
+  // A process that has set its own title has all its arguments in the first word.
+  const std::string_view first = words.front();
+  const std::string program(file_name(first.substr(0, first.find(' '))));
+  const std::string_view script = program_name(words);
+  const bool has_script = script != file_name(first);
+  const bool is_file = has_script && line.find(std::string(script) + ".py") != std::string::npos;
+  holder.set_name(program + (has_script ? " " + std::string(script) : "") + (is_file ? ".py" : ""));
+
+  // Only for a script: a service's parent is pid 1 too.
+  holder.set_orphan(program.starts_with("python") &&
+                    contents(folder / "status").find("\nPPid:\t1\n") != std::string::npos);
+}
+
+}  // namespace vramtap::card

@@ -1,0 +1,96 @@
+#include "collector/ledger/failures.h"
+
+#include <algorithm>
+
+namespace vramtap::ledger {
+namespace {
+
+constexpr size_t kMostKept = 1024;
+constexpr size_t kLongestRun = 64;
+// Emptying a cache waits for the GPU. After longer than this, it is the program that has reacted.
+constexpr uint64_t kRetryTime = 2'000'000;
+
+}  // namespace
+
+std::vector<pb::Failure*> Failures::take_refusals(uint32_t thread) {
+  std::vector<pb::Failure*> failures;
+  if (const auto run = refusals_.extract(thread); !run.empty()) {
+    for (const uint64_t number : run.mapped()) {
+      const auto found = std::ranges::lower_bound(kept_, number, {}, &pb::Failure::number);
+      if (found != kept_.end() && found->number() == number) {
+        failures.push_back(&*found);
+      }
+    }
+  }
+  return failures;
+}
+
+void Failures::look_for_retry(const Event& event) {
+  if (event.kind != Kind::kAllocate && event.kind != Kind::kBlockTake) {
+    return;
+  }
+  // A pool that is refused may settle for less.
+  const bool by_pool = event.kind == Kind::kBlockTake ||
+                       (event.pool != PoolId::kNone && event.memory == Memory::kDevice);
+  for (pb::Failure* refusal : take_refusals(event.thread)) {
+    const bool same_pool = refusal->pool() == static_cast<uint32_t>(event.pool);
+    const bool at_once = event.time - refusal->time() < kRetryTime || !refusal->is_oom();
+    const bool enough = event.size >= (by_pool ? refusal->size() / 2 : refusal->size());
+    refusal->set_retried(same_pool && at_once && (enough || !refusal->is_oom()));
+  }
+}
+
+void Failures::add(const Event& event) {
+  const bool from_pool = event.kind == Kind::kPoolFailure;
+  if (!is_out_of_memory(event)) {
+    return;
+  }
+  pb::Failure failure;
+  failure.set_number(++count_);
+  failure.set_time(event.time);
+  failure.set_device(event.device);
+  failure.set_size(event.size);
+  failure.set_stack(static_cast<uint32_t>(event.stack));
+  failure.set_shape(event.shape.number());
+  failure.set_pool(static_cast<uint32_t>(event.pool));
+  failure.set_from_pool(from_pool);
+  failure.set_refused(!from_pool);
+  if (event.address != 0) {
+    failure.set_free(event.address - 1);
+  }
+  // A pool that the driver refuses empties its cache and asks again, and says so if that fails too.
+  const bool on_device = event.memory == Memory::kDevice || event.memory == Memory::kStreamOrdered;
+  failure.set_is_oom(on_device && event.device != kNoDevice && !event.has(flag::kAskedByPool));
+
+  if (from_pool) {
+    for (pb::Failure* refusal : take_refusals(event.thread)) {
+      if (refusal->pool() == failure.pool()) {  // a part of this OOM, not one of its own
+        failure.set_refused(true);
+        refusal->set_is_oom(false);
+        accounts_.of(event.device).forget_oom(refusal->number());
+      }
+    }
+  } else {
+    std::deque<uint64_t>& run = refusals_[event.thread];
+    run.push_back(count_);
+    if (run.size() > kLongestRun) {
+      run.pop_front();
+    }
+  }
+  if (event.device != kNoDevice) {
+    accounts_.of(event.device).note_failure(failure);
+  }
+  if (kept_.size() == kMostKept) {
+    kept_.erase(kept_.begin() + kMostKept / 2);
+  }
+  kept_.push_back(std::move(failure));
+}
+
+void Failures::write(pb::Summary& out) const {
+  for (const pb::Failure& failure : kept_) {
+    *out.add_failures() = failure;
+  }
+  out.set_failure_count(count_);
+}
+
+}  // namespace vramtap::ledger

@@ -1,0 +1,46 @@
+// Requests that failed for want of memory, and what their threads did next.
+#pragma once
+
+#include <deque>
+#include <unordered_map>
+#include <vector>
+
+#include "collector/ledger/accounts.h"
+
+namespace vramtap::ledger {
+
+inline bool is_out_of_memory(const Event& event) {
+  constexpr uint64_t kOutOfMemory = 2;  // CUDA_ERROR_OUT_OF_MEMORY
+  return event.kind == Kind::kPoolFailure ||
+         (event.kind == Kind::kDriverFailure && event.extra == kOutOfMemory);
+}
+
+class Failures {
+ public:
+  explicit Failures(Accounts& accounts) : accounts_(accounts) {}
+
+  // Call for every event, before it is applied.
+  void follow(const Event& event) {
+    if (!refusals_.empty()) {
+      look_for_retry(event);
+    }
+  }
+
+  // For kDriverFailure and kPoolFailure.
+  void add(const Event& event);
+
+  void write(pb::Summary& out) const;
+
+ private:
+  void look_for_retry(const Event& event);
+  // Ends the thread's run of refusals, and returns those that are still kept.
+  std::vector<pb::Failure*> take_refusals(uint32_t thread);
+
+  Accounts& accounts_;
+  std::deque<pb::Failure> kept_;  // by number: half from the start, half from the end
+  uint64_t count_ = 0;
+  // By thread: the numbers of the driver's refusals since its last allocation.
+  std::unordered_map<uint32_t, std::deque<uint64_t>> refusals_;
+};
+
+}  // namespace vramtap::ledger

@@ -1,0 +1,147 @@
+#include "collector/ledger/loops.h"
+
+#include <algorithm>
+#include <map>
+
+namespace vramtap::ledger {
+namespace {
+
+constexpr size_t kSingleSteps = 2;  // the warm-up is never merged with what follows
+constexpr size_t kMostEntries = kSingleSteps + 64;
+constexpr uint64_t kFewestTurns = 3;
+constexpr size_t kMostStacks = size_t{1} << 14;
+constexpr size_t kMostLoops = 128;
+constexpr size_t kMostLevels = size_t{1} << 18;
+
+// A job that only ever grows would fill the list. Dropping every other level of its older half
+// makes an extreme since a tick in that half too mild by one event's bytes.
+template <class Levels>
+void thin(Levels& levels) {
+  if (levels.size() == kMostLevels) {
+    size_t index = 0;
+    std::erase_if(levels, [&](const auto&) { return ++index < kMostLevels / 2 && index % 2 == 0; });
+  }
+}
+
+}  // namespace
+
+void Loops::set_level(uint64_t bytes) {
+  ++tick_;
+  while (!lows_.empty() && lows_.back().bytes >= bytes) {
+    lows_.pop_back();
+  }
+  while (!highs_.empty() && highs_.back().bytes <= bytes) {
+    highs_.pop_back();
+  }
+  thin(lows_);
+  thin(highs_);
+  lows_.push_back({tick_, bytes});
+  highs_.push_back({tick_, bytes});
+}
+
+void Loops::add_step(Series& series, uint64_t time, std::optional<uint64_t> overhead) {
+  const auto since = [&](const std::vector<Level>& levels) {
+    const auto found = std::ranges::lower_bound(levels, series.tick, {}, &Level::tick);
+    return found != levels.end() ? found->bytes : 0;
+  };
+  const auto merge = [](const Steps& earlier, Steps later) {
+    later.low = std::min(earlier.low, later.low);
+    later.high = std::max(earlier.high, later.high);
+    return later;
+  };
+  const Steps step{++series.count, time, since(lows_), since(highs_), overhead};
+  series.tick = tick_;
+  std::vector<Steps>& steps = series.steps;
+  if (steps.size() > kSingleSteps && (steps.back().last - kSingleSteps) % series.stride != 0) {
+    steps.back() = merge(steps.back(), step);
+    return;
+  }
+  if (steps.size() == kMostEntries) {
+    size_t kept = kSingleSteps;
+    for (size_t index = kSingleSteps; index < kMostEntries; index += 2) {
+      steps[kept++] = merge(steps[index], steps[index + 1]);
+    }
+    steps.resize(kept);
+    series.stride *= 2;
+  }
+  steps.push_back(step);
+}
+
+void Loops::see(const Turn& turn) {
+  if (in_backward_ || turn.stack == StackId::kNone ||
+      (recurrences_.size() == kMostStacks && !recurrences_.contains(turn.stack))) {
+    return;
+  }
+  Recurrence& known = recurrences_[turn.stack];
+  if (known.round != round_) {
+    known.round = round_;
+    known.first = turn.allocations;
+    known.frees = turn.frees;
+    known.series.count = 0;
+    known.series.stride = 1;
+    known.series.tick = round_tick_;
+    known.series.steps.clear();
+  }
+  known.last = turn.allocations;
+  add_step(known.series, turn.time, turn.overhead);
+}
+
+void Loops::begin_backward() {
+  in_backward_ = true;
+  ++round_;
+  if (recurrences_.size() == kMostStacks) {
+    recurrences_.clear();
+  }
+}
+
+void Loops::end_backward(uint64_t time, std::optional<uint64_t> overhead) {
+  in_backward_ = false;
+  round_tick_ = tick_;
+  add_step(backward_, time, overhead);
+}
+
+void Loops::write_loop(const Series& series, pb::Loop& out) {
+  out.set_count(series.count);
+  for (const Steps& steps : series.steps) {
+    pb::Steps& added = *out.add_steps();
+    added.set_last(steps.last);
+    added.set_time(steps.time);
+    added.set_low(steps.low);
+    added.set_high(steps.high);
+    if (steps.overhead) {
+      added.set_overhead(*steps.overhead);
+    }
+  }
+}
+
+void Loops::write(pb::DeviceSummary& out) const {
+  write_loop(backward_, *out.mutable_backward_loop());
+  std::map<StackId, const Recurrence*> current;
+  for (const auto& [stack, known] : recurrences_) {
+    if (known.round == round_ && known.series.count >= kFewestTurns) {
+      current[stack] = &known;
+    }
+  }
+  // Stacks with one count are nearly always in one loop, so the widest speaks for them all.
+  std::map<uint64_t, const Recurrence*> widest;
+  for (const auto& [stack, known] : current) {
+    pb::Recurrence& added = *out.add_recurrences();
+    added.set_stack(static_cast<uint32_t>(stack));
+    added.set_count(known->series.count);
+    added.set_frees(known->frees);
+    added.set_first(known->first);
+    added.set_last(known->last);
+    const Recurrence*& best = widest[known->series.count];
+    const auto rank = [](const Recurrence* one) {
+      return std::tuple(one->last - one->first, !one->frees, ~one->first);
+    };
+    best = best == nullptr || rank(known) > rank(best) ? known : best;
+  }
+  for (const auto& [count, known] : widest) {
+    if (static_cast<size_t>(out.loops_size()) < kMostLoops) {
+      write_loop(known->series, *out.add_loops());
+    }
+  }
+}
+
+}  // namespace vramtap::ledger

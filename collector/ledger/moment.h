@@ -1,0 +1,55 @@
+// What was alive at one instant, kept without copying it: that is whatever had entered by then, and
+// is still there or has left since.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "proto/ring/event.h"
+#include "trace.pb.h"
+
+namespace vramtap::ledger {
+
+// Memory in someone's hands: the event that made it, and its place in the device's history.
+struct Holding {
+  Event event;
+  uint64_t serial = 0;
+  uint32_t phase = 0;
+
+  // A pool's segment, managed memory and the like are held but do not count as allocated.
+  [[nodiscard]] bool is_allocated() const {
+    return (event.memory == Memory::kDevice || event.memory == Memory::kStreamOrdered) &&
+           !event.has(flag::kBacking);
+  }
+};
+
+struct End {
+  uint64_t time;
+  uint32_t phase;
+  StackId stack;
+};
+
+void write_block(const Holding& block, pb::Block& out);
+
+class Moment {
+ public:
+  // `serial` is that of the last holding to have entered.
+  void move_to(uint64_t serial, uint64_t time, uint64_t allocated, uint64_t reserved);
+
+  void block_left(const Holding& block, const End& end);
+  void segment_left(const Holding& segment);
+
+  // Takes what is alive now.
+  void write(std::span<const Holding* const> holdings, std::span<const Holding* const> segments,
+             pb::Snapshot& out) const;
+
+ private:
+  uint64_t serial_ = 0;
+  uint64_t time_ = 0;
+  uint64_t allocated_ = 0;
+  uint64_t reserved_ = 0;
+  std::vector<std::pair<Holding, End>> blocks_gone_;
+  std::vector<Holding> segments_gone_;
+};
+
+}  // namespace vramtap::ledger

@@ -1,0 +1,130 @@
+// Shape and dtype. Nearly every tensor is made by one of the functions wrapped here, each of which
+// asks the allocator exactly once. A block that is taken anywhere else gets no shape, not a guess.
+// All may throw, so nothing here has a destructor across them.
+#include <iterator>
+
+#include "interpose/loader/exports.h"
+#include "interpose/process/recording.h"
+#include "interpose/stacks/scope.h"
+
+// From 2.0 to 2.16. Up to 2.1 an optional is c10's own.
+#define EMPTY_START                                                                              \
+  "_ZN2at6detail13empty_genericEN3c108ArrayRefIlEEPNS1_9AllocatorENS1_14DispatchKeySetENS1_10Sc" \
+  "alarTypeE"
+#define EMPTY EMPTY_START "St8optionalINS1_12MemoryFormatEE"
+#define EMPTY_OLD EMPTY_START "NS1_8optionalINS1_12MemoryFormatEEE"
+#define EMPTY_STRIDED                                                                            \
+  "_ZN2at6detail21empty_strided_genericEN3c108ArrayRefIlEES3_PNS1_9AllocatorENS1_14DispatchKeyS" \
+  "etENS1_10ScalarTypeE"
+#define RESIZE \
+  "_ZN2at6native12resize_cuda_ERKNS_6TensorEN3c108ArrayRefIlEESt8optionalINS4_12MemoryFormatEE"
+
+namespace vramtap::interpose {
+
+// Arguments that are only passed on are taken as whole words. An ArrayRef is a pointer and a count.
+using Word = uintptr_t;
+using Empty = void*(void* result, const int64_t* sizes, size_t count, Word allocator, Word keys,
+                    Word dtype, Word format);
+// Here the strides are the last to fit in registers.
+using EmptyStrided = void*(void* result, const int64_t* sizes, size_t count, Word strides,
+                           Word stride_count, Word allocator, Word keys, Word dtype);
+using Resize = void*(void* tensor, const int64_t* sizes, size_t count, Word format);
+
+[[gnu::visibility("default")]] Empty empty asm(EMPTY);
+[[gnu::visibility("default")]] Empty empty_old asm(EMPTY_OLD);
+[[gnu::visibility("default")]] EmptyStrided empty_strided asm(EMPTY_STRIDED);
+[[gnu::visibility("default")]] Resize resize asm(RESIZE);
+
+namespace {
+
+constinit Original original_empty(EMPTY);
+constinit Original original_empty_old(EMPTY_OLD);
+constinit Original original_empty_strided(EMPTY_STRIDED);
+constinit Original original_resize(RESIZE);
+constinit Original get_dtype("aoti_torch_get_dtype");  // of PyTorch's stable C interface
+constinit std::atomic<bool> lacks_get_dtype = false;
+
+struct Dtype {
+  uint8_t number;  // c10::ScalarType, which is only ever added to
+  uint8_t bytes;
+  std::string_view name;
+};
+constexpr Dtype kDtypes[] = {{6, 4, "float32"},
+                             {15, 2, "bfloat16"},
+                             {5, 2, "float16"},
+                             {4, 8, "int64"},
+                             {11, 1, "bool"},
+                             {0, 1, "uint8"},
+                             {1, 1, "int8"},
+                             {2, 2, "int16"},
+                             {3, 4, "int32"},
+                             {7, 8, "float64"},
+                             {8, 4, "complex32"},
+                             {9, 8, "complex64"},
+                             {10, 16, "complex128"},
+                             {23, 1, "float8_e5m2"},
+                             {24, 1, "float8_e4m3fn"},
+                             {25, 1, "float8_e5m2fnuz"},
+                             {26, 1, "float8_e4m3fnuz"},
+                             {27, 2, "uint16"},
+                             {28, 4, "uint32"},
+                             {29, 8, "uint64"},
+                             {44, 1, "float8_e8m0fnu"},
+                             {45, 1, "float4_e2m1fn_x2"}};
+
+template <class Body>
+void* making_tensor(const int64_t* sizes, size_t count, Word dtype, Body body) {
+  const Dtype* known = std::begin(kDtypes);
+  while (known != std::end(kDtypes) && known->number != static_cast<uint8_t>(dtype)) {
+    ++known;
+  }
+  if (Recording::current() == nullptr || known == std::end(kDtypes)) {
+    return body();
+  }
+  const Tensor tensor{{sizes, count}, known->name, known->bytes};
+  Scope scope = inner_scope();
+  scope.tensor = &tensor;
+  void* result = nullptr;
+  call_in_scope(scope, [&] { result = body(); });
+  return result;
+}
+
+}  // namespace
+
+void* empty(void* result, const int64_t* sizes, size_t count, Word allocator, Word keys, Word dtype,
+            Word format) {
+  return making_tensor(sizes, count, dtype, [&] {
+    return original_empty.get<Empty>()(result, sizes, count, allocator, keys, dtype, format);
+  });
+}
+
+void* empty_old(void* result, const int64_t* sizes, size_t count, Word allocator, Word keys,
+                Word dtype, Word format) {
+  return making_tensor(sizes, count, dtype, [&] {
+    return original_empty_old.get<Empty>()(result, sizes, count, allocator, keys, dtype, format);
+  });
+}
+
+void* empty_strided(void* result, const int64_t* sizes, size_t count, Word strides,
+                    Word stride_count, Word allocator, Word keys, Word dtype) {
+  return making_tensor(sizes, count, dtype, [&] {
+    return original_empty_strided.get<EmptyStrided>()(result, sizes, count, strides, stride_count,
+                                                      allocator, keys, dtype);
+  });
+}
+
+void* resize(void* tensor, const int64_t* sizes, size_t count, Word format) {
+  int32_t dtype = -1;
+  if (!lacks_get_dtype.load(std::memory_order_relaxed)) {
+    auto* ask = get_dtype.get<int32_t(void*, int32_t*)>();
+    if (ask == nullptr) {
+      lacks_get_dtype = true;
+    } else if (ask(tensor, &dtype) != 0) {
+      dtype = -1;
+    }
+  }
+  return making_tensor(sizes, count, dtype,
+                       [&] { return original_resize.get<Resize>()(tensor, sizes, count, format); });
+}
+
+}  // namespace vramtap::interpose

@@ -1,0 +1,77 @@
+// Something about a device's memory that the user should know. render/advice.cpp has the words.
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "tools/analysis/inventory.h"
+#include "tools/analysis/steps.h"
+
+namespace vramtap::analysis {
+
+// The comments say what `bytes`, `count` and `reference` are.
+enum class FindingKind : uint8_t {
+  // For each, `bytes` is the request.
+  kOomLimit,
+  kOomOversized,
+  kOomGrowth,  // count: steps; reference: growth per step
+  kOomFragmentation,
+  kOomOtherPool,
+  kOomOtherProcess,
+  kOomCapacity,
+
+  kGrowth,                // what was gained; steps; growth per step
+  kNoBackward,            // kept for a backward that never came; –; the peak
+  kDuplicateLoad,         // the second copy
+  kLateFree,              // held too long; from how many steps
+  kWarmUpSpike,           // above the steady peak; –; the steady peak
+  kOptimizerTemporaries,  // the temporaries; –; the peak
+  kUpcastCopy,            // the copy; –; the peak
+  kRepeatedBuffers,       // all of them; how many sets
+  kIdleCache,             // reserved beyond allocated; private pools; the allocated peak
+  kPendingFrees,          // the most that waited
+  kPreallocation,         // the reservation; –; the card
+  kPinnedRounding,        // the block; –; the tensor
+  kIdleContext,           // the footprint
+};
+
+struct Finding {
+  FindingKind kind;
+  uint64_t bytes = 0;
+  uint64_t count = 0;
+  uint64_t reference = 0;
+  const Place* place = nullptr;  // where the memory was allocated
+  const pb::Shape* shape = nullptr;
+  std::string_view name;  // of a pool or a library
+};
+
+// What the detectors know about one device.
+struct Evidence {
+  const pb::Summary& summary;
+  const pb::DeviceSummary& figures;
+  Places& places;
+  Loops loops;
+  // At the OOM that has a verdict, if there is one; else at the peak.
+  const pb::Snapshot& snapshot;
+  Inventory inventory;
+  bool at_oom;
+};
+
+// Of the items that pass, those on the line that holds most.
+struct Blame {
+  uint64_t total = 0;  // on all lines
+  uint64_t bytes = 0;
+  std::vector<const Item*> items;  // largest first
+
+  [[nodiscard]] Finding finding(FindingKind kind, uint64_t finding_bytes) const {
+    return {.kind = kind,
+            .bytes = finding_bytes,
+            .place = items.empty() ? nullptr : items.front()->place,
+            .shape = items.empty() ? nullptr : items.front()->shape};
+  }
+};
+Blame blame(const Inventory& inventory, const std::function<bool(const Item&)>& passes);
+
+inline constexpr uint64_t kMiB = uint64_t{1} << 20;
+
+}  // namespace vramtap::analysis

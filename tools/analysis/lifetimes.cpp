@@ -1,0 +1,153 @@
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "tools/analysis/detectors.h"
+#include "tools/analysis/matching.h"
+
+namespace vramtap::analysis {
+namespace {
+
+// A loop that only allocates may be setting up. It leaks if it is most of the run and nothing of it
+// is ever freed, or if it went on until the card was full.
+bool is_a_working_loop(const Evidence& evidence, const Steps& steps, const Blame& kept) {
+  const uint64_t start = steps.loop->steps(0).time();
+  return steps.frees || evidence.at_oom ||
+         (steps.end() - start >= evidence.summary.time() - steps.end() &&
+          std::ranges::none_of(kept.items, [](const Item* item) { return item->block->has_died(); }));
+}
+
+std::optional<Finding> growth_in(const Evidence& evidence, const Steps& steps) {
+  const uint64_t least = std::max(32 * kMiB, evidence.figures.allocated().peak() / 50);
+  const uint64_t counted = steps.count() - 2;
+  const bool in_overhead = steps.growth_per_step * counted < least;
+  const uint64_t pace = in_overhead ? steps.overhead_growth_per_step : steps.growth_per_step;
+  if (pace * counted < (in_overhead ? std::max(least, 256 * kMiB) : least)) {
+    return std::nullopt;
+  }
+  const uint64_t last_step_began = steps.loop->steps(steps.loop->steps_size() - 2).time();
+  const auto born_in_loop = [&](const Item& item) { return item.block->born() > steps.warmup_end(); };
+  Blame kept = blame(evidence.inventory, [&](const Item& item) {
+    return born_in_loop(item) && item.block->born() <= last_step_began;
+  });
+  // Or nothing old is kept, and what replaces it is larger each time.
+  if (kept.total < pace * counted / 4) {
+    kept = blame(evidence.inventory, born_in_loop);
+  }
+  Finding finding = kept.finding(FindingKind::kGrowth, pace * counted);
+  if (in_overhead) {
+    finding = {.kind = FindingKind::kGrowth, .bytes = pace * counted, .place = steps.anchor, .name = "overhead"};
+  }
+  finding.count = steps.count();
+  finding.reference = pace;
+  const bool is_by_design = finding.place != nullptr && finding.place->activity.in_generation && !steps.by_backward &&
+                            (!steps.whole_calls || steps.anchor->activity.in_generation);
+  return !is_by_design && is_a_working_loop(evidence, steps, kept) ? std::optional(finding) : std::nullopt;
+}
+
+// The frames outside the outermost call of a module: which of the user's loops made the call.
+std::vector<Frame> call_path(const std::vector<Frame>& frames) {
+  const auto call = std::find_if(frames.rbegin(), frames.rend(), [](const Frame& frame) {
+    return frame.python && last_part(frame.function) == "_call_impl";
+  });
+  return {frames.rbegin(), call};
+}
+
+bool is_named_like_evaluation(const Place& place) {
+  return std::ranges::any_of(call_path(place.stack.frames), [](const Frame& frame) {
+    return frame.python && contains_any(last_part(frame.function), {"eval", "valid", "infer", "predict"});
+  });
+}
+
+// How many steps of the loop had ended by `time`.
+uint64_t steps_by(const pb::Loop& loop, uint64_t time) {
+  const auto after = std::ranges::upper_bound(loop.steps(), time, {}, &pb::Steps::time);
+  return after == loop.steps().begin() ? 0 : std::prev(after)->last();
+}
+
+}  // namespace
+
+std::optional<Finding> detect_growth(const Evidence& evidence) {
+  std::optional<Finding> finding;
+  for (const std::optional<Steps>& steps : {evidence.loops.trailing, evidence.loops.training}) {
+    finding = !finding && steps ? growth_in(evidence, *steps) : finding;
+  }
+  return finding;
+}
+
+std::optional<Finding> detect_no_backward(const Evidence& evidence) {
+  const Catalog& catalog = evidence.places.catalog();
+  std::set<std::vector<Frame>> trained;
+  for (const uint32_t chain : catalog.forward_chains()) {
+    trained.insert(call_path(catalog.frames_of(chain)));
+  }
+  const Blame unused = blame(evidence.inventory, [&](const Item& item) {
+    const Place& place = *item.place;
+    return item.category == Category::kActivations && place.stack.records_graph &&
+           place.activity.role == Role::kForward && !place.activity.in_backward &&
+           !trained.contains(call_path(place.stack.frames));
+  });
+  if (unused.total < std::max(128 * kMiB, evidence.snapshot.allocated() / 5 * 2)) {
+    return std::nullopt;
+  }
+  // A pass that was cut short might have been followed by backward. And backward that does not show
+  // its forward lines proves nothing.
+  const pb::End& end = evidence.summary.end();
+  const bool ran_its_course = !evidence.at_oom && end.how() == pb::End::EXIT && end.code() == 0;
+  if ((evidence.summary.phase() != 0 && trained.empty()) ||
+      !(ran_its_course || evidence.loops.trailing || is_named_like_evaluation(*unused.items.front()->place))) {
+    return std::nullopt;
+  }
+  Finding finding = unused.finding(FindingKind::kNoBackward, unused.total);
+  finding.reference = evidence.snapshot.allocated();
+  return finding;
+}
+
+std::optional<Finding> detect_late_free(const Evidence& evidence) {
+  const std::optional<Steps> steps = evidence.loops.main();
+  const Blame late = blame(evidence.inventory, [&](const Item& item) {
+    return steps && item.block->has_died() && item.block->died() <= steps->end() &&
+           evidence.places.at(item.block->freed_by()).activity.in_collector;
+  });
+  std::set<uint64_t> births;
+  for (const Item* item : late.items) {
+    births.insert(steps->by_backward ? item->block->born_phase() / 2 : steps_by(*steps->loop, item->block->born()));
+  }
+  if (births.size() < 3 || late.total < std::max(128 * kMiB, evidence.snapshot.allocated() / 5)) {
+    return std::nullopt;
+  }
+  Finding finding = late.finding(FindingKind::kLateFree, late.total);
+  finding.count = births.size();
+  return finding;
+}
+
+std::optional<Finding> detect_duplicate_load(const Evidence& evidence) {
+  const Categories categories = add_up(evidence.inventory);
+  const Blame loaded = blame(evidence.inventory, [](const Item& item) {
+    return item.place->activity.role == Role::kFileLoad && item.category == Category::kOther;
+  });
+  // A file holds flat storages, so only sizes can be compared.
+  const uint64_t model = categories[Category::kParameters];
+  std::multiset<uint64_t> sizes;
+  for (const Item* item : loaded.items) {
+    sizes.insert(item->block->requested());
+  }
+  uint64_t twice = 0;
+  for (const Item& item : evidence.inventory) {
+    const auto same = sizes.find(item.block->requested());
+    if (item.category == Category::kParameters && same != sizes.end()) {
+      twice += *same;
+      sizes.erase(same);
+    }
+  }
+  // An optimizer that is restored keeps the file's tensors as its state: one or two for each weight.
+  const bool may_be_state = evidence.summary.phase() != 0 && categories[Category::kOptimizer] < model / 2 && loaded.bytes < model / 2 * 5;
+  if (twice < std::max(64 * kMiB, model / 10 * 9) || may_be_state) {
+    return std::nullopt;
+  }
+  Finding finding = loaded.finding(FindingKind::kDuplicateLoad, twice);
+  finding.shape = nullptr;
+  return finding;
+}
+
+}  // namespace vramtap::analysis

@@ -1,0 +1,207 @@
+#include "tools/analysis/oom.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "tools/analysis/sites.h"
+
+namespace vramtap::analysis {
+namespace {
+
+// More than any context and its kernels have been seen to take.
+constexpr uint64_t kMostOverhead = 3072 * kMiB;
+
+// A stretch of a pool's memory in which free neighbours merge.
+struct Stretch {
+  uint64_t start;
+  uint64_t end;
+  uint64_t private_pool;
+  uint64_t free = 0;
+  uint64_t largest_free = 0;
+  std::set<const pb::Block*> blocks;
+};
+
+std::vector<Stretch> stretches_of(const pb::Snapshot& snapshot, uint32_t pool) {
+  std::vector<Stretch> stretches;
+  for (const pb::Segment& segment : snapshot.segments()) {
+    if (segment.pool() != pool) {
+      continue;
+    }
+    if (segment.expandable() && !stretches.empty() && stretches.back().end == segment.address()) {
+      stretches.back().end += segment.size();
+    } else {
+      stretches.push_back({segment.address(), segment.address() + segment.size(), segment.private_pool()});
+    }
+  }
+  auto block = snapshot.blocks().begin();
+  for (Stretch& stretch : stretches) {
+    uint64_t at = stretch.start;
+    const auto free_up_to = [&](uint64_t address) {
+      const uint64_t gap = address > at ? address - at : 0;
+      stretch.free += gap;
+      stretch.largest_free = std::max(stretch.largest_free, gap);
+    };
+    for (; block != snapshot.blocks().end() && block->address() < stretch.end; ++block) {
+      if (block->pool() == pool && block->address() >= stretch.start) {
+        free_up_to(block->address());
+        at = block->address() + block->size();
+        stretch.blocks.insert(&*block);
+      }
+    }
+    free_up_to(stretch.end);
+  }
+  return stretches;
+}
+
+void look_into_cache(const Evidence& evidence, uint32_t pool, CardAccount& account) {
+  constexpr size_t kMostLines = 3;
+  std::vector<Stretch> stretches = stretches_of(evidence.snapshot, pool);
+  std::ranges::stable_sort(stretches, std::greater(), &Stretch::free);
+  std::set<const pb::Block*> pinning;
+  uint64_t explained = 0;
+  for (Stretch& stretch : stretches) {
+    account.largest_free_block = std::max(account.largest_free_block.value_or(0), stretch.largest_free);
+    account.cached_for_graphs += stretch.private_pool != 0 ? stretch.free : 0;
+    if (explained < account.cached / 10 * 8) {
+      explained += stretch.free;
+      pinning.merge(stretch.blocks);
+    }
+  }
+  account.is_expandable = std::ranges::any_of(evidence.snapshot.segments(), &pb::Segment::expandable);
+  while (!pinning.empty() && account.pinned_by.size() < kMostLines) {
+    account.pinned_by.push_back(blame(evidence.inventory, [&](const Item& item) { return pinning.contains(item.block); }));
+    for (const Item* item : account.pinned_by.back().items) {
+      pinning.erase(item->block);
+    }
+  }
+}
+
+void count_pools(const Evidence& evidence, uint32_t failed, CardAccount& account) {
+  const Catalog& catalog = evidence.places.catalog();
+  const pb::Snapshot& then = evidence.snapshot;
+  const uint32_t own = catalog.pool(failed).parent() != 0 ? catalog.pool(failed).parent() : failed;
+  std::set<uint32_t> opaque;
+  uint64_t largest = 0;
+  for (const pb::PoolSummary& pool : then.pools()) {
+    const pb::Pool& traits = catalog.pool(pool.id());
+    const uint64_t reserved = pool.reserved().current();
+    const bool is_opaque = static_cast<Detail>(traits.detail()) == Detail::kReserved && pool.id() != own;
+    const uint64_t idle = reserved - (is_opaque ? 0 : std::min(pool.allocated().current(), reserved));
+    if (pool.id() == own) {
+      account.cached = idle;
+    } else if (traits.parent() == 0) {
+      account.other_pools += idle;
+      if (idle > largest) {
+        largest = idle;
+        account.largest_other_pool = traits.name();
+        account.other_pool_is_opaque = is_opaque;
+      }
+    }
+    if (is_opaque) {
+      opaque.insert(pool.id());
+    }
+  }
+  Inventory in_use = evidence.inventory;
+  std::erase_if(in_use, [&](const Item& item) { return opaque.contains(item.block->pool()); });
+  account.categories = add_up(in_use);
+  for (const uint64_t bytes : account.categories.bytes) {
+    account.in_use += bytes;
+  }
+}
+
+// The reading that the failure asked for; if there is none, nothing had changed since the last.
+const pb::Card* card_at(const Catalog& catalog, const pb::Failure& failure) {
+  constexpr uint64_t kSoonAfter = 2'000'000;
+  const pb::Card* found = nullptr;
+  for (const pb::Card& card : catalog.cards()) {
+    if (card.device() == failure.device() && (found == nullptr || (found->time() < failure.time() && card.time() < failure.time() + kSoonAfter))) {
+      found = &card;
+    }
+  }
+  return found;
+}
+
+CardAccount account_for(const pb::Failure& failure, const Evidence& evidence) {
+  const Catalog& catalog = evidence.places.catalog();
+  const pb::DeviceSummary& figures = evidence.figures;
+  CardAccount account{.total = catalog.device(failure.device()).total()};
+  count_pools(evidence, failure.pool(), account);
+  look_into_cache(evidence, failure.pool(), account);
+  if (evidence.snapshot.has_overhead()) {
+    account.overhead = evidence.snapshot.overhead();
+  } else if (figures.has_footprint()) {  // the first sample came after the failure
+    account.overhead = figures.footprint().current() - figures.reserved().current();
+  }
+  if (const pb::Card* card = card_at(catalog, failure); card != nullptr && card->lists_job()) {
+    account.others = card;
+    for (const pb::Holder& holder : card->holders()) {
+      account.other_processes += holder.bytes();
+    }
+  }
+  if (failure.has_free()) {
+    account.free = failure.free();
+  }
+  account.unaccounted = static_cast<int64_t>(account.total - account.in_use - account.cached - account.other_pools -
+                                             account.overhead.value_or(0) - account.other_processes - account.free.value_or(0));
+  return account;
+}
+
+// Largest first: those that held enough for the request, and a real share of the card.
+std::vector<FindingKind> blame_holders(const CardAccount& account, uint64_t shortfall) {
+  // Where NVML names nobody, what is left beyond any likely overhead must be someone else's.
+  const auto unexplained = static_cast<uint64_t>(std::max<int64_t>(account.free ? account.unaccounted : 0, 0));
+  const uint64_t others = account.other_processes + unexplained - std::min(unexplained, account.overhead ? 0 : kMostOverhead);
+  const uint64_t ours = account.total - std::min(others, account.total);
+  std::multimap<uint64_t, FindingKind, std::greater<>> holders;
+  const auto consider = [&](FindingKind kind, uint64_t bytes, uint64_t whole) {
+    if (bytes >= std::max({shortfall, whole / 10, uint64_t{1}})) {
+      holders.emplace(bytes, kind);
+    }
+  };
+  consider(FindingKind::kOomFragmentation, account.cached, ours);
+  consider(FindingKind::kOomOtherPool, account.other_pools, ours);
+  consider(FindingKind::kOomOtherProcess, others, account.total);
+  std::vector<FindingKind> kinds;
+  for (const auto& [bytes, kind] : holders) {
+    kinds.push_back(kind);
+  }
+  return kinds;
+}
+
+}  // namespace
+
+Verdict find_verdict(const Failure& failure, const Evidence& evidence, const std::optional<Finding>& growth) {
+  const pb::Failure& facts = *failure.facts;
+  Verdict verdict{failure, account_for(facts, evidence)};
+  const CardAccount& account = verdict.account;
+  const auto add = [&](FindingKind kind) {
+    verdict.causes.push_back({.kind = kind, .bytes = facts.size(), .place = failure.place, .shape = failure.shape});
+  };
+  const Blame activations = blame(evidence.inventory, [](const Item& item) { return item.category == Category::kActivations; });
+  verdict.largest_activations = activations.items.empty() ? nullptr : activations.items.front()->place;
+
+  if (account.total != 0 && facts.size() > account.total - std::min(account.overhead.value_or(0), account.total)) {
+    add(FindingKind::kOomOversized);
+    return verdict;
+  }
+  const uint64_t free = account.free.value_or(0);
+  const bool is_limited = !facts.refused() && free >= facts.size();
+  const uint64_t shortfall = facts.size() - (is_limited ? 0 : std::min(free, facts.size()));
+  if (growth && growth->bytes >= std::max(shortfall, account.in_use / 10)) {
+    verdict.causes.push_back(*growth);
+    verdict.causes.back().kind = FindingKind::kOomGrowth;
+    verdict.causes.back().bytes = facts.size();
+  }
+  if (is_limited) {
+    add(FindingKind::kOomLimit);
+    return verdict;
+  }
+  std::ranges::for_each(blame_holders(account, shortfall), add);
+  if (verdict.causes.empty()) {
+    add(FindingKind::kOomCapacity);
+  }
+  return verdict;
+}
+
+}  // namespace vramtap::analysis

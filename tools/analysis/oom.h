@@ -1,0 +1,55 @@
+// Why a request failed: the whole card's account at that instant, and the cause that fits it.
+#pragma once
+
+#include "tools/analysis/finding.h"
+
+namespace vramtap::analysis {
+
+enum class Outcome : uint8_t {
+  kFatal,      // the job did no more work, and ended badly
+  kCaught,     // the job went on, or ended well
+  kRecovered,  // the pool or the framework dealt with it, and the job never knew
+  kUndecided,  // the job is still running, and has done nothing since
+};
+
+struct Failure {
+  const pb::Failure* facts;
+  const Place* place;
+  const pb::Shape* shape;
+  Outcome outcome;
+  const pb::Snapshot* snapshot;  // null if it was not kept
+};
+
+std::vector<Failure> judge_failures(const pb::Summary& summary, bool running, Places& places);
+
+// Each part is measured on its own; `unaccounted` is what they leave of the total.
+struct CardAccount {
+  uint64_t total = 0;
+  uint64_t in_use = 0;
+  Categories categories;  // of `in_use`
+  uint64_t cached = 0;    // by the pool that failed
+  std::optional<uint64_t> largest_free_block;
+  uint64_t cached_for_graphs = 0;
+  bool is_expandable = false;
+  std::vector<Blame> pinned_by;  // the lines whose blocks keep most of the cache from being returned
+  uint64_t other_pools = 0;
+  std::string_view largest_other_pool;
+  bool other_pool_is_opaque = false;
+  std::optional<uint64_t> overhead;
+  const pb::Card* others = nullptr;  // null if NVML cannot tell them from this process
+  uint64_t other_processes = 0;
+  std::optional<uint64_t> free;
+  int64_t unaccounted = 0;
+};
+
+struct Verdict {
+  Failure failure;
+  CardAccount account;
+  std::vector<Finding> causes;  // the main one first
+  const Place* largest_activations = nullptr;
+};
+
+// `evidence` must be at this failure, and outlive the verdict.
+Verdict find_verdict(const Failure& failure, const Evidence& evidence, const std::optional<Finding>& growth);
+
+}  // namespace vramtap::analysis

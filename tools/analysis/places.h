@@ -1,0 +1,41 @@
+// A trace's stacks, each read once.
+#pragma once
+
+#include <unordered_map>
+
+#include "tools/analysis/role.h"
+
+namespace vramtap::analysis {
+
+struct Place {
+  Stack stack;
+  Origin origin;
+  Activity activity;
+};
+
+class Places {
+ public:
+  Places(const Catalog& catalog, std::vector<std::string> own_packages)
+      : catalog_(catalog), ownership_{catalog.process().executable(), std::move(own_packages)} {}
+
+  // Lives as long as this object.
+  const Place& at(uint32_t stack_id) {
+    const auto [entry, is_new] = known_.try_emplace(stack_id);
+    Place& place = entry->second;
+    if (is_new) {
+      place.stack = catalog_.stack(StackId{stack_id});
+      place.origin = origin_of(place.stack, ownership_);
+      place.activity = activity_of(place.stack, place.origin);
+    }
+    return place;
+  }
+
+  [[nodiscard]] const Catalog& catalog() const { return catalog_; }
+
+ private:
+  const Catalog& catalog_;
+  Ownership ownership_;
+  std::unordered_map<uint32_t, Place> known_;
+};
+
+}  // namespace vramtap::analysis

@@ -1,0 +1,31 @@
+// The parts of the text report that explain: the OOM verdict, the categories, the steps, the findings.
+#pragma once
+
+#include <string>
+
+#include "tools/analysis/report.h"
+
+namespace vramtap::render {
+
+inline constexpr size_t kPageWidth = 100;
+
+struct Style {
+  bool colour = false;
+  std::string directory;  // the job's, from which files are named
+
+  [[nodiscard]] std::string paint(std::string_view code, const std::string& text) const {
+    return colour ? "\x1b[" + std::string(code) + "m" + text + "\x1b[0m" : text;
+  }
+  [[nodiscard]] std::string bold(const std::string& text) const { return paint("1", text); }
+};
+
+std::string verdict_text(const analysis::Verdict& verdict, const Style& style);
+std::string findings_text(const std::vector<analysis::Finding>& findings, const Style& style);
+
+// Both are empty if there is nothing to say.
+std::string categories_text(const analysis::Categories& categories);
+std::string steps_text(const std::optional<analysis::Steps>& steps);
+
+std::string percent_text(uint64_t part, uint64_t whole);
+
+}  // namespace vramtap::render

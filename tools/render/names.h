@@ -1,0 +1,26 @@
+// Frames, tensors and pools as a report names them. All results are printable.
+#pragma once
+
+#include <string>
+
+#include "tools/analysis/sites.h"
+
+namespace vramtap::render {
+
+// "model.py:88": from `directory`, the job's own, if the file lies there; else its last two parts.
+std::string file_and_line(const analysis::Frame& frame, const std::string& directory);
+std::string function_text(const analysis::Frame& frame);
+
+// "float32[8, 256, 58, 128]".
+std::string tensor_text(const pb::Shape& shape);
+
+// "float32[8, 256] for conv2d, at model.py:88 in Backbone.forward", or as much of it as is known.
+std::string place_text(const analysis::Place* place, const pb::Shape* shape, const std::string& directory);
+
+// "PyTorch" for "pytorch".
+std::string pool_text(std::string_view pool);
+
+// "python train.py (pid 4121)".
+std::string holder_text(const pb::Holder& holder);
+
+}  // namespace vramtap::render

@@ -1,0 +1,33 @@
+#include "tools/render/status.h"
+
+#include <fmt/format.h>
+
+#include "tools/render/names.h"
+#include "tools/render/words.h"
+
+namespace vramtap::render {
+
+std::string status_text(const std::vector<CardStatus>& cards) {
+  std::string text = cards.empty() ? "NVML shows no GPU.\n" : "";
+  for (const auto& [device, card] : cards) {
+    text += fmt::format("{}GPU {}  {}", text.empty() ? "" : "\n", device.index(), printable(device.name()));
+    if (card.total() == 0) {
+      text += ": NVML does not tell its memory\n";
+      continue;
+    }
+    text += fmt::format(": {} free of {}\n", bytes_text(card.free()), bytes_text(card.total()));
+    std::vector<std::vector<std::string>> rows;
+    uint64_t rest = card.total() - card.free();
+    for (const pb::Holder& holder : card.holders()) {
+      rows.push_back({holder.has_bytes() ? bytes_text(holder.bytes()) : "unknown", holder_text(holder)});
+      rest -= std::min(holder.bytes(), rest);
+    }
+    if (rest != 0) {
+      rows.push_back({bytes_text(rest), "the driver, and any process that cannot be seen from here"});
+    }
+    text += table(rows, "rl", "  ");
+  }
+  return text;
+}
+
+}  // namespace vramtap::render
