@@ -9,3 +9,9 @@ function(vramtap_publish_headers target scope)
   file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}" "${root}/${folder}" SYMBOLIC)
   target_include_directories(${target} ${scope} "${root}")
 endfunction()
+
+# Most of the time of compiling or linting a source goes into the headers of protobuf and the standard
+# library, so a target's sources share one pass. Names in their unnamed namespaces must differ.
+function(vramtap_compile_together)
+  set_target_properties(${ARGN} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 16)
+endfunction()

@@ -15,6 +15,7 @@ add_library(vramtap_collecting STATIC
   symbols/names.cpp
   symbols/python_code.cpp
   symbols/resolver.cpp)
+vramtap_compile_together(vramtap_collecting)
 vramtap_publish_headers(vramtap_collecting PUBLIC)
 target_compile_definitions(vramtap_collecting PRIVATE VRAMTAP_VERSION="${PROJECT_VERSION}")
 target_link_libraries(vramtap_collecting

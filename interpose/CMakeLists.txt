@@ -33,6 +33,7 @@ add_library(vramtap_preload SHARED
   stacks/modules.cpp
   stacks/native.cpp
   stacks/python.cpp
+  stacks/python_collector.cpp
   stacks/scope.cpp
   stacks/step_rules.cpp)
 vramtap_publish_headers(vramtap_preload PRIVATE)

@@ -70,7 +70,7 @@ tidy_binding() {
 }
 
 tidy_sources() {
-  local source known=() status=0
+  local source units known=() status=0
   # Asking Ninja for the generated header also brings compile_commands.json up to date.
   ninja -C "$build" proto/trace/trace.pb.h >&2 || return
   for source in "$@"; do
@@ -78,6 +78,8 @@ tidy_sources() {
       tidy_binding || status=1
     elif grep -qF "\"file\": \"$root/$source\"" "$build/compile_commands.json"; then
       known+=("$source")
+    elif units=$(grep -rlF --include='unity_*.cxx' "\"$root/$source\"" "$build"); then
+      known+=("${units%%$'\n'*}") # compiled together with others
     else
       echo "$source is not in compile_commands.json. Add it to a CMake target."
       status=1
@@ -85,9 +87,9 @@ tidy_sources() {
   done
   if ((${#known[@]} > 0)); then
     # Longest first, so that no core is left with a long one at the end.
-    stat --printf '%s %n\0' -- "${known[@]}" | sort -zrn | cut -z -d ' ' -f 2- |
+    stat --printf '%s %n\0' -- "${known[@]}" | sort -zu | sort -zrn | cut -z -d ' ' -f 2- |
       xargs -0 -n 1 -P "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" \
-        bash -c 'tidy "$@"' tidy -p "$build" || status=1
+        bash -c 'tidy "$@"' tidy -p "$build" --config-file="$root/.clang-tidy" || status=1
   fi
   return "$status"
 }

@@ -1,4 +1,5 @@
 add_library(vramtap_ledger STATIC account.cpp claims.cpp driver_memory.cpp failures.cpp
   ledger.cpp loops.cpp moment.cpp)
+vramtap_compile_together(vramtap_ledger)
 vramtap_publish_headers(vramtap_ledger PUBLIC)
 target_link_libraries(vramtap_ledger PUBLIC vramtap_trace)

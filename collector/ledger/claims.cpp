@@ -66,7 +66,7 @@ void Claims::add(Event event) {
 void Claims::forget_reused(const Event& range) {
   for (auto& [id, thread] : threads_) {
     for (Candidate& candidate : thread.candidates) {
-      if (id != range.thread && candidate.range != nullptr && overlap(*candidate.range, range)) {
+      if (candidate.range != nullptr && overlap(*candidate.range, range)) {
         candidate.range = nullptr;
       }
     }

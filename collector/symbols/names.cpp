@@ -109,7 +109,8 @@ std::string node_name(std::string_view mangled_type) {
   // A C++ custom function F runs as CppNode<F>.
   constexpr std::string_view kCustom = "torch::autograd::CppNode<";
   const bool is_custom = name.starts_with(kCustom);
-  name = without_brackets(is_custom ? name.substr(kCustom.size()) : name);
+  name = without_brackets(is_custom ? name.substr(kCustom.size(), name.rfind('>') - kCustom.size())
+                                    : name);
   const size_t colons = name.rfind("::");
   return name.substr(colons == std::string::npos ? 0 : colons + 2) + (is_custom ? "Backward" : "");
 }

@@ -4,7 +4,6 @@
 #include <iterator>
 
 #include "interpose/loader/exports.h"
-#include "interpose/process/recording.h"
 #include "interpose/stacks/scope.h"
 
 // From 2.0 to 2.16. Up to 2.1 an optional is c10's own.
@@ -78,7 +77,8 @@ void* making_tensor(const int64_t* sizes, size_t count, Word dtype, Body body) {
   while (known != std::end(kDtypes) && known->number != static_cast<uint8_t>(dtype)) {
     ++known;
   }
-  if (Recording::current() == nullptr || known == std::end(kDtypes)) {
+  // Even with no recording yet: this may be the allocation that starts it.
+  if (known == std::end(kDtypes)) {
     return body();
   }
   const Tensor tensor{{sizes, count}, known->name, known->bytes};

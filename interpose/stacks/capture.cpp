@@ -75,6 +75,7 @@ StackId capture(Recording& recording, NativeFrames& native, bool always_walk) {
     chain_of_last_node = 0;
   }
   parts.records_graph = chain_of_last_node != 0 ? 1 : 0;
+  parts.in_collector = python.count != 0 && python_is_collecting() ? 1 : 0;
   const uint32_t id =
       wanted != Stacks::kNone ? id_of(ring::Definition::kStack, ring::bytes_of(parts)) : 0;
   capturing = false;

@@ -9,6 +9,7 @@
 #include "interpose/loader/exports.h"
 #include "interpose/process/per_process.h"
 #include "interpose/stacks/memo.h"
+#include "interpose/stacks/python_collector.h"
 #include "interpose/stacks/python_layouts.h"
 #include "proto/ring/text.h"
 
@@ -24,12 +25,19 @@ struct Interpreter {
   int (*is_finalizing)();
   const void* code_type;
   uintptr_t loop;
+  Object runtime;
 };
 constinit Interpreter python{};
 constinit std::atomic<bool> claimed = false;
 constinit std::atomic<bool> found = false;
 
 constinit PerProcess<Memo> code_ids;
+
+struct CollectingFlag {
+  Object state;  // the thread state for which it was found
+  const int* flag;
+};
+constinit thread_local CollectingFlag collecting{};
 
 template <class Field>
 Field read(Object object, int offset) {
@@ -192,7 +200,8 @@ void find_python() {
       .this_thread = reinterpret_cast<Object (*)()>(find_anywhere("PyGILState_GetThisThreadState")),
       .is_finalizing = reinterpret_cast<int (*)()>(finalizing),
       .code_type = find_anywhere("PyCode_Type"),
-      .loop = reinterpret_cast<uintptr_t>(find_anywhere("_PyEval_EvalFrameDefault"))};
+      .loop = reinterpret_cast<uintptr_t>(find_anywhere("_PyEval_EvalFrameDefault")),
+      .runtime = static_cast<Object>(find_anywhere("_PyRuntime"))};
   // Debug builds are untested, and up to 3.12 one that traces references has a larger header.
   const bool traces_references = python.layout != nullptr && python.layout->minor <= 12 &&
                                  find_anywhere("_Py_ForgetReference") != nullptr;
@@ -206,6 +215,15 @@ void find_python() {
 
 bool is_python_interpreter_loop(uintptr_t function) {
   return found.load(std::memory_order_acquire) && function != 0 && function == python.loop;
+}
+
+bool python_is_collecting() {
+  const Object state = python.is_finalizing() == 0 ? python.this_thread() : nullptr;
+  if (state != nullptr && state != collecting.state) {
+    collecting = {state, find_collecting_flag(python.layout->minor, python.runtime, state)};
+  }
+  return state != nullptr && collecting.flag != nullptr &&
+         __atomic_load_n(collecting.flag, __ATOMIC_RELAXED) == 1;
 }
 
 void walk_python_stack(Recording& recording, PythonFrames& frames) {

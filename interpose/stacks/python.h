@@ -19,4 +19,7 @@ bool is_python_interpreter_loop(uintptr_t function);
 // Innermost first, as ring::python_frame() words.
 void walk_python_stack(Recording& recording, PythonFrames& frames);
 
+// Call only after a walk that found frames.
+bool python_is_collecting();
+
 }  // namespace vramtap::interpose

@@ -50,7 +50,8 @@ struct StackParts {
   uint32_t node_name;
   StackId caller;          // the stack that called backward(), if another thread did
   uint32_t forward_chain;  // the Python frames that made the node
-  uint32_t records_graph;  // 1 if this line has just made an autograd node
+  uint16_t records_graph;  // 1 if this line has just made an autograd node
+  uint16_t in_collector;   // 1 if Python's cycle collector is running
 };
 static_assert(sizeof(StackParts) == 24);
 

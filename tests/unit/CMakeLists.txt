@@ -18,6 +18,7 @@ add_executable(unit_tests
   random_job.cpp
   text_test.cpp
   trace_test.cpp)
+vramtap_compile_together(unit_tests)
 target_link_libraries(unit_tests PRIVATE unit_main vramtap_collecting vramtap_render)
 catch_discover_tests(unit_tests PROPERTIES TIMEOUT 300)
 

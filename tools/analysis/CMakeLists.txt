@@ -13,5 +13,6 @@ add_library(vramtap_analysis STATIC catalog.cpp
   sites.cpp
   steps.cpp
   trace.cpp)
+vramtap_compile_together(vramtap_analysis)
 vramtap_publish_headers(vramtap_analysis PUBLIC)
 target_link_libraries(vramtap_analysis PUBLIC vramtap_trace PRIVATE vramtap_ledger fmt::fmt)

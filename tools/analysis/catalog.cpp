@@ -38,7 +38,7 @@ void Catalog::add(pb::Definitions& definitions) {
     }
   }
   move_by_id(*definitions.mutable_shapes(), shapes_);
-move_by_id(*definitions.mutable_pools(), pools_);
+  move_by_id(*definitions.mutable_pools(), pools_);
   move_by_id(*definitions.mutable_strings(), strings_);
   move_by_id(*definitions.mutable_locations(), locations_);
   move_by_id(*definitions.mutable_chains(), chains_);
@@ -84,11 +84,15 @@ const pb::Shape* Catalog::shape(uint32_t id) const {
 
 Stack Catalog::stack(StackId id) const {
   const pb::Stack* part = &find_or_empty(stacks_, static_cast<uint32_t>(id));
-  Stack stack{.node = text(part->node()), .forward = frames_of(part->forward_chain()), .python_chain = part->python_chain(), .records_graph = part->records_graph()};
+  Stack stack{.node = text(part->node()),
+              .forward = frames_of(part->forward_chain()),
+              .python_chain = part->python_chain(),
+              .records_graph = part->records_graph(),
+              .in_collector = part->in_collector()};
   append_chain(part->native_chain(), stack.frames);
   append_chain(part->python_chain(), stack.frames);
   stack.own_frames = stack.frames.size();
-for (int count = 0; part->caller() != 0 && count < kMostCallers; ++count) {
+  for (int count = 0; part->caller() != 0 && count < kMostCallers; ++count) {
     part = &find_or_empty(stacks_, part->caller());
     // In a C++ program, the caller's native frames are all that it has.
     append_chain(part->python_chain() != 0 ? part->python_chain() : part->native_chain(),

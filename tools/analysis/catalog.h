@@ -30,11 +30,12 @@ struct Frame {
 struct Stack {
   // Innermost first: native frames, Python frames, then those of the thread that called backward().
   std::vector<Frame> frames;
-  std::string_view node;  // the autograd node, in backward
+  std::string_view node;       // the autograd node, in backward
   std::vector<Frame> forward;  // the Python frames that made that node
-  size_t own_frames = 0;  // how many of `frames` are this thread's
+  size_t own_frames = 0;       // how many of `frames` are this thread's
   uint32_t python_chain = 0;
   bool records_graph = false;
+  bool in_collector = false;  // Python's cycle collector is running
 
   auto operator<=>(const Stack&) const = default;
 };
@@ -50,7 +51,7 @@ class Catalog {
   [[nodiscard]] const std::map<uint32_t, pb::Pool>& pools() const { return pools_; }
   [[nodiscard]] const std::vector<std::string>& notes() const { return notes_; }
   [[nodiscard]] Stack stack(StackId id) const;
-[[nodiscard]] std::vector<Frame> frames_of(uint32_t chain) const;
+  [[nodiscard]] std::vector<Frame> frames_of(uint32_t chain) const;
   [[nodiscard]] const pb::Shape* shape(uint32_t id) const;  // null if there is none
   [[nodiscard]] const std::vector<pb::Card>& cards() const { return cards_; }
   // The Python chains whose nodes have been run by backward.
@@ -65,9 +66,9 @@ class Catalog {
   std::map<uint32_t, pb::Device> devices_;
   std::map<uint32_t, pb::Pool> pools_;
   std::vector<std::string> notes_;
-std::vector<pb::Card> cards_;
- std::set<uint32_t> forward_chains_;
- std::unordered_map<uint32_t, pb::Shape> shapes_;
+  std::vector<pb::Card> cards_;
+  std::set<uint32_t> forward_chains_;
+  std::unordered_map<uint32_t, pb::Shape> shapes_;
   std::unordered_map<uint32_t, pb::String> strings_;
   std::unordered_map<uint32_t, pb::Location> locations_;
   std::unordered_map<uint32_t, pb::Chain> chains_;

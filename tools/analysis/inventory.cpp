@@ -24,7 +24,8 @@ struct Life {
   }
   [[nodiscard]] bool freed_by_its_own_operator() const {
     return freed != nullptr && phases() == 0 && !made.origin.op.empty() &&
-           freed->origin.op == made.origin.op && freed->stack.python_chain == made.stack.python_chain;
+           freed->origin.op == made.origin.op &&
+           freed->stack.python_chain == made.stack.python_chain;
   }
 };
 
@@ -53,10 +54,13 @@ Category category_in_forward(const Life& life) {
   }
   if (life.made.activity.role == Role::kForward || life.made.stack.records_graph) {
     // What a forward pass makes once and keeps, with no graph, is a cache of some kind.
-    return life.made.stack.records_graph || life.phases() <= 4 ? Category::kActivations : Category::kOther;
+    return life.made.stack.records_graph || life.phases() <= 4 ? Category::kActivations
+                                                               : Category::kOther;
   }
-  // A batch: there during one backward pass, and gone by the one after the next.
-  const bool is_batch = life.freed != nullptr && life.phases() >= 2 && life.phases() <= 4 &&
+  // A batch: there during one backward pass, and dropped by the one after the next, not by the
+  // shutdown.
+  const bool is_batch = life.freed != nullptr && life.freed->stack.python_chain != 0 &&
+                        life.phases() >= 2 && life.phases() <= 4 &&
                         (life.block.born_phase() != 0 || life.block.died_phase() < life.last_phase);
   return is_batch ? Category::kActivations : Category::kOther;
 }
@@ -83,7 +87,8 @@ Category category_of(const Life& life) {
     case Role::kFileLoad:
       return Category::kOther;
     default:
-      return life.made.activity.in_backward ? category_in_backward(life) : category_in_forward(life);
+      return life.made.activity.in_backward ? category_in_backward(life)
+                                            : category_in_forward(life);
   }
 }
 
@@ -100,7 +105,8 @@ void find_unmarked_parameters(Inventory& inventory) {
   }
   std::vector<Item*> candidates;
   for (Item& item : inventory) {
-    if (item.shape != nullptr && item.category == Category::kOther && item.block->born_phase() == 0) {
+    if (item.shape != nullptr && item.category == Category::kOther &&
+        item.block->born_phase() == 0) {
       candidates.push_back(&item);
     }
   }
@@ -119,7 +125,8 @@ Inventory take_inventory(const pb::Snapshot& snapshot, uint32_t last_phase, Plac
   for (const pb::Block& block : snapshot.blocks()) {
     const Life life{block, places.at(block.stack()),
                     block.has_died() ? &places.at(block.freed_by()) : nullptr, last_phase};
-    inventory.push_back({&block, &life.made, places.catalog().shape(block.shape()), category_of(life)});
+    inventory.push_back(
+        {&block, &life.made, places.catalog().shape(block.shape()), category_of(life)});
   }
   find_unmarked_parameters(inventory);
   return inventory;
@@ -128,7 +135,8 @@ Inventory take_inventory(const pb::Snapshot& snapshot, uint32_t last_phase, Plac
 Categories add_up(const Inventory& inventory) {
   Categories categories;
   for (const auto& [block, place, shape, category] : inventory) {
-    const uint64_t used = block->has_requested() ? std::min(block->requested(), block->size()) : block->size();
+    const uint64_t used =
+        block->has_requested() ? std::min(block->requested(), block->size()) : block->size();
     categories.bytes[static_cast<size_t>(category)] += used;
     categories.bytes[static_cast<size_t>(Category::kOther)] += block->size() - used;
   }

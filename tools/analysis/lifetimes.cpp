@@ -14,7 +14,8 @@ bool is_a_working_loop(const Evidence& evidence, const Steps& steps, const Blame
   const uint64_t start = steps.loop->steps(0).time();
   return steps.frees || evidence.at_oom ||
          (steps.end() - start >= evidence.summary.time() - steps.end() &&
-          std::ranges::none_of(kept.items, [](const Item* item) { return item->block->has_died(); }));
+          std::ranges::none_of(kept.items,
+                               [](const Item* item) { return item->block->has_died(); }));
 }
 
 std::optional<Finding> growth_in(const Evidence& evidence, const Steps& steps) {
@@ -26,7 +27,9 @@ std::optional<Finding> growth_in(const Evidence& evidence, const Steps& steps) {
     return std::nullopt;
   }
   const uint64_t last_step_began = steps.loop->steps(steps.loop->steps_size() - 2).time();
-  const auto born_in_loop = [&](const Item& item) { return item.block->born() > steps.warmup_end(); };
+  const auto born_in_loop = [&](const Item& item) {
+    return item.block->born() > steps.warmup_end();
+  };
   Blame kept = blame(evidence.inventory, [&](const Item& item) {
     return born_in_loop(item) && item.block->born() <= last_step_began;
   });
@@ -36,13 +39,18 @@ std::optional<Finding> growth_in(const Evidence& evidence, const Steps& steps) {
   }
   Finding finding = kept.finding(FindingKind::kGrowth, pace * counted);
   if (in_overhead) {
-    finding = {.kind = FindingKind::kGrowth, .bytes = pace * counted, .place = steps.anchor, .name = "overhead"};
+    finding = {.kind = FindingKind::kGrowth,
+               .bytes = pace * counted,
+               .place = steps.anchor,
+               .name = "overhead"};
   }
   finding.count = steps.count();
   finding.reference = pace;
-  const bool is_by_design = finding.place != nullptr && finding.place->activity.in_generation && !steps.by_backward &&
+  const bool is_by_design = finding.place != nullptr && finding.place->activity.in_generation &&
+                            !steps.by_backward &&
                             (!steps.whole_calls || steps.anchor->activity.in_generation);
-  return !is_by_design && is_a_working_loop(evidence, steps, kept) ? std::optional(finding) : std::nullopt;
+  return !is_by_design && is_a_working_loop(evidence, steps, kept) ? std::optional(finding)
+                                                                   : std::nullopt;
 }
 
 // The frames outside the outermost call of a module: which of the user's loops made the call.
@@ -55,7 +63,8 @@ std::vector<Frame> call_path(const std::vector<Frame>& frames) {
 
 bool is_named_like_evaluation(const Place& place) {
   return std::ranges::any_of(call_path(place.stack.frames), [](const Frame& frame) {
-    return frame.python && contains_any(last_part(frame.function), {"eval", "valid", "infer", "predict"});
+    return frame.python &&
+           contains_any(last_part(frame.function), {"eval", "valid", "infer", "predict"});
   });
 }
 
@@ -95,7 +104,8 @@ std::optional<Finding> detect_no_backward(const Evidence& evidence) {
   const pb::End& end = evidence.summary.end();
   const bool ran_its_course = !evidence.at_oom && end.how() == pb::End::EXIT && end.code() == 0;
   if ((evidence.summary.phase() != 0 && trained.empty()) ||
-      !(ran_its_course || evidence.loops.trailing || is_named_like_evaluation(*unused.items.front()->place))) {
+      !(ran_its_course || evidence.loops.trailing ||
+        is_named_like_evaluation(*unused.items.front()->place))) {
     return std::nullopt;
   }
   Finding finding = unused.finding(FindingKind::kNoBackward, unused.total);
@@ -107,11 +117,12 @@ std::optional<Finding> detect_late_free(const Evidence& evidence) {
   const std::optional<Steps> steps = evidence.loops.main();
   const Blame late = blame(evidence.inventory, [&](const Item& item) {
     return steps && item.block->has_died() && item.block->died() <= steps->end() &&
-           evidence.places.at(item.block->freed_by()).activity.in_collector;
+           evidence.places.at(item.block->freed_by()).stack.in_collector;
   });
   std::set<uint64_t> births;
   for (const Item* item : late.items) {
-    births.insert(steps->by_backward ? item->block->born_phase() / 2 : steps_by(*steps->loop, item->block->born()));
+    births.insert(steps->by_backward ? item->block->born_phase() / 2
+                                     : steps_by(*steps->loop, item->block->born()));
   }
   if (births.size() < 3 || late.total < std::max(128 * kMiB, evidence.snapshot.allocated() / 5)) {
     return std::nullopt;
@@ -140,8 +151,11 @@ std::optional<Finding> detect_duplicate_load(const Evidence& evidence) {
       sizes.erase(same);
     }
   }
-  // An optimizer that is restored keeps the file's tensors as its state: one or two for each weight.
-  const bool may_be_state = evidence.summary.phase() != 0 && categories[Category::kOptimizer] < model / 2 && loaded.bytes < model / 2 * 5;
+  // An optimizer that is restored keeps the file's tensors as its state: one or two for each
+  // weight.
+  const bool may_be_state = evidence.summary.phase() != 0 &&
+                            categories[Category::kOptimizer] < model / 2 &&
+                            loaded.bytes < model / 2 * 5;
   if (twice < std::max(64 * kMiB, model / 10 * 9) || may_be_state) {
     return std::nullopt;
   }

@@ -12,7 +12,6 @@ namespace {
 
 using Frames = std::span<const Frame>;
 
-
 struct CudaLibrary {
   std::string_view name;
   std::string_view module;    // how its file's name starts
@@ -110,15 +109,18 @@ std::string_view find_cuda_library(Frames frames) {
 std::string find_operator(Frames frames) {
   constexpr std::string_view kBinding = "torch::autograd::THPVariable_";
   constexpr std::string_view kDispatch = "at::_ops::";
+  std::string_view bound;
   std::string_view dispatched;
   for (const Frame& frame : frames) {
     if (frame.function.starts_with(kBinding)) {
-      const std::string_view name = frame.function.substr(kBinding.size());
-      return std::string(name.substr(0, name.find(':')));
-    }
-    if (frame.function.starts_with(kDispatch)) {
+      bound = frame.function.substr(kBinding.size());
+    } else if (frame.function.starts_with(kDispatch)) {
       dispatched = frame.function.substr(kDispatch.size());
     }
+  }
+  // Indexing has one binding for many operators.
+  if (!bound.empty() && (dispatched.empty() || !starts_with_any(bound, {"getitem", "setitem"}))) {
+    return std::string(bound.substr(0, bound.find(':')));
   }
   dispatched = dispatched.substr(0, dispatched.find(':'));
   // An overload is told by a capitalised suffix, as in add_Tensor.
@@ -153,7 +155,9 @@ std::string name_node(const Stack& stack) {
   if (stack.node != "PyNode" || method == own.end()) {
     return std::string(stack.node);
   }
-  return std::string(last_part(method->function.substr(0, method->function.size() - kMethod.size()))) + "Backward";
+  return std::string(
+             last_part(method->function.substr(0, method->function.size() - kMethod.size()))) +
+         "Backward";
 }
 
 // `inside` is what the user's line called, innermost first.
@@ -192,18 +196,20 @@ Origin origin_of(const Stack& stack, const Ownership& ownership) {
   const Frames frames = stack.frames;
   const auto user = find_user(frames, ownership);
   const Frames inside(frames.begin(), user);
-  Origin origin{.op = stack.node.empty() ? find_operator(frames) : name_node(stack), .asked_by = find_cuda_library(frames)};
+  Origin origin{.op = stack.node.empty() ? find_operator(frames) : name_node(stack),
+                .asked_by = find_cuda_library(frames)};
   if (user != frames.end()) {
     origin.user = *user;
   }
   const auto library = find_library(inside);
-if (library != inside.end()) {
+  if (library != inside.end()) {
     origin.library = *library;
   }
   // With no code of the user's, the library's frame takes its place.
   origin.called = find_called(origin.user ? inside : Frames(inside.begin(), library), origin,
                               !stack.node.empty());
-  // Unless the node is itself running the user's code, its forward line says more than backward()'s.
+  // Unless the node is itself running the user's code, its forward line says more than
+  // backward()'s.
   const Frames forward = stack.forward;
   const auto made = find_user(forward, ownership);
   if (made != forward.end() && inside.size() >= stack.own_frames) {

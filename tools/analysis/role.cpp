@@ -38,7 +38,7 @@ constexpr Rule kRules[] = {
     {"/torch/serialization.py", "", Role::kFileLoad},
     {"/safetensors/", "", Role::kFileLoad},
     {"/_fsdp_collectives.py", "foreach_reduce", Role::kGradientReduce},
-    {"/_fsdp_collectives.py", "", Role::kCommunication},
+    {"/_fsdp_collectives.py", "foreach_all_gather", Role::kCommunication},
     {"/_fsdp_param.py", "to_accumulated_grad", Role::kGradientReduce},
     {"/_fsdp_param.py", "", Role::kModelSetUp},
     {"/_fsdp_init.py", "", Role::kModelSetUp},
@@ -87,7 +87,8 @@ Role role_of(Frames frames, const Origin& origin) {
     return origin.asked_by == "NCCL" || origin.asked_by == "NVSHMEM" ? Role::kCommunication
                                                                      : Role::kWorkspace;
   }
-  if (has_native(frames, {"Workspace", "_workspace", "run_conv_plan", "generate_and_filter_plans"})) {
+  if (has_native(frames,
+                 {"Workspace", "_workspace", "run_conv_plan", "generate_and_filter_plans"})) {
     return Role::kWorkspace;
   }
   return has_native(frames, {"c10d::"}) ? Role::kCommunication : role_in_python(frames);
@@ -98,12 +99,16 @@ Role role_of(Frames frames, const Origin& origin) {
 Activity activity_of(const Stack& stack, const Origin& origin) {
   const Frames own = Frames(stack.frames).first(stack.own_frames);
   return {.role = role_of(own, origin),
-          .in_backward = !stack.node.empty() || has_native(own, {"Engine::execute", "Engine::thread_main", "GraphTask"}),
-          .in_generation = has_python(own, "generate") || std::ranges::any_of(own, [](const Frame& frame) {
-            return contains_any(frame.file, {"/transformers/cache_utils.py"});
-          }),
-          .is_probe = has_native(own, {"::cacheInfo", "run_conv_plan", "generate_and_filter_plans", "try_plans", "try_configs", "AlgoIterator"}),
-          .in_collector = has_native(own, {"gc_collect", "GC_Collect", "_Py_RunGC", "_Py_HandlePending", "_PyObject_GC_Link", "_PyObject_GC_Alloc", "_PyObject_GC_New", "_PyObject_GC_Malloc", "collect_with_callback"})};
+          .in_backward = !stack.node.empty() ||
+                         has_native(own, {"Engine::execute", "Engine::thread_main", "GraphTask"}),
+          .in_generation = has_python(own, "generate") ||
+                           std::ranges::any_of(own,
+                                               [](const Frame& frame) {
+                                                 return contains_any(
+                                                     frame.file, {"/transformers/cache_utils.py"});
+                                               }),
+          .is_probe = has_native(own, {"::cacheInfo", "run_conv_plan", "generate_and_filter_plans",
+                                       "try_plans", "try_configs", "AlgoIterator"})};
 }
 
 }  // namespace vramtap::analysis

@@ -6,10 +6,10 @@
 namespace vramtap::analysis {
 
 enum class Role : uint8_t {
-  kPlain,          // nothing that is recognised
-  kForward,        // inside a call of a module
-  kModelSetUp,     // making, moving or loading a model's weights
-  kFileLoad,       // torch.load and the like: whatever the file holds
+  kPlain,       // nothing that is recognised
+  kForward,     // inside a call of a module
+  kModelSetUp,  // making, moving or loading a model's weights
+  kFileLoad,    // torch.load and the like: whatever the file holds
   kOptimizer,
   kOptimizerState,  // the part of an optimizer that only makes state
   kGradientReduce,  // a sharded model's gradients on their way to their owner
@@ -20,10 +20,9 @@ enum class Role : uint8_t {
 
 struct Activity {
   Role role = Role::kPlain;
-  bool in_backward = false;   // in an autograd node, or the engine around the nodes
+  bool in_backward = false;    // in an autograd node, or the engine around the nodes
   bool in_generation = false;  // generating text, whose cache grows by design
-  bool is_probe = false;      // a framework trying how much it can get, ready to be refused
-  bool in_collector = false;  // Python's cycle collector, as far as its functions have names
+  bool is_probe = false;       // a framework trying how much it can get, ready to be refused
 };
 
 Activity activity_of(const Stack& stack, const Origin& origin);

@@ -2,6 +2,7 @@ find_package(CLI11 REQUIRED)
 
 add_executable(vramtap child.cpp console.cpp installation.cpp lib.cpp main.cpp report.cpp run.cpp
   status.cpp)
+vramtap_compile_together(vramtap)
 vramtap_publish_headers(vramtap PRIVATE)
 target_compile_definitions(vramtap PRIVATE VRAMTAP_VERSION="${PROJECT_VERSION}")
 target_link_libraries(vramtap PRIVATE vramtap_render vramtap_card CLI11::CLI11)

@@ -24,14 +24,16 @@ std::string shrink_text(uint64_t request, const CardAccount& account) {
   }
   const double factor = static_cast<double>(request) / static_cast<double>(room);
   const double rounded = factor < 10 ? std::ceil(factor * 10) / 10 : std::ceil(factor);
-  return format("To fit in the {} that was left, it must shrink {:.{}f} times", bytes_text(room), rounded, factor < 10 ? 1 : 0);
+  return format("To fit in the {} that was left, it must shrink {:.{}f} times", bytes_text(room),
+                rounded, factor < 10 ? 1 : 0);
 }
 
 std::string remedy_for_use(const Verdict& verdict) {
   const CardAccount& account = verdict.account;
   const uint64_t request = verdict.failure.facts->size();
   if (request > account.in_use) {
-    return "This one request is larger than all that is in use. " + shrink_text(request, account) + ": work in chunks, or lower the batch size.";
+    return "This one request is larger than all that is in use. " + shrink_text(request, account) +
+           ": work in chunks, or lower the batch size.";
   }
   const analysis::Categories& parts = account.categories;
   const uint64_t passing = parts[Category::kActivations] + parts[Category::kTemporaries];
@@ -46,53 +48,85 @@ std::string remedy_for_use(const Verdict& verdict) {
     const analysis::Origin& origin = largest->origin;
     const std::optional<analysis::Frame>& inner = origin.library ? origin.library : origin.user;
     const bool has_name = inner && inner->function.ends_with("forward");
-    return format("Most of it is activations: lower the batch size, or checkpoint {}.", has_name ? function_text(*inner) : "the model's blocks");
+    return format("Most of it is activations: lower the batch size, or checkpoint {}.",
+                  has_name ? function_text(*inner) : "the model's blocks");
   }
   if (rest >= training + weights) {
-    return "Free what is no longer needed, starting with the largest sites; --at oom lists those alive then.";
+    return "Free what is no longer needed, starting with the largest sites; --at oom lists those "
+           "alive then.";
   }
   return training > weights / 2
-             ? "Most of it is weights, gradients and optimizer state, so a smaller batch will not help much. Shard them (FSDP), use an 8-bit optimizer, or train fewer weights (LoRA)."
-             : "Most of it is the weights, so a smaller batch will not help much. Load them in 16 bits or quantised, or spread them over more GPUs.";
+             ? "Most of it is weights, gradients and optimizer state, so a smaller batch will not "
+               "help much. Shard them (FSDP), use an 8-bit optimizer, or train fewer weights "
+               "(LoRA)."
+             : "Most of it is the weights, so a smaller batch will not help much. Load them in 16 "
+               "bits or quantised, or spread them over more GPUs.";
 }
 
 std::string fullness_text(const CardAccount& account) {
-  return account.free ? format("The card was full: {} free.", bytes_text(*account.free)) : "The card was full.";
+  return account.free ? format("The card was full: {} free.", bytes_text(*account.free))
+                      : "The card was full.";
 }
 
 Advice fragmentation(const CardAccount& account) {
-  const std::string largest = account.largest_free_block ? ", the largest " + bytes_text(*account.largest_free_block) : "";
-  Advice advice{"oom.fragmentation", format("There was room, but in pieces: {} was cached{}, and a segment cannot be given back while any block in it is alive.", bytes_text(account.cached), largest),
-                "Set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True, or make the long-lived tensors before the large ones."};
+  const std::string largest =
+      account.largest_free_block ? ", the largest " + bytes_text(*account.largest_free_block) : "";
+  Advice advice{"oom.fragmentation",
+                format("There was room, but in pieces: {} was cached{}, and a segment cannot be "
+                       "given back while any block in it is alive.",
+                       bytes_text(account.cached), largest),
+                "Set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True, or make the long-lived "
+                "tensors before the large ones."};
   if (account.cached_for_graphs > account.cached / 2) {
-    advice.message = format("{} was cached for CUDA graphs or private pools, which nothing else may use.", bytes_text(account.cached_for_graphs));
-    advice.remedy = "Give all graphs the same pool=, capture the largest first, and delete those that are done.";
+    advice.message =
+        format("{} was cached for CUDA graphs or private pools, which nothing else may use.",
+               bytes_text(account.cached_for_graphs));
+    advice.remedy =
+        "Give all graphs the same pool=, capture the largest first, and delete those that are "
+        "done.";
   } else if (account.is_expandable || !account.largest_free_block) {
-    advice.remedy = "Make the long-lived tensors before the large ones, and keep them on one stream.";
+    advice.remedy =
+        "Make the long-lived tensors before the large ones, and keep them on one stream.";
   }
   return advice;
 }
 
 Advice other_pool(const CardAccount& account) {
   const std::string_view pool = account.largest_other_pool;
-  const char* remedy = pool == "cupy"      ? "Call cupy.get_default_memory_pool().free_all_blocks() when CuPy's work is done."
-                       : pool == "pytorch" ? "Call torch.cuda.empty_cache() before this line."
-                       : pool == "xla"     ? "Set XLA_PYTHON_CLIENT_PREALLOCATE=false."
-                       : pool == "tensorflow" ? "Set TF_FORCE_GPU_ALLOW_GROWTH=true."
-                                              : "Have that pool give its cache back before this line.";
-  return {"oom.other_pool", format("{} held {} in a pool of its own, which this request cannot use. {}", pool_text(pool), bytes_text(account.other_pools),
-                                   account.other_pool_is_opaque ? "How much of it was in use is not seen." : "It was idle."), remedy};
+  const char* remedy =
+      pool == "cupy"
+          ? "Call cupy.get_default_memory_pool().free_all_blocks() when CuPy's work is done."
+      : pool == "pytorch"    ? "Call torch.cuda.empty_cache() before this line."
+      : pool == "xla"        ? "Set XLA_PYTHON_CLIENT_PREALLOCATE=false."
+      : pool == "tensorflow" ? "Set TF_FORCE_GPU_ALLOW_GROWTH=true."
+                             : "Have that pool give its cache back before this line.";
+  return {"oom.other_pool",
+          format("{} held {} in a pool of its own, which this request cannot use. {}",
+                 pool_text(pool), bytes_text(account.other_pools),
+                 account.other_pool_is_opaque ? "How much of it was in use is not seen."
+                                              : "It was idle."),
+          remedy};
 }
 
 Advice other_process(const CardAccount& account) {
-  const uint64_t own = account.in_use + account.cached + account.other_pools + account.overhead.value_or(0);
+  const uint64_t own =
+      account.in_use + account.cached + account.other_pools + account.overhead.value_or(0);
   if (account.others == nullptr || account.others->holders().empty()) {
-    return {"oom.other_process", format("This process had {} of the card's {}. The rest is too much to be its own overhead, so other processes that cannot be seen from here must hold it.", bytes_text(own), bytes_text(account.total)),
-            "Run vramtap status or nvidia-smi outside the container to see who they are, or use another GPU."};
+    return {"oom.other_process",
+            format("This process had {} of the card's {}. The rest is too much to be its own "
+                   "overhead, so other processes that cannot be seen from here must hold it.",
+                   bytes_text(own), bytes_text(account.total)),
+            "Run vramtap status or nvidia-smi outside the container to see who they are, or use "
+            "another GPU."};
   }
   const pb::Holder& largest = account.others->holders(0);
-  return {"oom.other_process", format("Other processes held {} of the card's {}, which left this one {}.", bytes_text(account.other_processes), bytes_text(account.total), bytes_text(own + account.free.value_or(0))),
-          format("Stop {}, or use another GPU. vramtap status shows who holds each card now.", holder_text(largest))};
+  return {"oom.other_process",
+          format("Other processes held {} of the card's {}, which left this one {}.",
+                 bytes_text(account.other_processes), bytes_text(account.total),
+                 bytes_text(own + account.free.value_or(0))),
+          format("Use another GPU, or stop {} if it is yours. vramtap status shows who holds each "
+                 "card now.",
+                 holder_text(largest))};
 }
 
 }  // namespace
@@ -101,15 +135,26 @@ Advice advise(const Finding& cause, const Verdict& verdict) {
   const CardAccount& account = verdict.account;
   switch (cause.kind) {
     case Kind::kOomOversized:
-      return {"oom.oversized", format("This one request is more than the whole card can give: the card has {}.", bytes_text(account.total)),
-              shrink_text(cause.bytes, account) + ". Check that its shape is the one you meant; if it is, work in chunks."};
+      return {"oom.oversized",
+              format("This one request is more than the whole card can give: the card has {}.",
+                     bytes_text(account.total)),
+              shrink_text(cause.bytes, account) +
+                  ". Check that its shape is the one you meant; if it is, work in chunks."};
     case Kind::kOomLimit:
-      return {"oom.limit", format("The card had {} free. The pool refused by itself, at {}, without asking the driver.", bytes_text(account.free.value_or(0)), bytes_text(account.in_use + account.cached)),
-              "Raise the limit: torch.cuda.set_per_process_memory_fraction(), or per_process_memory_fraction in PYTORCH_CUDA_ALLOC_CONF."};
+      return {
+          "oom.limit",
+          format(
+              "The card had {} free. The pool refused by itself, at {}, without asking the driver.",
+              bytes_text(account.free.value_or(0)), bytes_text(account.in_use + account.cached)),
+          "Raise the limit: torch.cuda.set_per_process_memory_fraction(), or "
+          "per_process_memory_fraction in PYTORCH_CUDA_ALLOC_CONF."};
     case Kind::kOomGrowth: {
       Finding growth = cause;
       growth.kind = Kind::kGrowth;
-      return {"oom.growth", format("Memory grew by {} a step for {} steps, until none was left.", bytes_text(cause.reference), cause.count), advise(growth).remedy};
+      return {"oom.growth",
+              format("Memory grew by {} a step for {} steps, until none was left.",
+                     bytes_text(cause.reference), cause.count),
+              advise(growth).remedy};
     }
     case Kind::kOomFragmentation:
       return fragmentation(account);
@@ -118,7 +163,12 @@ Advice advise(const Finding& cause, const Verdict& verdict) {
     case Kind::kOomOtherProcess:
       return other_process(account);
     default:
-      return {"oom.capacity", fullness_text(account) + (account.cached < account.in_use / 10 ? " Little was cached, so allocator settings would not have helped." : ""), remedy_for_use(verdict)};
+      return {"oom.capacity",
+              fullness_text(account) +
+                  (account.cached < account.in_use / 10
+                       ? " Little was cached, so allocator settings would not have helped."
+                       : ""),
+              remedy_for_use(verdict)};
   }
 }
 

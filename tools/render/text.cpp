@@ -21,8 +21,6 @@ using analysis::Line;
 using analysis::ProcessReport;
 using Rows = std::vector<std::vector<std::string>>;
 
-
-
 std::string command_text(const pb::Process& process) {
   std::string text;
   for (const std::string& word : process.command()) {
@@ -85,7 +83,7 @@ class Page {
       text_ += "\n" + warning("Left out: " + problem);
     }
     if (options_.brief && !options_.verdict_only) {
- text_ += fmt::format("\nMore: vramtap report {}\n", shell_word(run_folder()));
+      text_ += fmt::format("\nMore: vramtap report {}\n", shell_word(run_folder()));
     }
     return text_;
   }
@@ -114,8 +112,8 @@ class Page {
     text_ += fmt::format(" · pid {} · {} · {}\n", process.pid(),
                          duration_text(trace.summary.time()), end_text(trace));
     for (const std::string& sentence : report.warnings) {
- text_ += options_.verdict_only ? "" : warning(sentence);
- }
+      text_ += options_.verdict_only ? "" : warning(sentence);
+    }
     if (report.devices.empty()) {
       text_ += "No GPU memory was recorded.\n";
     }
@@ -153,7 +151,8 @@ class Page {
       rows.push_back({"footprint", "unknown", "unknown", "NVML did not show this process"});
     }
     const auto add_if_used = [&](const char* name, const pb::Figure& figure, const char* remark) {
-      if (figure.peak() != 0) {
+      // PyTorch pins a few bytes for every .item().
+      if (figure.peak() >= 1024) {
         add(name, figure, remark);
       }
     };
@@ -205,8 +204,10 @@ class Page {
     const std::vector<Line> lines = analysis::lines_of(device.sites);
     // "1 more site" would take the row that could show it.
     const size_t shown = lines.size() <= options_.top + 1 ? lines.size() : options_.top;
-    const auto share = [&](uint64_t bytes) { return percent_text(bytes, device.snapshot->allocated()); };
-Rows rows;
+    const auto share = [&](uint64_t bytes) {
+      return percent_text(bytes, device.snapshot->allocated());
+    };
+    Rows rows;
     uint64_t rest = 0;
     for (const Line& line : lines) {
       if (rows.size() == shown) {
@@ -223,9 +224,9 @@ Rows rows;
           {bytes_text(rest), share(rest), "", fmt::format("{} more sites", lines.size() - shown)});
     }
     const std::string categories = categories_text(device.categories);
-text_ += "\n" + style_.bold(fmt::format("Alive at {}", kInstants.at(report_.at))) +
-             fmt::format(" ({})\n", duration_text(device.snapshot->time())) +
-             categories + (categories.empty() ? "" : "\n") + table(rows, "rrrlll", "  ");
+    text_ += "\n" + style_.bold(fmt::format("Alive at {}", kInstants.at(report_.at))) +
+             fmt::format(" ({})\n", duration_text(device.snapshot->time())) + categories +
+             (categories.empty() ? "" : "\n") + table(rows, "rrrlll", "  ");
   }
 
   const analysis::Report& report_;
