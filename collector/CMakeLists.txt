@@ -9,6 +9,7 @@ add_library(vramtap_collecting STATIC
   dictionary.cpp
   drain.cpp
   job.cpp
+  job_stderr.cpp
   recorder.cpp
   sampler.cpp
   symbols/elf_file.cpp

@@ -7,6 +7,8 @@
 
 #include <cstring>
 
+#include "collector/job_stderr.h"
+
 namespace vramtap::collector {
 namespace {
 
@@ -57,6 +59,7 @@ pid_t Announcer::start_report(const char* option) const {
   const std::string program = self.parent_path().parent_path().parent_path() / "bin/vramtap";
   const char* arguments[] = {program.c_str(), "report", option, "--", trace_.c_str(), nullptr};
 
+  const BorrowStderr borrowed;
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);

@@ -11,6 +11,7 @@
 
 #include "collector/announce.h"
 #include "collector/drain.h"
+#include "collector/job_stderr.h"
 #include "proto/trace/size.h"
 
 namespace vramtap::collector {
@@ -100,6 +101,9 @@ uint64_t max_bytes() {
   Recorder recorder(*writer, max_bytes());
   Announcer announcer(writer->path(), process.rank());
   Drain drain(header, shared.slot_count, job, recorder, announcer);
+  if (header.stderr_is_own_pipe) {
+    let_go_of_stderr();
+  }
   auto state = ring::CollectorState::kStarting;
   if (!header.collector.compare_exchange_strong(state, ring::CollectorState::kRunning)) {
     unlink(writer->path().c_str());  // the job has stopped waiting, and has said so
@@ -110,6 +114,7 @@ uint64_t max_bytes() {
   try {
     announcer.print_summary(drain.run().end());
   } catch (const std::exception& error) {
+    const BorrowStderr borrowed;
     spdlog::error("{}. The job goes on, and its trace ends here; make room, or set VRAMTAP_OUT.",
                   error.what());
     finish(header, 1);

@@ -11,6 +11,7 @@ using namespace std::chrono_literals;
 constexpr uint64_t kFlushInterval = 120'000;
 constexpr size_t kEventsInChunk = size_t{1} << 16;
 constexpr uint64_t kShortestCheckpointInterval = 5'000'000;
+constexpr auto kSymbolGrace = 50ms;
 constexpr auto kSymbolLimit = 60s;
 
 }  // namespace
@@ -79,11 +80,15 @@ pb::Summary Recorder::close(uint64_t time, uint64_t lost_events, const pb::End& 
   if (lost_events > marked_lost_) {
     book({.time = time, .size = lost_events - marked_lost_, .kind = Kind::kGap});
   }
-  flush();  // in case this process is killed while it waits
-  dictionary_.wait_for_symbols(kSymbolLimit);
-  flush();
   pb::Summary summary = summarize(time);
   *summary.mutable_end() = end;
+  if (!dictionary_.wait_for_symbols(kSymbolGrace)) {
+    flush();
+    writer_.write(summary);  // the job stops waiting, and its scheduler may then kill this process
+    dictionary_.wait_for_symbols(kSymbolLimit);
+  }
+  flush();
+  summary.set_thinned(thinned_);
   writer_.close(summary);
   return summary;
 }

@@ -26,14 +26,16 @@ std::vector<pb::Failure*> Failures::take_refusals(uint32_t thread) {
 }
 
 void Failures::look_for_retry(const Event& event) {
-  if (event.kind != Kind::kAllocate && event.kind != Kind::kBlockTake) {
+  const bool on_device = event.memory == Memory::kDevice || event.memory == Memory::kStreamOrdered;
+  if ((event.kind != Kind::kAllocate && event.kind != Kind::kBlockTake) || !on_device) {
     return;
   }
   // A pool that is refused may settle for less.
   const bool by_pool = event.kind == Kind::kBlockTake ||
                        (event.pool != PoolId::kNone && event.memory == Memory::kDevice);
   for (pb::Failure* refusal : take_refusals(event.thread)) {
-    const bool same_pool = refusal->pool() == static_cast<uint32_t>(event.pool);
+    const bool same_pool =
+        refusal->pool() == static_cast<uint32_t>(event.pool) && refusal->device() == event.device;
     const bool at_once = event.time - refusal->time() < kRetryTime || !refusal->is_oom();
     const bool enough = event.size >= (by_pool ? refusal->size() / 2 : refusal->size());
     refusal->set_retried(same_pool && at_once && (enough || !refusal->is_oom()));

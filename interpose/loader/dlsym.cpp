@@ -8,6 +8,7 @@
 #include "interpose/loader/exports.h"
 #include "interpose/process/system.h"
 #include "interpose/stacks/modules.h"
+#include "interpose/stacks/python.h"
 
 namespace vramtap::interpose {
 namespace {
@@ -86,6 +87,7 @@ extern "C" [[gnu::visibility("default")]] int dlclose(void* handle) noexcept {
   Original::forget_unloaded();
   forget_unloaded_drivers();
   forget_unloaded_modules();
+  forget_unloaded_python();
   return result;
 }
 

@@ -207,7 +207,7 @@ void* find_next(const char* name) { return run({.name = name, .may_match = false
 void* find_anywhere(const char* name) { return run({.name = name, .may_match = true}); }
 
 void* Original::find() {
-  void* found = find_next(name_);
+  void* found = search_(name_);
   if (found != nullptr && !listed_.exchange(true)) {
     next_ = originals.load();
     while (!originals.compare_exchange_weak(next_, this)) {

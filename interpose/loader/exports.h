@@ -4,6 +4,7 @@
 #pragma once
 
 #include <atomic>
+#include <initializer_list>
 
 namespace vramtap::interpose {
 
@@ -26,7 +27,8 @@ void* find_anywhere(const char* name);
 // find_next(), remembered until its library is unloaded. For variables with static storage.
 class Original {
  public:
-  explicit constexpr Original(const char* name) : name_(name) {}
+  explicit constexpr Original(const char* name, void* (*search)(const char*) = find_next)
+      : name_(name), search_(search) {}
 
   template <class Function = void>
   Function* get() {
@@ -43,9 +45,16 @@ class Original {
   void* find();
 
   const char* name_;
+  void* (*search_)(const char*);
   std::atomic<void*> address_ = nullptr;
   std::atomic<bool> listed_ = false;
   Original* next_ = nullptr;
 };
+
+inline void find_all(std::initializer_list<Original*> originals) {
+  for (Original* original : originals) {
+    original->get();
+  }
+}
 
 }  // namespace vramtap::interpose

@@ -92,7 +92,7 @@ void on_trace_entry(const TraceEntry& entry) {
     case TraceEntry::kSegmentMap:
       event.kind = Kind::kSegmentGain;
       event.flags = entry.action == TraceEntry::kSegmentMap ? flag::kExpandable : 0;
-event.extra = private_pool_of(entry);
+      event.extra = private_pool_of(entry);
       break;
     case TraceEntry::kSegmentFree:
     case TraceEntry::kSegmentUnmap:
@@ -182,10 +182,10 @@ void report_oom(int64_t size, size_t allocated, size_t reserved, TorchDevice dev
 }
 
 void find_pytorch_functions() {
-  for (Original* original :
-       {&original_usage, &original_oom, &get_current_stream, &get_stream_handle}) {
-    original->get();
-  }
+  find_all({&original_usage, &original_oom, &get_current_stream, &get_stream_handle});
+  find_allocator();
+  find_tensor_functions();
+  find_autograd_functions();
 }
 
 void on_pytorch_request(Recording& recording, const Module& library, Event& request) {

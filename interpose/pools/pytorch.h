@@ -6,8 +6,11 @@
 
 namespace vramtap::interpose {
 
-// Finds what the hooks call under the allocator's lock, if PyTorch is loaded.
+// Finds all that the hooks call, if PyTorch is loaded. Later they may hold the allocator's lock or
+// the GIL, and must not wait for the loader then.
 void find_pytorch_functions();
+void find_tensor_functions();
+void find_autograd_functions();
 
 // libc10_cuda has asked the driver for memory.
 void on_pytorch_request(Recording& recording, const Module& library, Event& request);

@@ -6,6 +6,7 @@
 
 #include "interpose/loader/exports.h"
 #include "interpose/pools/cxx_abi.h"
+#include "interpose/pools/pytorch.h"
 #include "interpose/process/per_process.h"
 #include "interpose/process/system.h"
 #include "interpose/stacks/capture.h"
@@ -139,6 +140,11 @@ StackId caller_of(const Recording& recording, void* const* task) {
 }
 
 }  // namespace
+
+void find_autograd_functions() {
+  find_all({&original_evaluate, &original_shared, &original_intrusive, &original_next_number,
+            &get_torch_thread});
+}
 
 void evaluate_function(void* engine, void* const* task, void* node, void* inputs, void* queue) {
   const auto run = [&] { original_evaluate.get<Evaluate>()(engine, task, node, inputs, queue); };

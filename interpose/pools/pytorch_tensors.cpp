@@ -4,6 +4,7 @@
 #include <iterator>
 
 #include "interpose/loader/exports.h"
+#include "interpose/pools/pytorch.h"
 #include "interpose/stacks/scope.h"
 
 // From 2.0 to 2.16. Up to 2.1 an optional is c10's own.
@@ -81,15 +82,20 @@ void* making_tensor(const int64_t* sizes, size_t count, Word dtype, Body body) {
   if (known == std::end(kDtypes)) {
     return body();
   }
-  const Tensor tensor{{sizes, count}, known->name, known->bytes};
+
   Scope scope = inner_scope();
-  scope.tensor = &tensor;
+  scope.tensor = Tensor{{sizes, count}, known->name, known->bytes};
   void* result = nullptr;
   call_in_scope(scope, [&] { result = body(); });
   return result;
 }
 
 }  // namespace
+
+void find_tensor_functions() {
+  find_all({&original_empty, &original_empty_old, &original_empty_strided, &original_resize,
+            &get_dtype});
+}
 
 void* empty(void* result, const int64_t* sizes, size_t count, Word allocator, Word keys, Word dtype,
             Word format) {

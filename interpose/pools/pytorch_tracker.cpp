@@ -11,7 +11,8 @@ namespace vramtap::interpose {
 namespace {
 
 // The same from 2.0 to 2.16.
-constexpr const char* kAllocator = "_ZN3c104cuda20CUDACachingAllocator9allocatorE";
+constinit Original allocator_variable("_ZN3c104cuda20CUDACachingAllocator9allocatorE",
+                                      find_anywhere);  // a program may hold its copy
 // From 2.2. The argument must be libstdc++'s std::function, as ours is.
 constexpr std::string_view kAttach =
     "NativeCachingAllocator27attachAllocatorTraceTrackerESt8functionIFvRK";
@@ -34,6 +35,8 @@ bool is_in_vtable(const void* object, const Module& library, uintptr_t method) {
 
 }  // namespace
 
+void find_allocator() { allocator_variable.get(); }
+
 uint64_t private_pool_of(const TraceEntry& entry) {
   // Pools are numbered from 1; a time, in cycles or nanoseconds, is far larger.
   return entry.pool[0] <= UINT32_MAX && entry.pool[1] <= UINT32_MAX
@@ -43,7 +46,7 @@ uint64_t private_pool_of(const TraceEntry& entry) {
 }
 
 bool attach_tracker(const Module& library, void (*tracker)(const TraceEntry&)) {
-  const auto* variable = static_cast<void* const*>(find_anywhere(kAllocator));
+  const auto* variable = allocator_variable.get<void* const>();
   void* allocator = variable != nullptr ? *variable : nullptr;
   const uintptr_t method = find_local_function(library.path, kAttach);
   // The other back ends have another vtable. Their method of this name throws.

@@ -35,6 +35,8 @@ static_assert(offsetof(TraceEntry, stream) == 32 && offsetof(TraceEntry, pool) =
 // The entry's private pool as vramtap::private_pool() packs it; 0 for the default pool.
 uint64_t private_pool_of(const TraceEntry& entry);
 
+void find_allocator();
+
 // False, with nothing changed, unless `library` is certain to have the method.
 bool attach_tracker(const Module& library, void (*tracker)(const TraceEntry&));
 

@@ -118,6 +118,7 @@ bool Recording::launch() {
   header_->pid = pid_;
   header_->parent = static_cast<int32_t>(system_call(SYS_getppid));
   header_->patience_ms = kPatienceMs;
+  header_->stderr_is_own_pipe = stderr_is_usable() && stderr_is_own_pipe();
   std::memcpy(header_->name, name.c_str(), sizeof header_->name);
 
   Path program = given.private_folder;

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -14,6 +15,7 @@ namespace vramtap::interpose {
 namespace {
 
 bool stderr_was_closed = false;
+ino_t stderr_at_start = 0;
 
 }  // namespace
 
@@ -32,7 +34,15 @@ bool is_mapped(const void* address) {
 }
 
 void note_stderr_at_start() {
-  stderr_was_closed = system_call(SYS_fcntl, STDERR_FILENO, F_GETFD) < 0;
+  struct stat status{};
+  stderr_was_closed = system_call(SYS_fstat, STDERR_FILENO, &status) < 0;
+  stderr_at_start = status.st_ino;
+}
+
+bool stderr_is_own_pipe() {
+  struct stat status{};
+  system_call(SYS_fstat, STDERR_FILENO, &status);
+  return (S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode)) && status.st_ino != stderr_at_start;
 }
 
 bool stderr_is_usable() {

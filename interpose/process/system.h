@@ -22,6 +22,7 @@ bool is_mapped(const void* address);
 // Notes whether descriptor 2 is open. If it is not, a later file of the job's may get that number.
 void note_stderr_at_start();
 bool stderr_is_usable();
+bool stderr_is_own_pipe();
 
 // One line on stderr: "vramtap: " and the parts.
 void warn(std::initializer_list<std::string_view> parts);

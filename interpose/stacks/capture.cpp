@@ -105,7 +105,7 @@ uint32_t capture_forward_chain(Recording& recording) {
 
 ShapeId capture_shape(Recording& recording) {
   const Scope* scope = current_scope();
-  Shapes* known = scope != nullptr && scope->tensor != nullptr ? shapes.get() : nullptr;
+  Shapes* known = scope != nullptr && scope->tensor ? shapes.get() : nullptr;
   if (known == nullptr || scope->tensor->sizes.size() > ring::kMaxDimensions) {
     return {};
   }

@@ -70,33 +70,36 @@ void for_each_line(const Descriptor& file, std::span<char> buffer, Visit visit) 
 
 }  // namespace
 
-bool find_mapped_file(uintptr_t address, MappedFile& file) {
+std::optional<bool> find_mapped_file(uintptr_t address, MappedFile& file) {
+  const Descriptor map = Descriptor::open("/proc/self/maps");
+  if (!map.is_open()) {
+    return map.number() == -EMFILE || map.number() == -ENFILE ? std::nullopt : std::optional(false);
+  }
   constexpr size_t kBufferBytes = 16 * kPageSize;  // not on the stack: a thread's may be small
   char* buffer = static_cast<char*>(map_pages(kBufferBytes));
   if (buffer == nullptr) {
-    return false;
+    return std::nullopt;
   }
   bool found = false;
   Mapping first{};
-  for_each_line(Descriptor::open("/proc/self/maps"), {buffer, kBufferBytes},
-                [&](std::string_view line) {
-                  const Mapping mapping = parse(line);
-                  // Some linkers map the first page of a small file twice, in a row.
-                  if (mapping.offset == 0 && mapping.inode != 0 &&
-                      (mapping.inode != first.inode || mapping.start != first.end)) {
-                    first = mapping;
-                  }
-                  if (address >= mapping.end) {
-                    return true;
-                  }
-                  found = address >= mapping.start && mapping.executable && mapping.inode != 0 &&
-                          mapping.inode == first.inode;
-                  if (found) {
-                    file.start = first.start;
-                    file.path << mapping.path;
-                  }
-                  return false;
-                });
+  for_each_line(map, {buffer, kBufferBytes}, [&](std::string_view line) {
+    const Mapping mapping = parse(line);
+    // Some linkers map the first page of a small file twice, in a row.
+    if (mapping.offset == 0 && mapping.inode != 0 &&
+        (mapping.inode != first.inode || mapping.start != first.end)) {
+      first = mapping;
+    }
+    if (address >= mapping.end) {
+      return true;
+    }
+    found = address >= mapping.start && mapping.executable && mapping.inode != 0 &&
+            mapping.inode == first.inode;
+    if (found) {
+      file.start = first.start;
+      file.path << mapping.path;
+    }
+    return false;
+  });
   unmap_pages(buffer, kBufferBytes);
   return found;
 }

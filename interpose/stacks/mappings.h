@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "proto/ring/text.h"
 
@@ -12,7 +13,7 @@ struct MappedFile {
   Path path;
 };
 
-// False if `address` is not code from a file.
-bool find_mapped_file(uintptr_t address, MappedFile& file);
+// False if `address` is not code from a file; nothing if the map cannot be read just now.
+std::optional<bool> find_mapped_file(uintptr_t address, MappedFile& file);
 
 }  // namespace vramtap::interpose

@@ -79,10 +79,14 @@ ring::ModuleHead read_build_id(const Module& module) {
   return head;
 }
 
-const Module* add_module(Recording& recording, Modules& all, uintptr_t address) {
+std::optional<const Module*> add_module(Recording& recording, Modules& all, uintptr_t address) {
   MappedFile& file = *new (&all.scratch) MappedFile;
   const uint32_t id = all.count + 1;
-  if (id == kMaxModules || !find_mapped_file(address, file) ||
+  const std::optional<bool> is_file = find_mapped_file(address, file);
+  if (!is_file) {
+    return std::nullopt;
+  }
+  if (id == kMaxModules || !*is_file ||
       file.path.view().size() >= sizeof all.paths - all.path_bytes) {
     return nullptr;
   }
@@ -90,10 +94,12 @@ const Module* add_module(Recording& recording, Modules& all, uintptr_t address) 
   Module& module = all.entries[id];
   module.id = id;
   module.start = file.start;
-  if (!read_layout(module) || address >= module.end ||
-      !recording.define_as(ring::Definition::kModule, id,
-                           {ring::bytes_of(read_build_id(module)), text_bytes(path)})) {
+  if (!read_layout(module) || address >= module.end) {
     return nullptr;
+  }
+  if (!recording.define_as(ring::Definition::kModule, id,
+                           {ring::bytes_of(read_build_id(module)), text_bytes(path)})) {
+    return std::nullopt;
   }
   module.fingerprint = fingerprint_at(recording, module.start);
   module.is_ours = is_own_address(reinterpret_cast<void*>(address));
@@ -114,7 +120,7 @@ const Module* module_table() {
   return all != nullptr ? all->entries : nullptr;
 }
 
-const Module* find_module(Recording& recording, uintptr_t address) {
+std::optional<const Module*> find_module(Recording& recording, uintptr_t address) {
   Modules* all = modules.get();
   if (all == nullptr) {
     return nullptr;

@@ -5,6 +5,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string_view>
 
@@ -30,9 +31,9 @@ struct Module {
 // Indexed by id. Null if there is no memory.
 const Module* module_table();
 
-// The module with code at `address`, published to the ring if it is new. Null for generated code.
-// It makes system calls: remember the answer.
-const Module* find_module(Recording& recording, uintptr_t address);
+// The module with code at `address`, published to the ring if it is new. Null for generated code;
+// nothing if it cannot be told just now. It makes system calls: remember the answer.
+std::optional<const Module*> find_module(Recording& recording, uintptr_t address);
 
 void forget_unloaded_modules();
 

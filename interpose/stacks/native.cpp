@@ -55,9 +55,12 @@ struct Walk {
     auto rule = std::bit_cast<StepRule>(memo.find(key));
     if (rule.base == 0 ||
         (rule.module != 0 && !modules[rule.module].loaded.load(std::memory_order_relaxed))) {
-      const Module* module = find_module(recording, pc - 1);
-      rule = module != nullptr ? learn(*module) : StepRule{.base = StepRule::kOutermost};
-      memo.remember(key, std::bit_cast<uint64_t>(rule));
+      const std::optional<const Module*> module = find_module(recording, pc - 1);
+      rule = module.value_or(nullptr) != nullptr ? learn(**module)
+                                                 : StepRule{.base = StepRule::kOutermost};
+      if (module) {
+        memo.remember(key, std::bit_cast<uint64_t>(rule));
+      }
     }
     return rule;
   }

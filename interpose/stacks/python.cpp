@@ -94,12 +94,16 @@ uint64_t key_for_code(Object code) {
     return Hash().add(reinterpret_cast<uintptr_t>(code), read<uint32_t>(code, version_at)).key();
   }
   const Code contents = read_code(code);
-  return Hash()
-      .add(contents.first_line)
-      .add(contents.file.bytes)
-      .add(contents.name.bytes)
-      .add(contents.line_table)
-      .key();
+  Hash hash;
+  hash.add(contents.first_line).add(contents.file.bytes).add(contents.name.bytes);
+  // Generated functions have tables of many kilobytes. For those, place, size and ends must do.
+  constexpr size_t kEnds = 256;
+  const ring::Bytes table = contents.line_table;
+  if (table.size() <= 2 * kEnds) {
+    return hash.add(table).key();
+  }
+  hash.add(reinterpret_cast<uintptr_t>(table.data()), table.size());
+  return hash.add(table.first(kEnds)).add(table.last(kEnds)).key();
 }
 
 uint32_t id_for_code(Recording& recording, Memo& ids, Object code) {
@@ -211,6 +215,13 @@ void find_python() {
     python.layout = nullptr;
   }
   found.store(true, std::memory_order_release);
+}
+
+void forget_unloaded_python() {
+  if (found && python.code_type != nullptr && !is_mapped(python.code_type)) {
+    found = false;
+    claimed = false;
+  }
 }
 
 bool is_python_interpreter_loop(uintptr_t function) {

@@ -13,6 +13,7 @@ using PythonFrames = Frames<ring::kMaxPythonFrames>;
 
 // Looks for an interpreter in the process, until one is found.
 void find_python();
+void forget_unloaded_python();
 
 bool is_python_interpreter_loop(uintptr_t function);
 

@@ -1,38 +1,46 @@
 #include "interpose/stacks/scope.h"
 
+#include <algorithm>
+
 #include "interpose/process/x86_64.h"
 
 namespace vramtap::interpose {
 namespace {
 
-constinit thread_local const Scope* innermost = nullptr;
+// By value, not as pointers into the stack: a greenlet that switches inside a scope overwrites the
+// stack, and that may cost a wrong label but never a fault.
+constexpr size_t kMostScopes = 8;
+constinit thread_local Scope scopes[kMostScopes] = {};
+constinit thread_local size_t depth = 0;
 
 }  // namespace
 
-const Scope* current_scope() { return innermost; }
-
-Scope inner_scope() {
-  return innermost == nullptr ? Scope{}
-                              : Scope{.node_name = innermost->node_name,
-                                      .caller = innermost->caller,
-                                      .forward_chain = innermost->forward_chain};
+const Scope* current_scope() {
+  return depth != 0 && depth <= kMostScopes ? &scopes[depth - 1] : nullptr;
 }
 
-void call_in_scope(Scope scope, void (*body)(void*), void* argument) {
-  scope.outer = innermost;
-  innermost = &scope;
+Scope inner_scope() {
+  const Scope* outer = depth != 0 ? &scopes[std::min(depth, kMostScopes) - 1] : nullptr;
+  return outer == nullptr ? Scope{}
+                          : Scope{.node_name = outer->node_name,
+                                  .caller = outer->caller,
+                                  .forward_chain = outer->forward_chain};
+}
+
+void call_in_scope(const Scope& scope, void (*body)(void*), void* argument) {
+  if (depth < kMostScopes) {
+    scopes[depth] = scope;
+  }
+  ++depth;
   vramtap_call_in_scope(body, argument);
-  innermost = &scope;  // unless a fibre has switched stacks in between, it is this already
   vramtap_scope_unwound();
 }
 
-// The frame that holds the scope is still there: the unwinder has not reached it yet.
 void vramtap_scope_unwound() {
-  if (const Scope* left = innermost) {
-    innermost = left->outer;
-    if (left->on_leave != nullptr) {
-      left->on_leave();
-    }
+  const Scope* left = current_scope();
+  depth -= depth != 0 ? 1 : 0;
+  if (left != nullptr && left->on_leave != nullptr) {
+    left->on_leave();
   }
 }
 

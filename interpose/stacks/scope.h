@@ -1,6 +1,7 @@
 // What a framework is doing on this thread that no frame shows.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string_view>
 
@@ -18,9 +19,8 @@ struct Scope {
   const char* node_name = nullptr;  // the autograd node's mangled type name, in static storage
   StackId caller = StackId::kNone;  // the stack, on another thread, that called backward()
   uint32_t forward_chain = 0;       // the Python frames that made the node
-  const Tensor* tensor = nullptr;   // what the next allocation is for
+  std::optional<Tensor> tensor;     // what the next allocation is for
   void (*on_leave)() = nullptr;     // called however the scope is left
-  const Scope* outer = nullptr;
 };
 
 // Null outside any scope.
@@ -29,7 +29,7 @@ const Scope* current_scope();
 // A new scope, inside the same autograd node as the current one.
 Scope inner_scope();
 
-void call_in_scope(Scope scope, void (*body)(void*), void* argument);
+void call_in_scope(const Scope& scope, void (*body)(void*), void* argument);
 
 // Runs body(), which may throw, with `scope` current.
 template <class Body>

@@ -68,7 +68,8 @@ struct Header {
   int32_t pid;
   int32_t parent;
   uint32_t patience_ms;
-  char name[48];  // the memfd's, unique to this ring
+  bool stderr_is_own_pipe;  // the job has put a pipe or socket on descriptor 2 since it started
+  char name[48];            // the memfd's, unique to this ring
 
   // Written by the job.
   alignas(64) std::atomic<uint64_t> head;

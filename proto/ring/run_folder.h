@@ -20,12 +20,21 @@ inline std::string_view program_name(std::span<const char* const> command) {
   }
   for (size_t index = 1; index < command.size(); ++index) {
     std::string_view word = command[index];
-    if (word == "-c" || word == "-") {
+    // Short options may be run together, and the first that takes a value takes the rest of the
+    // word.
+    const size_t valued = word.starts_with('-') && !word.starts_with("--")
+                              ? word.find_first_of("cmWX")
+                              : std::string_view::npos;
+    const char option = valued != std::string_view::npos ? word[valued] : '\0';
+    if (word == "-" || option == 'c') {
       break;
     }
-    if (word == "-W" || word == "-X") {
+    if (option == 'm') {
+      word.remove_prefix(valued + 1);
+    } else if ((option != '\0' && valued + 1 == word.size()) || word == "--check-hash-based-pycs") {
       ++index;
-    } else if (!word.starts_with('-') && !file_name(word).empty()) {
+    }
+    if (!word.starts_with('-') && !file_name(word).empty()) {
       word = file_name(word);
       word.remove_suffix(word.ends_with(".py") ? 3 : 0);
       return word;

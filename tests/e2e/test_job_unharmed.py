@@ -143,3 +143,9 @@ def test_the_driver_may_be_called_at_every_stage_of_an_exit(machine):
         result = machine.traced([PROGRAMS / "teardown"], VRAMTAP_OUT=run)
         assert (result.status, result.stderr) == (7, "")
         assert site_of(machine.device("--at", "exit", run=run), 1000)
+
+
+def test_a_pipe_that_the_job_put_on_stderr_closes_when_the_job_closes_it(machine):
+    result = machine.traced([*PYTHON, SOURCES / "own_tee.py"], VRAMTAP_QUIET=None)
+    assert result.status == 0
+    assert "allocated  1.00 MiB" in result.stderr

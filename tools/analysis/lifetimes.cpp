@@ -8,14 +8,24 @@
 namespace vramtap::analysis {
 namespace {
 
-// A loop that only allocates may be setting up. It leaks if it is most of the run and nothing of it
-// is ever freed, or if it went on until the card was full.
+// A loop with no backward may be setting up. It is the job's work if it went on until the card was
+// full, or if the job did not go on to use what it had made. One that frees nothing must never give
+// it back either.
 bool is_a_working_loop(const Evidence& evidence, const Steps& steps, const Blame& kept) {
-  const uint64_t start = steps.loop->steps(0).time();
-  return steps.frees || evidence.at_oom ||
-         (steps.end() - start >= evidence.summary.time() - steps.end() &&
-          std::ranges::none_of(kept.items,
-                               [](const Item* item) { return item->block->has_died(); }));
+  if (steps.by_backward || evidence.at_oom) {
+    return true;
+  }
+  uint64_t used_until = evidence.summary.time();
+  for (const Item* item : kept.items) {
+    used_until = item->block->has_died() ? std::min(used_until, item->block->died()) : used_until;
+  }
+  const bool given_back = used_until != evidence.summary.time();
+  const uint64_t afterwards = used_until - std::min(used_until, steps.end());
+  const uint64_t duration = steps.end() - steps.loop->steps(0).time();
+  constexpr uint64_t kShutdown = 1'000'000;  // of a Python with a framework loaded
+  const bool in_framework =
+      steps.anchor->stack.python_chain != 0 && !steps.anchor->origin.op.empty();
+  return (steps.frees || !given_back) && afterwards <= duration + (in_framework ? kShutdown : 0);
 }
 
 std::optional<Finding> growth_in(const Evidence& evidence, const Steps& steps) {

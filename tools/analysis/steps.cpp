@@ -10,15 +10,19 @@ namespace {
 constexpr int kWarmUpSteps = 2;
 constexpr size_t kFewestForGrowth = 4;  // entries after the warm-up
 
-// Growth must reach new heights in the third quarter and again in the fourth, at a like pace. So it
-// is not a late optimizer state, a cache that has levelled off, or batches of varying size.
+// In a rising entry that stands for several steps, the low is that of the first.
+enum class Measured : uint8_t { kAtStart, kAtEnd };
+
+// Growth must reach new heights in the third quarter and again in the fourth, at a like pace, and
+// to the very end. So it is not a late optimizer state, a cache that has levelled off, or batches
+// of varying size.
 template <class Level>
-uint64_t steady_rise(const pb::Loop& loop, Level level) {
+uint64_t steady_rise(const pb::Loop& loop, Measured measured, Level level) {
   std::vector<uint64_t> levels;
   std::vector<uint64_t> steps;
   for (int index = kWarmUpSteps; index < loop.steps_size(); ++index) {
     levels.push_back(level(loop.steps(index)));
-    steps.push_back(loop.steps(index).last());
+    steps.push_back(loop.steps(measured == Measured::kAtStart ? index - 1 : index).last());
   }
   if (levels.size() < kFewestForGrowth) {
     return 0;
@@ -29,11 +33,15 @@ uint64_t steady_rise(const pb::Loop& loop, Level level) {
   const auto pace = [&](size_t from, size_t to) -> uint64_t {
     const uint64_t before = std::ranges::max(std::span(levels).first(from + 1));
     const uint64_t after = std::ranges::min(std::span(levels).subspan(to));
-    return after > before && steps[to] > steps[from] ? (after - before) / (steps[to] - steps[from]) : 0;
+    return after > before && steps[to] > steps[from] ? (after - before) / (steps[to] - steps[from])
+                                                     : 0;
   };
   const uint64_t earlier = pace(half, late);
   const uint64_t later = pace(late, last);
-  return std::min(earlier, later) >= std::max(earlier, later) / 4 && earlier != 0 && later != 0 ? pace(half, last) : 0;
+  return std::min(earlier, later) >= std::max(earlier, later) / 4 && earlier != 0 &&
+                 pace(last - std::max<size_t>(levels.size() / 12, 1), last) != 0
+             ? pace(half, last)
+             : 0;
 }
 
 std::optional<Steps> measure(const pb::Loop& loop) {
@@ -45,15 +53,18 @@ std::optional<Steps> measure(const pb::Loop& loop) {
     uint64_t& peak = index < kWarmUpSteps ? steps.warmup_peak : steps.steady_peak;
     peak = std::max(peak, loop.steps(index).high());
   }
-  steps.growth_per_step = steady_rise(loop, [](const pb::Steps& some) { return some.low(); });
+  steps.growth_per_step =
+      steady_rise(loop, Measured::kAtStart, [](const pb::Steps& some) { return some.low(); });
   if (loop.steps(kWarmUpSteps).has_overhead()) {
-    steps.overhead_growth_per_step = steady_rise(loop, [](const pb::Steps& some) { return some.overhead(); });
+    steps.overhead_growth_per_step =
+        steady_rise(loop, Measured::kAtEnd, [](const pb::Steps& some) { return some.overhead(); });
   }
   return steps;
 }
 
 // Those that were still recurring near the end, over at least half the span of the widest.
-std::vector<const pb::Recurrence*> final_recurrences(const pb::DeviceSummary& figures, Places& places) {
+std::vector<const pb::Recurrence*> final_recurrences(const pb::DeviceSummary& figures,
+                                                     Places& places) {
   const auto span = [](const pb::Recurrence* one) { return one->last() - one->first(); };
   std::vector<const pb::Recurrence*> found;
   uint64_t widest = 1;
@@ -86,10 +97,14 @@ std::optional<Steps> find_trailing(const pb::DeviceSummary& figures, Places& pla
     }
   }
   if (!outside.empty()) {
-    chosen = std::ranges::max_element(outside, {}, [](const auto& entry) { return entry.second.size(); })->second.front();
+    chosen = std::ranges::max_element(outside, {}, [](const auto& entry) {
+               return entry.second.size();
+             })->second.front();
   }
-  const auto loop = std::ranges::find(figures.loops(), chosen != nullptr ? chosen->count() : 0, &pb::Loop::count);
-  std::optional<Steps> steps = chosen != nullptr && loop != figures.loops().end() ? measure(*loop) : std::nullopt;
+  const auto loop =
+      std::ranges::find(figures.loops(), chosen != nullptr ? chosen->count() : 0, &pb::Loop::count);
+  std::optional<Steps> steps =
+      chosen != nullptr && loop != figures.loops().end() ? measure(*loop) : std::nullopt;
   if (steps) {
     steps->anchor = &places.at(chosen->stack());
     steps->whole_calls = std::ranges::any_of(all, is_outside);

@@ -5,7 +5,6 @@ target_link_libraries(sim_cudart_headers INTERFACE cuda_headers)
 
 add_library(sim_cudart_objects OBJECT
   context.cpp devices.cpp driver.cpp errors.cpp memory.cpp streams.cpp unsupported.cpp)
-vramtap_compile_together(sim_cudart_objects)
 target_link_libraries(sim_cudart_objects
   PUBLIC sim_cudart_headers Threads::Threads ${CMAKE_DL_LIBS})
 
