@@ -117,7 +117,7 @@ void Drain::explain_oom(uint64_t time) {
     announcer_.start_verdict();
     unexplained_since_.reset();
     // A job that probes all the time must not cost a checkpoint each time.
-    verdict_delay_ *= 2;
+    verdict_delay_ = std::min(2 * verdict_delay_, kLongestVerdictDelay);
   }
 }
 

@@ -42,7 +42,7 @@ std::optional<pb::Card> read_others(const card::Nvml& nvml, Watched& device, int
   pb::Card others;
   others.set_lists_job(nvml.footprint(device.handle, pid).value_or(0) != 0);
   for (pb::Holder& holder : *card->mutable_holders()) {
-    if (others.lists_job() && holder.pid() != static_cast<uint32_t>(pid)) {
+    if (holder.pid() != static_cast<uint32_t>(pid)) {
       card::identify(holder);
       *others.add_holders() = holder;
     }

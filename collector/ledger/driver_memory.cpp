@@ -13,7 +13,8 @@ Event implied_segment(const Event& memory, uint64_t time) {
           .stack = memory.stack,
           .kind = Kind::kSegmentGain,
           .pool = memory.pool,
-          .flags = static_cast<uint8_t>(flag::kImpliedSegment | (memory.kind == Kind::kMap ? flag::kExpandable : 0))};
+          .flags = static_cast<uint8_t>(flag::kImpliedSegment |
+                                        (memory.kind == Kind::kMap ? flag::kExpandable : 0))};
 }
 
 }  // namespace

@@ -19,7 +19,10 @@ template <class Levels>
 void thin(Levels& levels) {
   if (levels.size() == kMostLevels) {
     size_t index = 0;
-    std::erase_if(levels, [&](const auto&) { return ++index < kMostLevels / 2 && index % 2 == 0; });
+    std::erase_if(levels, [&](const auto&) {
+      ++index;
+      return index < kMostLevels / 2 && index % 2 == 0;
+    });
   }
 }
 
@@ -137,10 +140,16 @@ void Loops::write(pb::DeviceSummary& out) const {
     };
     best = best == nullptr || rank(known) > rank(best) ? known : best;
   }
+  std::vector<const Recurrence*> chosen;
+  chosen.reserve(widest.size());
   for (const auto& [count, known] : widest) {
-    if (static_cast<size_t>(out.loops_size()) < kMostLoops) {
-      write_loop(known->series, *out.add_loops());
-    }
+    chosen.push_back(known);
+  }
+  std::ranges::stable_sort(chosen, std::greater(),
+                           [](const Recurrence* one) { return one->last - one->first; });
+  chosen.resize(std::min(chosen.size(), kMostLoops));
+  for (const Recurrence* known : chosen) {
+    write_loop(known->series, *out.add_loops());
   }
 }
 

@@ -13,7 +13,7 @@ void write_segment(const Event& event, pb::Segment& out) {
   }
   out.set_pool(static_cast<uint32_t>(event.pool));
   out.set_private_pool(event.extra);
-out.set_expandable(event.has(flag::kExpandable));
+  out.set_expandable(event.has(flag::kExpandable));
   out.set_stack(static_cast<uint32_t>(event.stack));
 }
 

@@ -14,9 +14,13 @@ class ShapeId {
   static constexpr uint32_t kLast = (1 << 24) - 1;
 
   constexpr ShapeId() = default;
-  explicit constexpr ShapeId(uint32_t id) : bytes_{static_cast<uint8_t>(id), static_cast<uint8_t>(id >> 8), static_cast<uint8_t>(id >> 16)} {}
+  explicit constexpr ShapeId(uint32_t id)
+      : bytes_{static_cast<uint8_t>(id), static_cast<uint8_t>(id >> 8),
+               static_cast<uint8_t>(id >> 16)} {}
 
-  [[nodiscard]] constexpr uint32_t number() const { return bytes_[0] | bytes_[1] << 8 | bytes_[2] << 16; }
+  [[nodiscard]] constexpr uint32_t number() const {
+    return bytes_[0] | bytes_[1] << 8 | bytes_[2] << 16;
+  }
   bool operator==(const ShapeId&) const = default;
 
  private:

@@ -28,10 +28,10 @@ def card():
 
 
 @pytest.fixture
-def holder(card):
+def holder(card, request):
     """The pid of an untraced orphan that holds most of the card."""
     free = pynvml.nvmlDeviceGetMemoryInfo(card).free
-    command = python("ooms/hold.py", str(LEFT_BY_THE_HOLDER))
+    command = python("ooms/hold.py", str(getattr(request, "param", LEFT_BY_THE_HOLDER)))
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as starter:
         yield int(starter.stdout.readline())
     # An orphan cannot be waited for, and the next test needs its memory.
@@ -81,6 +81,14 @@ def test_a_small_request_that_fails_is_blamed_on_the_process_that_holds_the_card
     assert 6 * GIB < account["in_use"] + account["cached"] < LEFT_BY_THE_HOLDER
     check_named(account["other_processes"], holder, card)
     assert str(holder) in job.text()
+
+
+@pytest.mark.parametrize("holder", [64 * MIB], indirect=True)
+def test_a_job_with_no_room_for_its_context_is_told_who_holds_the_card(folder, card, holder):
+    job = run(python("one_tensor.py"), folder, status=1)
+    verdict = verdict_of(job)
+    assert verdict["kind"] == "oom.other_process"
+    check_named(verdict["account"]["other_processes"], holder, card)
 
 
 def test_status_shows_what_nvml_shows(card, holder):

@@ -1,5 +1,5 @@
-// Each detector looks for one kind of finding. A false alarm costs more than a miss, so each asks for
-// a large share of the memory and for evidence of the cause.
+// Each detector looks for one kind of finding. A false alarm costs more than a miss, so each asks
+// for a large share of the memory and for evidence of the cause.
 #pragma once
 
 #include "tools/analysis/finding.h"
@@ -27,9 +27,9 @@ std::optional<Finding> detect_pinned_rounding(const Evidence& evidence);
 std::optional<Finding> detect_idle_context(const Evidence& evidence);
 
 inline constexpr std::array kDetectors = {
-    detect_growth,          detect_no_backward,  detect_late_free,
-    detect_duplicate_load,  detect_warmup_spike, detect_optimizer_temporaries,
-    detect_upcast_copy,     detect_repeated_buffers, detect_idle_cache,
-    detect_pending_frees,   detect_preallocation, detect_pinned_rounding};
+    detect_growth,         detect_no_backward,      detect_late_free,
+    detect_duplicate_load, detect_warmup_spike,     detect_optimizer_temporaries,
+    detect_upcast_copy,    detect_repeated_buffers, detect_idle_cache,
+    detect_pending_frees,  detect_preallocation,    detect_pinned_rounding};
 
 }  // namespace vramtap::analysis

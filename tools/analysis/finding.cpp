@@ -21,8 +21,11 @@ Blame blame(const Inventory& inventory, const std::function<bool(const Item&)>& 
   if (lines.empty()) {
     return {};
   }
-  Blame worst = std::ranges::max_element(lines, {}, [](const auto& line) { return line.second.bytes; })->second;
-  std::ranges::stable_sort(worst.items, std::greater(), [](const Item* item) { return item->block->size(); });
+  Blame worst = std::ranges::max_element(lines, {}, [](const auto& line) {
+                  return line.second.bytes;
+                })->second;
+  std::ranges::stable_sort(worst.items, std::greater(),
+                           [](const Item* item) { return item->block->size(); });
   worst.total = total;
   return worst;
 }

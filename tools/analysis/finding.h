@@ -42,7 +42,7 @@ struct Finding {
   uint64_t reference = 0;
   const Place* place = nullptr;  // where the memory was allocated
   const pb::Shape* shape = nullptr;
-  std::string_view name;  // of a pool or a library
+  std::string_view name;  // of a pool, or of the variant of its kind
 };
 
 // What the detectors know about one device.

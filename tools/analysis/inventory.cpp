@@ -82,6 +82,9 @@ Category category_of(const Life& life) {
                  ? Category::kTemporaries
                  : Category::kOptimizer;
     }
+    case Role::kGradientReduce:  // the last one runs after the last node
+      return life.block.born_phase() % 2 == 1 ? category_in_backward(life)
+                                              : Category::kCommunication;
     case Role::kScratch:
       return Category::kTemporaries;
     case Role::kFileLoad:

@@ -19,7 +19,8 @@ enum class Category : uint8_t {
   kOther,
 };
 inline constexpr std::array<std::string_view, 8> kCategoryNames = {
-    "parameters", "gradients", "optimizer", "activations", "temporaries", "workspace", "communication", "other"};
+    "parameters",  "gradients", "optimizer",     "activations",
+    "temporaries", "workspace", "communication", "other"};
 
 constexpr std::string_view name_of(Category category) {
   return kCategoryNames[static_cast<size_t>(category)];

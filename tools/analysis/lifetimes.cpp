@@ -25,7 +25,8 @@ bool is_a_working_loop(const Evidence& evidence, const Steps& steps, const Blame
   constexpr uint64_t kShutdown = 1'000'000;  // of a Python with a framework loaded
   const bool in_framework =
       steps.anchor->stack.python_chain != 0 && !steps.anchor->origin.op.empty();
-  return (steps.frees || !given_back) && afterwards <= duration + (in_framework ? kShutdown : 0);
+  return (steps.frees || !given_back) &&
+         afterwards <= (steps.frees ? duration : duration / 4) + (in_framework ? kShutdown : 0);
 }
 
 std::optional<Finding> growth_in(const Evidence& evidence, const Steps& steps) {
@@ -46,6 +47,12 @@ std::optional<Finding> growth_in(const Evidence& evidence, const Steps& steps) {
   // Or nothing old is kept, and what replaces it is larger each time.
   if (kept.total < pace * counted / 4) {
     kept = blame(evidence.inventory, born_in_loop);
+    // Batches that are sorted by length do that too, but they are not made by joining.
+    const bool is_joined =
+        kept.items.empty() || contains_any(kept.items.front()->place->origin.op, {"cat", "stack"});
+    if (!in_overhead && !is_joined && !evidence.at_oom) {
+      return std::nullopt;
+    }
   }
   Finding finding = kept.finding(FindingKind::kGrowth, pace * counted);
   if (in_overhead) {
@@ -54,6 +61,7 @@ std::optional<Finding> growth_in(const Evidence& evidence, const Steps& steps) {
                .place = steps.anchor,
                .name = "overhead"};
   }
+  finding.name = steps.frees ? finding.name : "never frees";
   finding.count = steps.count();
   finding.reference = pace;
   const bool is_by_design = finding.place != nullptr && finding.place->activity.in_generation &&

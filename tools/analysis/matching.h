@@ -19,6 +19,8 @@ inline bool starts_with_any(std::string_view text, Words parts) {
 }
 
 // "step" for "Adam.step". Before Python 3.11 that is all that a frame has.
-inline std::string_view last_part(std::string_view name) { return name.substr(name.rfind('.') + 1); }
+inline std::string_view last_part(std::string_view name) {
+  return name.substr(name.rfind('.') + 1);
+}
 
 }  // namespace vramtap::analysis

@@ -31,7 +31,8 @@ std::vector<Stretch> stretches_of(const pb::Snapshot& snapshot, uint32_t pool) {
     if (segment.expandable() && !stretches.empty() && stretches.back().end == segment.address()) {
       stretches.back().end += segment.size();
     } else {
-      stretches.push_back({segment.address(), segment.address() + segment.size(), segment.private_pool()});
+      stretches.push_back(
+          {segment.address(), segment.address() + segment.size(), segment.private_pool()});
     }
   }
   auto block = snapshot.blocks().begin();
@@ -61,16 +62,19 @@ void look_into_cache(const Evidence& evidence, uint32_t pool, CardAccount& accou
   std::set<const pb::Block*> pinning;
   uint64_t explained = 0;
   for (Stretch& stretch : stretches) {
-    account.largest_free_block = std::max(account.largest_free_block.value_or(0), stretch.largest_free);
+    account.largest_free_block =
+        std::max(account.largest_free_block.value_or(0), stretch.largest_free);
     account.cached_for_graphs += stretch.private_pool != 0 ? stretch.free : 0;
     if (explained < account.cached / 10 * 8) {
       explained += stretch.free;
       pinning.merge(stretch.blocks);
     }
   }
-  account.is_expandable = std::ranges::any_of(evidence.snapshot.segments(), &pb::Segment::expandable);
+  account.is_expandable =
+      std::ranges::any_of(evidence.snapshot.segments(), &pb::Segment::expandable);
   while (!pinning.empty() && account.pinned_by.size() < kMostLines) {
-    account.pinned_by.push_back(blame(evidence.inventory, [&](const Item& item) { return pinning.contains(item.block); }));
+    account.pinned_by.push_back(
+        blame(evidence.inventory, [&](const Item& item) { return pinning.contains(item.block); }));
     for (const Item* item : account.pinned_by.back().items) {
       pinning.erase(item->block);
     }
@@ -86,8 +90,10 @@ void count_pools(const Evidence& evidence, uint32_t failed, CardAccount& account
   for (const pb::PoolSummary& pool : then.pools()) {
     const pb::Pool& traits = catalog.pool(pool.id());
     const uint64_t reserved = pool.reserved().current();
-    const bool is_opaque = static_cast<Detail>(traits.detail()) == Detail::kReserved && pool.id() != own;
-    const uint64_t idle = reserved - (is_opaque ? 0 : std::min(pool.allocated().current(), reserved));
+    const bool is_opaque =
+        static_cast<Detail>(traits.detail()) == Detail::kReserved && pool.id() != own;
+    const uint64_t idle =
+        reserved - (is_opaque ? 0 : std::min(pool.allocated().current(), reserved));
     if (pool.id() == own) {
       account.cached = idle;
     } else if (traits.parent() == 0) {
@@ -115,7 +121,9 @@ const pb::Card* card_at(const Catalog& catalog, const pb::Failure& failure) {
   constexpr uint64_t kSoonAfter = 2'000'000;
   const pb::Card* found = nullptr;
   for (const pb::Card& card : catalog.cards()) {
-    if (card.device() == failure.device() && (found == nullptr || (found->time() < failure.time() && card.time() < failure.time() + kSoonAfter))) {
+    if (card.device() == failure.device() &&
+        (found == nullptr ||
+         (found->time() < failure.time() && card.time() < failure.time() + kSoonAfter))) {
       found = &card;
     }
   }
@@ -133,7 +141,15 @@ CardAccount account_for(const pb::Failure& failure, const Evidence& evidence) {
   } else if (figures.has_footprint()) {  // the first sample came after the failure
     account.overhead = figures.footprint().current() - figures.reserved().current();
   }
-  if (const pb::Card* card = card_at(catalog, failure); card != nullptr && card->lists_job()) {
+  const pb::Card* card = card_at(catalog, failure);
+  // With no room even for a context, nothing on the card is this process's.
+  const bool has_nothing =
+      failure.size() == 0 && figures.context_stack() == 0 && figures.reserved().peak() == 0;
+  if (card != nullptr && has_nothing) {
+    account.overhead = 0;
+    account.free = card->free();
+  }
+  if (card != nullptr && (card->lists_job() || has_nothing)) {
     account.others = card;
     for (const pb::Holder& holder : card->holders()) {
       account.other_processes += holder.bytes();
@@ -142,16 +158,19 @@ CardAccount account_for(const pb::Failure& failure, const Evidence& evidence) {
   if (failure.has_free()) {
     account.free = failure.free();
   }
-  account.unaccounted = static_cast<int64_t>(account.total - account.in_use - account.cached - account.other_pools -
-                                             account.overhead.value_or(0) - account.other_processes - account.free.value_or(0));
+  account.unaccounted = static_cast<int64_t>(account.total - account.in_use - account.cached -
+                                             account.other_pools - account.overhead.value_or(0) -
+                                             account.other_processes - account.free.value_or(0));
   return account;
 }
 
 // Largest first: those that held enough for the request, and a real share of the card.
 std::vector<FindingKind> blame_holders(const CardAccount& account, uint64_t shortfall) {
   // Where NVML names nobody, what is left beyond any likely overhead must be someone else's.
-  const auto unexplained = static_cast<uint64_t>(std::max<int64_t>(account.free ? account.unaccounted : 0, 0));
-  const uint64_t others = account.other_processes + unexplained - std::min(unexplained, account.overhead ? 0 : kMostOverhead);
+  const auto unexplained =
+      static_cast<uint64_t>(std::max<int64_t>(account.free ? account.unaccounted : 0, 0));
+  const uint64_t others = account.other_processes + unexplained -
+                          std::min(unexplained, account.overhead ? 0 : kMostOverhead);
   const uint64_t ours = account.total - std::min(others, account.total);
   std::multimap<uint64_t, FindingKind, std::greater<>> holders;
   const auto consider = [&](FindingKind kind, uint64_t bytes, uint64_t whole) {
@@ -171,17 +190,22 @@ std::vector<FindingKind> blame_holders(const CardAccount& account, uint64_t shor
 
 }  // namespace
 
-Verdict find_verdict(const Failure& failure, const Evidence& evidence, const std::optional<Finding>& growth) {
+Verdict find_verdict(const Failure& failure, const Evidence& evidence,
+                     const std::optional<Finding>& growth) {
   const pb::Failure& facts = *failure.facts;
   Verdict verdict{failure, account_for(facts, evidence)};
   const CardAccount& account = verdict.account;
   const auto add = [&](FindingKind kind) {
-    verdict.causes.push_back({.kind = kind, .bytes = facts.size(), .place = failure.place, .shape = failure.shape});
+    verdict.causes.push_back(
+        {.kind = kind, .bytes = facts.size(), .place = failure.place, .shape = failure.shape});
   };
-  const Blame activations = blame(evidence.inventory, [](const Item& item) { return item.category == Category::kActivations; });
-  verdict.largest_activations = activations.items.empty() ? nullptr : activations.items.front()->place;
+  const Blame activations = blame(
+      evidence.inventory, [](const Item& item) { return item.category == Category::kActivations; });
+  verdict.largest_activations =
+      activations.items.empty() ? nullptr : activations.items.front()->place;
 
-  if (account.total != 0 && facts.size() > account.total - std::min(account.overhead.value_or(0), account.total)) {
+  if (account.total != 0 &&
+      facts.size() > account.total - std::min(account.overhead.value_or(0), account.total)) {
     add(FindingKind::kOomOversized);
     return verdict;
   }
@@ -198,8 +222,14 @@ Verdict find_verdict(const Failure& failure, const Evidence& evidence, const std
     return verdict;
   }
   std::ranges::for_each(blame_holders(account, shortfall), add);
-  if (verdict.causes.empty()) {
+  // A neighbour may hold what was missing, but a job that fills most of the card has itself to
+  // shrink.
+  const bool fills_card = account.in_use > account.total / 3 * 2 && !verdict.causes.empty() &&
+                          (verdict.causes.front().kind == FindingKind::kOomOtherProcess ||
+                           verdict.causes.front().kind == FindingKind::kOomOtherPool);
+  if (verdict.causes.empty() || fills_card) {
     add(FindingKind::kOomCapacity);
+    std::rotate(verdict.causes.begin(), verdict.causes.end() - 1, verdict.causes.end());
   }
   return verdict;
 }

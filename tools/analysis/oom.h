@@ -31,7 +31,8 @@ struct CardAccount {
   std::optional<uint64_t> largest_free_block;
   uint64_t cached_for_graphs = 0;
   bool is_expandable = false;
-  std::vector<Blame> pinned_by;  // the lines whose blocks keep most of the cache from being returned
+  std::vector<Blame>
+      pinned_by;  // the lines whose blocks keep most of the cache from being returned
   uint64_t other_pools = 0;
   std::string_view largest_other_pool;
   bool other_pool_is_opaque = false;
@@ -50,6 +51,7 @@ struct Verdict {
 };
 
 // `evidence` must be at this failure, and outlive the verdict.
-Verdict find_verdict(const Failure& failure, const Evidence& evidence, const std::optional<Finding>& growth);
+Verdict find_verdict(const Failure& failure, const Evidence& evidence,
+                     const std::optional<Finding>& growth);
 
 }  // namespace vramtap::analysis

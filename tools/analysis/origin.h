@@ -19,8 +19,8 @@ struct Origin {
   std::optional<Frame> user;
   // The innermost Python frame outside the framework, if it is further in than `user`.
   std::optional<Frame> library;
-// In backward: the user's line that made the node.
-std::optional<Frame> forward;
+  // In backward: the user's line that made the node.
+  std::optional<Frame> forward;
   // What `user` called: "conv2d", "AdamW.step", "cudaMalloc", "NCCL". Empty if unknown.
   std::string called;
   // The framework's operator, or in backward the autograd node.

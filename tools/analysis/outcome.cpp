@@ -12,21 +12,26 @@ const pb::Snapshot* snapshot_of(const pb::Failure& failure, const pb::DeviceSumm
   if (figures.at_oom().failure() == failure.number()) {
     return &figures.at_oom();
   }
-  const auto found = std::ranges::find(figures.at_earlier_ooms(), failure.number(), &pb::Snapshot::failure);
+  const auto found =
+      std::ranges::find(figures.at_earlier_ooms(), failure.number(), &pb::Snapshot::failure);
   return found != figures.at_earlier_ooms().end() ? &*found : nullptr;
 }
 
-Outcome outcome_of(const Failure& failure, const pb::DeviceSummary& figures, const pb::End& end, bool running, bool is_last) {
+Outcome outcome_of(const Failure& failure, const pb::DeviceSummary& figures, const pb::End& end,
+                   bool running, bool is_last) {
   const pb::Failure& facts = *failure.facts;
   const uint64_t allocations = figures.allocations() - facts.allocations();
   if (facts.retried()) {
     return Outcome::kRecovered;
   }
   const uint64_t taken = figures.bytes_taken() - facts.bytes_taken();
-  const bool went_on = allocations > kAllocationsOfAHandler || (allocations != 0 && taken >= std::max(facts.size() / 2, kMiB));
-  const bool ended_well = end.how() == pb::End::EXEC || (end.how() == pb::End::EXIT && end.code() == 0);
+  const bool went_on = allocations > kAllocationsOfAHandler ||
+                       (allocations != 0 && taken >= std::max(facts.size() / 2, kMiB));
+  const bool ended_well =
+      end.how() == pb::End::EXEC || (end.how() == pb::End::EXIT && end.code() == 0);
   if (went_on || ended_well || !is_last) {
-    return failure.place->activity.is_probe && allocations != 0 ? Outcome::kRecovered : Outcome::kCaught;
+    return failure.place->activity.is_probe && allocations != 0 ? Outcome::kRecovered
+                                                                : Outcome::kCaught;
   }
   return running ? Outcome::kUndecided : Outcome::kFatal;
 }
@@ -38,13 +43,19 @@ std::vector<Failure> judge_failures(const pb::Summary& summary, bool running, Pl
   const Failure* next_oom = nullptr;
   failures.reserve(summary.failures_size());  // so that `next_oom` stays valid
   for (auto facts = summary.failures().rbegin(); facts != summary.failures().rend(); ++facts) {
-    const auto device = std::ranges::find(summary.devices(), facts->device(), &pb::DeviceSummary::ordinal);
-    const pb::DeviceSummary& figures = device != summary.devices().end() ? *device : pb::DeviceSummary::default_instance();
-    Failure& failure = failures.emplace_back(Failure{&*facts, &places.at(facts->stack()), places.catalog().shape(facts->shape())});
+    const auto device =
+        std::ranges::find(summary.devices(), facts->device(), &pb::DeviceSummary::ordinal);
+    const pb::DeviceSummary& figures =
+        device != summary.devices().end() ? *device : pb::DeviceSummary::default_instance();
+    Failure& failure = failures.emplace_back(
+        Failure{&*facts, &places.at(facts->stack()), places.catalog().shape(facts->shape())});
     failure.snapshot = facts->is_oom() ? snapshot_of(*facts, figures) : nullptr;
     // A refusal that its pool could not get past is a part of that pool's OOM.
-    const bool led_to_next = !facts->is_oom() && !facts->retried() && next_oom != nullptr && next_oom->facts->pool() == facts->pool();
-    failure.outcome = led_to_next ? next_oom->outcome : outcome_of(failure, figures, summary.end(), running, next_oom == nullptr);
+    const bool led_to_next = !facts->is_oom() && !facts->retried() && next_oom != nullptr &&
+                             next_oom->facts->pool() == facts->pool();
+    failure.outcome =
+        led_to_next ? next_oom->outcome
+                    : outcome_of(failure, figures, summary.end(), running, next_oom == nullptr);
     next_oom = facts->is_oom() && failure.outcome != Outcome::kRecovered ? &failure : next_oom;
   }
   std::ranges::reverse(failures);

@@ -31,19 +31,22 @@ const Failure* oom_on(const pb::DeviceSummary& figures, const std::vector<Failur
   const Failure* found = nullptr;
   for (const Failure& failure : failures) {
     if (failure.facts->device() == figures.ordinal() && failure.snapshot != nullptr &&
-        (found == nullptr || found->outcome == Outcome::kRecovered || failure.outcome != Outcome::kRecovered)) {
+        (found == nullptr || found->outcome == Outcome::kRecovered ||
+         failure.outcome != Outcome::kRecovered)) {
       found = &failure;
     }
   }
   return found;
 }
 
-void explain(const Trace& trace, const Failure* oom, bool run_does_work, Places& places, DeviceReport& report) {
+void explain(const Trace& trace, const Failure* oom, bool run_does_work, Places& places,
+             DeviceReport& report) {
   const pb::DeviceSummary& figures = *report.figures;
   const bool at_oom = oom != nullptr && oom->outcome != Outcome::kRecovered;
   const pb::Snapshot& snapshot = at_oom ? *oom->snapshot : figures.at_peak();
-  report.evidence = std::make_unique<Evidence>(Evidence{trace.summary, figures, places, find_loops(figures, places), snapshot,
-                                                        take_inventory(snapshot, trace.summary.phase(), places), at_oom});
+  report.evidence = std::make_unique<Evidence>(
+      Evidence{trace.summary, figures, places, find_loops(figures, places), snapshot,
+               take_inventory(snapshot, trace.summary.phase(), places), at_oom});
   const Evidence& evidence = *report.evidence;
   report.steps = evidence.loops.main();
   // After a gap, a block that seems to have been kept may have been freed.
@@ -55,13 +58,15 @@ void explain(const Trace& trace, const Failure* oom, bool run_does_work, Places&
       report.findings.push_back(*finding);
     }
   }
-  if (const std::optional<Finding> idle = run_does_work ? detect_idle_context(evidence) : std::nullopt) {
+  if (const std::optional<Finding> idle =
+          run_does_work ? detect_idle_context(evidence) : std::nullopt) {
     report.findings.push_back(*idle);
   }
   if (at_oom) {
     report.verdict = find_verdict(*oom, evidence, detect_growth(evidence));
     if (report.verdict->causes.front().kind == FindingKind::kOomGrowth) {
-      std::erase_if(report.findings, [](const Finding& one) { return one.kind == FindingKind::kGrowth; });
+      std::erase_if(report.findings,
+                    [](const Finding& one) { return one.kind == FindingKind::kGrowth; });
     }
   }
 }
@@ -104,7 +109,8 @@ std::vector<std::string> warnings_for(const Trace& trace) {
   return warnings;
 }
 
-DeviceReport report_device(const pb::DeviceSummary& figures, ProcessReport& process, Instant at, bool run_does_work) {
+DeviceReport report_device(const pb::DeviceSummary& figures, ProcessReport& process, Instant at,
+                           bool run_does_work) {
   const Trace& trace = *process.trace;
   const Failure* oom = oom_on(figures, process.failures);
   const auto is_opaque = [&](const pb::PoolSummary& pool) {
@@ -118,7 +124,8 @@ DeviceReport report_device(const pb::DeviceSummary& figures, ProcessReport& proc
     report.snapshot = oom != nullptr ? oom->snapshot : nullptr;
   }
   if (report.snapshot != nullptr) {
-    const Inventory inventory = take_inventory(*report.snapshot, trace.summary.phase(), *process.places);
+    const Inventory inventory =
+        take_inventory(*report.snapshot, trace.summary.phase(), *process.places);
     report.sites = sites_of(*report.snapshot, inventory, trace.catalog);
     report.categories = add_up(inventory);
   }
@@ -128,22 +135,29 @@ DeviceReport report_device(const pb::DeviceSummary& figures, ProcessReport& proc
 
 ProcessReport report_process(const Trace& trace, const ReportOptions& options, bool run_does_work) {
   const Catalog& catalog = trace.catalog;
-  ProcessReport report{.trace = &trace, .places = std::make_unique<Places>(catalog, options.own_packages), .warnings = warnings_for(trace)};
+  ProcessReport report{.trace = &trace,
+                       .places = std::make_unique<Places>(catalog, options.own_packages),
+                       .warnings = warnings_for(trace)};
   report.failures = judge_failures(trace.summary, trace.is_running(), *report.places);
   for (const pb::DeviceSummary& figures : trace.summary.devices()) {
     if (is_chosen(catalog.device(figures.ordinal()), options)) {
       report.devices.push_back(report_device(figures, report, options.at, run_does_work));
     }
   }
-  std::ranges::stable_sort(report.devices, {}, [](const DeviceReport& device) { return device.device->index(); });
-  std::erase_if(report.failures, [&](const Failure& failure) { return !is_chosen(catalog.device(failure.facts->device()), options); });
+  std::ranges::stable_sort(report.devices, {},
+                           [](const DeviceReport& device) { return device.device->index(); });
+  std::erase_if(report.failures, [&](const Failure& failure) {
+    return !is_chosen(catalog.device(failure.facts->device()), options);
+  });
   return report;
 }
 
 // A context is idle only beside one that is not.
 bool does_work(const Run& run) {
   return std::ranges::any_of(run.traces, [](const Trace& trace) {
-    return std::ranges::any_of(trace.summary.devices(), [](const pb::DeviceSummary& figures) { return figures.allocated().peak() >= 64 * kMiB; });
+    return std::ranges::any_of(trace.summary.devices(), [](const pb::DeviceSummary& figures) {
+      return figures.allocated().peak() >= 64 * kMiB;
+    });
   });
 }
 
@@ -170,7 +184,7 @@ bool does_work(const Run& run) {
 Report build_report(const Run& run, const ReportOptions& options) {
   Report report{.at = options.at, .complete = run.problems.empty(), .problems = run.problems};
   const bool run_does_work = does_work(run);
-bool has_instant = options.at != Instant::kOom;
+  bool has_instant = options.at != Instant::kOom;
   for (const Trace& trace : run.traces) {
     if (!is_chosen(trace.catalog.process(), options)) {
       continue;

@@ -2,13 +2,13 @@
 // run, which must outlive it.
 #pragma once
 
-#include <optional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
-#include "tools/analysis/run.h"
 #include "tools/analysis/oom.h"
+#include "tools/analysis/run.h"
 #include "tools/analysis/sites.h"
 
 namespace vramtap::analysis {

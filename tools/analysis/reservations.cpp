@@ -18,7 +18,8 @@ const Place* maker_of_most_segments(const Evidence& evidence, uint32_t pool) {
       maker = &place;
     }
   }
-  const auto most = std::ranges::max_element(lines, {}, [](const auto& line) { return line.second.first; });
+  const auto most =
+      std::ranges::max_element(lines, {}, [](const auto& line) { return line.second.first; });
   return most != lines.end() ? most->second.second : nullptr;
 }
 
@@ -50,7 +51,8 @@ std::optional<Finding> detect_pending_frees(const Evidence& evidence) {
   const pb::Block& block = evidence.figures.most_pending();
   for (const pb::PoolSummary& pool : evidence.figures.pools()) {
     // One block, or two, waiting for a stream is how overlapping works.
-    if (pool.pending().peak() >= std::max({256 * kMiB, pool.reserved().peak() / 4, 3 * block.size()})) {
+    if (pool.pending().peak() >=
+        std::max({256 * kMiB, pool.reserved().peak() / 4, 3 * block.size()})) {
       return Finding{.kind = FindingKind::kPendingFrees,
                      .bytes = pool.pending().peak(),
                      .place = &evidence.places.at(block.stack()),
@@ -70,7 +72,8 @@ std::optional<Finding> detect_preallocation(const Evidence& evidence) {
   }
   for (const auto& [id, first] : firsts) {
     const auto pool = static_cast<PoolId>(id);
-    if ((pool == PoolId::kXla || pool == PoolId::kTensorflow) && card != 0 && first->size() >= card / 5) {
+    if ((pool == PoolId::kXla || pool == PoolId::kTensorflow) && card != 0 &&
+        first->size() >= card / 5) {
       return Finding{.kind = FindingKind::kPreallocation,
                      .bytes = first->size(),
                      .reference = card,
@@ -103,7 +106,8 @@ std::optional<Finding> detect_pinned_rounding(const Evidence& evidence) {
 
 std::optional<Finding> detect_idle_context(const Evidence& evidence) {
   const pb::DeviceSummary& figures = evidence.figures;
-  const uint64_t used = std::max({figures.allocated().peak(), figures.imported().peak(), figures.managed().peak()});
+  const uint64_t used =
+      std::max({figures.allocated().peak(), figures.imported().peak(), figures.managed().peak()});
   if (used >= kMiB || figures.context_stack() == 0 || evidence.at_oom) {
     return std::nullopt;
   }

@@ -39,7 +39,8 @@ std::vector<Value> largest_first(std::map<Key, Value>& groups) {
 
 }  // namespace
 
-std::vector<Site> sites_of(const pb::Snapshot& snapshot, const Inventory& inventory, const Catalog& catalog) {
+std::vector<Site> sites_of(const pb::Snapshot& snapshot, const Inventory& inventory,
+                           const Catalog& catalog) {
   // Stacks with different ids may read the same.
   std::map<Stack, size_t> numbers;
   std::map<const Place*, size_t> number_by_place;
@@ -48,16 +49,19 @@ std::vector<Site> sites_of(const pb::Snapshot& snapshot, const Inventory& invent
     const pb::Block& block = *item.block;
     const auto [number, is_new] = number_by_place.try_emplace(item.place);
     if (is_new) {
-      Stack key{.frames = item.place->stack.frames, .node = item.place->stack.node, .forward = item.place->stack.forward};
+      Stack key{.frames = item.place->stack.frames,
+                .node = item.place->stack.node,
+                .forward = item.place->stack.forward};
       std::ranges::transform(key.frames, key.frames.begin(), place_of);
       number->second = numbers.try_emplace(std::move(key), numbers.size()).first->second;
     }
-    Site* site = &sites[{number->second, block.pool(), item.shape != nullptr ? shape_key(*item.shape) : "", item.category}];
+    Site* site = &sites[{number->second, block.pool(),
+                         item.shape != nullptr ? shape_key(*item.shape) : "", item.category}];
     site->pool = catalog.pool(block.pool()).name();
     site->place = item.place;
     site->shape = item.shape;
     site->category = item.category;
-site->bytes += block.size();
+    site->bytes += block.size();
     site->count += 1;
     site->requested = site->requested && block.has_requested()
                           ? std::optional(*site->requested + block.requested())
@@ -73,7 +77,9 @@ site->bytes += block.size();
 }
 
 Line line_of(const Origin& origin) {
-  const std::optional<Frame>& frame = origin.forward ? origin.forward : origin.user ? origin.user : origin.library;
+  const std::optional<Frame>& frame = origin.forward ? origin.forward
+                                      : origin.user  ? origin.user
+                                                     : origin.library;
   return {.frame = frame ? std::optional(place_of(*frame)) : std::nullopt, .called = origin.called};
 }
 

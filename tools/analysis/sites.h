@@ -19,12 +19,13 @@ struct Site {
   std::set<uint64_t> streams;
   std::set<uint64_t> private_pools;
   const Place* place = nullptr;
- const pb::Shape* shape = nullptr;
- Category category = Category::kOther;
+  const pb::Shape* shape = nullptr;
+  Category category = Category::kOther;
 };
 
 // Largest first. They add up to the snapshot's allocated bytes.
-std::vector<Site> sites_of(const pb::Snapshot& snapshot, const Inventory& inventory, const Catalog& catalog);
+std::vector<Site> sites_of(const pb::Snapshot& snapshot, const Inventory& inventory,
+                           const Catalog& catalog);
 
 // Sites as a person counts them: library frames are folded away, never their bytes.
 struct Line {

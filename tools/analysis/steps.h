@@ -12,8 +12,8 @@ struct Steps {
   bool by_backward;  // otherwise by a stack that recurs after the last backward pass
   // Whether anything outside a module recurs with it. If not, its turns may be a model's layers.
   bool whole_calls;
-  bool frees;           // it frees as well as allocates
-  const Place* anchor;  // the stack that recurs, if that is how it was found
+  bool frees;            // it frees as well as allocates
+  const Place* anchor;   // the stack that recurs, if that is how it was found
   uint64_t warmup_peak;  // up to the end of the second step
   uint64_t steady_peak;
   // How fast the least that a step holds was still rising at the end; 0 unless it rose steadily.
@@ -31,7 +31,8 @@ struct Loops {
 
   // The one to tell the user about.
   [[nodiscard]] std::optional<Steps> main() const {
-    return training || !trailing || !(trailing->whole_calls || trailing->frees) ? training : trailing;
+    return training || !trailing || !(trailing->whole_calls || trailing->frees) ? training
+                                                                                : trailing;
   }
 };
 

@@ -35,7 +35,8 @@ Child::Child(const std::vector<std::string>& command) {
   const auto inherited_action = std::signal(SIGCHLD, SIG_DFL);
 
   int ends[2];
-  if (pipe2(ends, O_CLOEXEC) != 0 || (pid_ = fork()) < 0) {
+  pid_ = pipe2(ends, O_CLOEXEC) == 0 ? fork() : -1;
+  if (pid_ < 0) {
     throw std::system_error(errno, std::generic_category(), "cannot start a process");
   }
   if (pid_ == 0) {

@@ -31,7 +31,7 @@ struct ReportOptions {
   std::optional<size_t> top;
   bool brief = false;
   bool json = false;
-bool verdict = false;  // for the collector: the OOM verdict alone, if there is one
+  bool verdict = false;  // for the collector: the OOM verdict alone, if there is one
 };
 int report(const ReportOptions& options);
 

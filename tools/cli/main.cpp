@@ -32,7 +32,7 @@ CLI::App* add_report(CLI::App& app, ReportOptions& options) {
   CLI::Option* brief = command->add_flag("--brief", options.brief, "The summary that ends a job");
   command->add_flag("--json", options.json, "Everything, for a program")->excludes(brief);
   command->add_flag("--verdict", options.verdict)->group("");
-command->add_option("--top", options.top, "How many sites to list")
+  command->add_option("--top", options.top, "How many sites to list")
       ->type_name("N")
       ->check(CLI::Range(0, 1'000'000).description(""));
   command->add_option("--at", options.at, "The instant for the sites (default: peak)")
@@ -72,9 +72,10 @@ int dispatch(std::span<char* const> words) {
   const CLI::App* run_command = add_run(app, run_options);
   const CLI::App* report_command = add_report(app, report_options);
   bool status_as_json = false;
-  CLI::App* status_command = app.add_subcommand("status", "Show each card's free memory and holders now");
+  CLI::App* status_command =
+      app.add_subcommand("status", "Show each card's free memory and holders now");
   status_command->add_flag("--json", status_as_json, "For a program");
-const CLI::App* lib_command =
+  const CLI::App* lib_command =
       app.add_subcommand("lib", "Print the library's path, for LD_PRELOAD");
 
   const size_t own = own_words(words, *run_command);
@@ -98,9 +99,9 @@ const CLI::App* lib_command =
     return report(report_options);
   }
   if (status_command->parsed()) {
- return status(status_as_json);
- }
-if (lib_command->parsed()) {
+    return status(status_as_json);
+  }
+  if (lib_command->parsed()) {
     return lib();
   }
   std::fputs(app.help().c_str(), stderr);

@@ -32,13 +32,15 @@ int report(const ReportOptions& options) {
       options.runs, options.brief ? analysis::Reading::kQuick : analysis::Reading::kWhole);
   const analysis::Report result = analysis::build_report(run, selection);
   const auto has_verdict = [](const analysis::ProcessReport& process) {
-    return std::ranges::any_of(process.devices, [](const auto& device) { return device.verdict.has_value(); });
+    return std::ranges::any_of(process.devices,
+                               [](const auto& device) { return device.verdict.has_value(); });
   };
   if (options.verdict && std::ranges::none_of(result.processes, has_verdict)) {
     return kNothingToJudge;
   }
-const render::TextOptions style{
-      .brief = options.brief, .verdict_only = options.verdict,
+  const render::TextOptions style{
+      .brief = options.brief,
+      .verdict_only = options.verdict,
       .top = options.top.value_or(options.brief ? kSitesInBrief : kSitesInFull),
       .colour = stdout_takes_colour()};
   print_result(options.json ? render::report_json(result) : render::report_text(result, style));

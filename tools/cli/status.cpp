@@ -14,8 +14,9 @@ card::Nvml open_nvml() {
   try {
     return {};
   } catch (const std::runtime_error& error) {
-    throw std::runtime_error(std::string("cannot ask NVML: ") + error.what() +
-                             ". It comes with the NVIDIA driver; check that nvidia-smi works here.");
+    throw std::runtime_error(
+        std::string("cannot ask NVML: ") + error.what() +
+        ". It comes with the NVIDIA driver; check that nvidia-smi works here.");
   }
 }
 

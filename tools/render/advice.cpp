@@ -14,35 +14,62 @@ using fmt::format;
 
 Advice growth(const Finding& finding) {
   const std::string pace = bytes_text(finding.reference);
-  const std::string message = format("Memory grows by {} a step, and was still growing after {} steps.", pace, finding.count);
+  const std::string message = format(
+      "Memory grows by {} a step, and was still growing after {} steps.", pace, finding.count);
   if (finding.name == "overhead") {
-    return {"growth", format("CUDA's own overhead grows by {} a step, and was still growing after {} steps.", pace, finding.count),
-            "Something loads new kernels or plans at each step. Use fewer distinct shapes, or limit the plan cache."};
+    return {"growth",
+            format("CUDA's own overhead grows by {} a step, and was still growing after {} steps.",
+                   pace, finding.count),
+            "Something loads new kernels or plans at each step. Use fewer distinct shapes, or "
+            "limit the plan cache."};
+  }
+  if (finding.name == "never frees") {
+    return {"growth", message,
+            "This loop frees nothing. If it is loading data or weights, load less at a time; "
+            "otherwise free what each turn makes."};
   }
   if (finding.place != nullptr && finding.place->origin.asked_by == "cuFFT") {
-    return {"growth", message, "Each new length keeps a plan. Pad to a few lengths, or set torch.backends.cuda.cufft_plan_cache.max_size."};
+    return {"growth", message,
+            "Each new length keeps a plan. Pad to a few lengths, or set "
+            "torch.backends.cuda.cufft_plan_cache.max_size."};
   }
   if (finding.place != nullptr && finding.place->stack.records_graph) {
-    return {"growth", message, "A result of this line is kept with its graph, often in a running total or a list. Keep .item() or .detach() of it instead."};
+    return {"growth", message,
+            "A result of this line is kept with its graph, often in a running total or a list. "
+            "Keep .item() or .detach() of it instead."};
   }
-  return {"growth", message, "What this line makes outlives its step. Drop it, reduce it, or move it to the CPU before keeping it."};
+  return {"growth", message,
+          "What this line makes outlives its step. Drop it, reduce it, or move it to the CPU "
+          "before keeping it."};
 }
 
 Advice idle_cache(const Finding& finding) {
-  const std::string message = format("{} never had more than {} in use, but reserved {} beyond that.", pool_text(finding.name), bytes_text(finding.reference), bytes_text(finding.bytes));
+  const std::string message =
+      format("{} never had more than {} in use, but reserved {} beyond that.",
+             pool_text(finding.name), bytes_text(finding.reference), bytes_text(finding.bytes));
   if (finding.count > 1) {
-    return {"idle_cache", message, format("{} CUDA graphs or private pools each keep memory of their own. Capture the largest first, and give all the same pool=.", finding.count)};
+    return {"idle_cache", message,
+            format("{} CUDA graphs or private pools each keep memory of their own. Capture the "
+                   "largest first, and give all the same pool=.",
+                   finding.count)};
   }
-  return {"idle_cache", message, "Old segments are too small for new requests. Run the largest batch first, or set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True."};
+  return {"idle_cache", message,
+          "Old segments are too small for new requests. Run the largest batch first, or set "
+          "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True."};
 }
 
 Advice repeated_buffers(const Finding& finding) {
   if (finding.name == "workspace") {
-    return {"repeated_buffers", format("Workspaces for {} streams hold {}.", finding.count, bytes_text(finding.bytes)),
-            "cuBLAS keeps one for each stream and thread. Reuse a few streams, or set a smaller CUBLAS_WORKSPACE_CONFIG."};
+    return {"repeated_buffers",
+            format("Workspaces for {} streams hold {}.", finding.count, bytes_text(finding.bytes)),
+            "cuBLAS keeps one for each stream and thread. Reuse a few streams, or set a smaller "
+            "CUBLAS_WORKSPACE_CONFIG."};
   }
-  return {"repeated_buffers", format("The buffers of {} process groups hold {}.", finding.count, bytes_text(finding.bytes)),
-          "Each group gets its own at its first collective. Reuse groups, destroy those that are done, or lower NCCL_BUFFSIZE."};
+  return {
+      "repeated_buffers",
+      format("The buffers of {} process groups hold {}.", finding.count, bytes_text(finding.bytes)),
+      "Each group gets its own at its first collective. Reuse groups, destroy those that are done, "
+      "or lower NCCL_BUFFSIZE."};
 }
 
 }  // namespace
@@ -52,41 +79,66 @@ Advice advise(const Finding& finding) {
   const std::string reference = bytes_text(finding.reference);
   switch (finding.kind) {
     case Kind::kNoBackward:
-      return {"no_backward", format("{} of {} is kept for a backward pass that never comes.", bytes, reference),
+      return {"no_backward",
+              format("{} of {} is kept for a backward pass that never comes.", bytes, reference),
               "Run this under torch.no_grad(). model.eval() does not turn autograd off."};
     case Kind::kDuplicateLoad:
-      return {"duplicate_load", format("A checkpoint is on the GPU beside the model: {} is there twice.", bytes),
+      return {"duplicate_load",
+              format("A checkpoint is on the GPU beside the model: {} is there twice.", bytes),
               "Load it with map_location=\"cpu\", and delete it after load_state_dict()."};
     case Kind::kLateFree:
-      return {"late_free", format("{} from {} steps was alive at once, until Python's cycle collector freed it.", bytes, finding.count),
-              "An object that holds these tensors refers to itself, directly or through others. Break the cycle, or call gc.collect() at each step."};
+      return {"late_free",
+              format("{} from {} steps was alive at once, until Python's cycle collector freed it.",
+                     bytes, finding.count),
+              "An object that holds these tensors refers to itself, directly or through others. "
+              "Break the cycle, or call gc.collect() at each step."};
     case Kind::kWarmUpSpike:
-      return {"warmup_spike", format("The peak is scratch memory in the warm-up, {} above the steady peak of {}.", bytes, reference),
+      return {"warmup_spike",
+              format("The peak is scratch memory in the warm-up, {} above the steady peak of {}.",
+                     bytes, reference),
               finding.place != nullptr && finding.place->activity.is_probe
-                  ? "cuDNN is trying algorithms. It makes do with less on a smaller card; to avoid the spike, set torch.backends.cudnn.benchmark = False."
-                  : "The steady peak is what the steps need. torch.cuda.empty_cache() after the warm-up gives the rest back."};
+                  ? "cuDNN is trying algorithms. It makes do with less on a smaller card; to avoid "
+                    "the spike, set torch.backends.cudnn.benchmark = False."
+                  : "The steady peak is what the steps need. torch.cuda.empty_cache() after the "
+                    "warm-up gives the rest back."};
     case Kind::kOptimizerTemporaries:
-      return {"optimizer_temporaries", format("The peak is in the optimizer's step, where {} of {} is temporaries.", bytes, reference),
+      return {"optimizer_temporaries",
+              format("The peak is in the optimizer's step, where {} of {} is temporaries.", bytes,
+                     reference),
               "Give the optimizer fused=True, or foreach=False."};
     case Kind::kUpcastCopy:
-      return {"upcast_copy", format("{} of {} is a float32 copy of a 16-bit tensor that is still alive.", bytes, reference),
+      return {"upcast_copy",
+              format("{} of {} is a float32 copy of a 16-bit tensor that is still alive.", bytes,
+                     reference),
               "Convert and use it in chunks, or leave it in 16 bits."};
     case Kind::kRepeatedBuffers:
       return repeated_buffers(finding);
     case Kind::kIdleCache:
       return idle_cache(finding);
     case Kind::kPendingFrees:
-      return {"pending_frees", format("Up to {} was freed but could not be reused, because another stream had not caught up.", bytes),
-              "The CPU runs ahead of the stream given to record_stream(). Wait for that stream every few steps, or use events instead."};
+      return {"pending_frees",
+              format("Up to {} was freed but could not be reused, because another stream had not "
+                     "caught up.",
+                     bytes),
+              "The CPU runs ahead of the stream given to record_stream(). Wait for that stream "
+              "every few steps, or use events instead."};
     case Kind::kPreallocation:
-      return {"preallocation", format("{} took {} of the card's {} at its first use. How much of that it needs is not seen.", pool_text(finding.name), bytes, reference),
-              finding.name == "xla" ? "Set XLA_PYTHON_CLIENT_PREALLOCATE=false." : "Set TF_FORCE_GPU_ALLOW_GROWTH=true."};
+      return {"preallocation",
+              format("{} took {} of the card's {} at its first use. How much of that it needs is "
+                     "not seen.",
+                     pool_text(finding.name), bytes, reference),
+              finding.name == "xla" ? "Set XLA_PYTHON_CLIENT_PREALLOCATE=false."
+                                    : "Set TF_FORCE_GPU_ALLOW_GROWTH=true."};
     case Kind::kPinnedRounding:
-      return {"pinned_rounding", format("A pinned tensor of {} takes {} of host memory.", reference, bytes),
+      return {"pinned_rounding",
+              format("A pinned tensor of {} takes {} of host memory.", reference, bytes),
               "PyTorch rounds pinned memory up to a power of two. Pin it in pieces of such sizes."};
     case Kind::kIdleContext:
-      return {"idle_context", format("This process has a CUDA context here{}, and allocates next to nothing in it.", finding.bytes != 0 ? ", which costs " + bytes : ""),
-              "Keep CUDA calls out of loader workers, and choose a rank's device before its first CUDA call."};
+      return {"idle_context",
+              format("This process has a CUDA context here{}, and allocates next to nothing in it.",
+                     finding.bytes != 0 ? ", which costs " + bytes : ""),
+              "Keep CUDA calls out of loader workers, and choose a rank's device before its first "
+              "CUDA call; pinning memory is one."};
     default:
       return growth(finding);
   }

@@ -30,10 +30,13 @@ constexpr std::array kMeanings = {"the model itself: weights and buffers",
 // As PyTorch's error gives it, so that the user can match the two.
 std::string request_text(uint64_t bytes) {
   constexpr uint64_t kGiB = uint64_t{1} << 30;
-  return bytes >= kGiB ? format("{:.2f} GiB", static_cast<double>(bytes) / kGiB) : bytes_text(bytes);
+  return bytes >= kGiB ? format("{:.2f} GiB", static_cast<double>(bytes) / kGiB)
+                       : bytes_text(bytes);
 }
 
-std::string paragraph(const std::string& text) { return text.empty() ? "" : wrapped(text, "  ", kPageWidth); }
+std::string paragraph(const std::string& text) {
+  return text.empty() ? "" : wrapped(text, "  ", kPageWidth);
+}
 
 std::string use_text(const CardAccount& account) {
   std::vector<std::string> parts;
@@ -42,7 +45,9 @@ std::string use_text(const CardAccount& account) {
       parts.push_back(format("{} {}", name_of(category), bytes_text(account.categories[category])));
     }
   }
-  return account.categories[Category::kOther] == account.in_use ? "" : format("{}", fmt::join(parts, ", "));
+  return account.categories[Category::kOther] == account.in_use
+             ? ""
+             : format("{}", fmt::join(parts, ", "));
 }
 
 std::string others_text(const pb::Card& card) {
@@ -52,28 +57,39 @@ std::string others_text(const pb::Card& card) {
       names.push_back(holder_text(holder));
     }
   }
-  return format("{}{}", fmt::join(names, ", "), card.holders_size() > 2 ? format(" and {} more", card.holders_size() - 2) : "");
+  return format("{}{}", fmt::join(names, ", "),
+                card.holders_size() > 2 ? format(" and {} more", card.holders_size() - 2) : "");
 }
 
 std::string account_text(const CardAccount& account) {
-  const auto known = [](const std::optional<uint64_t>& bytes) { return bytes ? bytes_text(*bytes) : "unknown"; };
+  const auto known = [](const std::optional<uint64_t>& bytes) {
+    return bytes ? bytes_text(*bytes) : "unknown";
+  };
   Rows rows = {{"in use", bytes_text(account.in_use), use_text(account)}};
   if (account.cached != 0) {
-    rows.push_back({"cached", bytes_text(account.cached), account.largest_free_block ? "largest free block " + bytes_text(*account.largest_free_block) : ""});
+    rows.push_back({"cached", bytes_text(account.cached),
+                    account.largest_free_block
+                        ? "largest free block " + bytes_text(*account.largest_free_block)
+                        : ""});
   }
   if (account.other_pools != 0) {
-    rows.push_back({"other pools", bytes_text(account.other_pools), pool_text(account.largest_other_pool)});
+    rows.push_back(
+        {"other pools", bytes_text(account.other_pools), pool_text(account.largest_other_pool)});
   }
   rows.push_back({"CUDA overhead", known(account.overhead), "context and kernels"});
   if (account.others == nullptr) {
     rows.push_back({"other processes", "unknown", "NVML did not show this process"});
   } else if (!account.others->holders().empty()) {
-    rows.push_back({"other processes", bytes_text(account.other_processes), others_text(*account.others)});
+    rows.push_back(
+        {"other processes", bytes_text(account.other_processes), others_text(*account.others)});
   }
   rows.push_back({"free", known(account.free)});
-  if (const auto rest = static_cast<uint64_t>(std::abs(account.unaccounted)); rest > account.total / 200) {
+  if (const auto rest = static_cast<uint64_t>(std::abs(account.unaccounted));
+      rest > account.total / 200) {
     const bool is_known = account.overhead && account.others != nullptr && account.free;
-    rows.push_back({"the rest", (account.unaccounted < 0 ? "-" : "") + bytes_text(rest), is_known ? "the card changed as it was read, or has unseen users" : "what is unknown above, together"});
+    rows.push_back({"the rest", (account.unaccounted < 0 ? "-" : "") + bytes_text(rest),
+                    is_known ? "the card changed as it was read, or has unseen users"
+                             : "what is unknown above, together"});
   }
   rows.push_back({"the card", bytes_text(account.total)});
   return table(rows, "lrl", "    ");
@@ -82,8 +98,10 @@ std::string account_text(const CardAccount& account) {
 std::string pinning_text(const CardAccount& account, const Style& style) {
   std::string text;
   for (const analysis::Blame& line : account.pinned_by) {
-    text += paragraph(format("Pinned by {} in {} {}: {}", bytes_text(line.bytes), line.items.size(), line.items.size() == 1 ? "block" : "blocks",
-                             place_text(line.items.front()->place, line.items.front()->shape, style.directory)));
+    text += paragraph(
+        format("Pinned by {} in {} {}: {}", bytes_text(line.bytes), line.items.size(),
+               line.items.size() == 1 ? "block" : "blocks",
+               place_text(line.items.front()->place, line.items.front()->shape, style.directory)));
   }
   return text;
 }
@@ -93,7 +111,14 @@ std::string pinning_text(const CardAccount& account, const Style& style) {
 std::string verdict_text(const analysis::Verdict& verdict, const Style& style) {
   const analysis::Failure& failure = verdict.failure;
   const bool caught = failure.outcome == Outcome::kCaught;
-  std::string text = style.paint(caught ? "1" : "1;31", format("Out of memory at {}, asking for {}{}", duration_text(failure.facts->time()), request_text(failure.facts->size()), caught ? " (the job caught it)" : "")) + "\n";
+  std::string text =
+      style.paint(
+          caught ? "1" : "1;31",
+          format("Out of memory at {}, {}{}", duration_text(failure.facts->time()),
+                 failure.facts->size() == 0 ? "making its CUDA context"
+                                            : "asking for " + request_text(failure.facts->size()),
+                 caught ? " (the job caught it)" : "")) +
+      "\n";
   text += paragraph(place_text(failure.place, failure.shape, style.directory));
   for (const analysis::Finding& cause : verdict.causes) {
     const Advice advice = advise(cause, verdict);
@@ -114,24 +139,29 @@ std::string findings_text(const std::vector<analysis::Finding>& findings, const 
   std::string text;
   for (const analysis::Finding& finding : findings) {
     const Advice advice = advise(finding);
-    text += style.paint("1;33", wrapped(advice.message, "", kPageWidth)) + paragraph(place_text(finding.place, finding.shape, style.directory)) + paragraph(advice.remedy) + "\n";
+    text += style.paint("1;33", wrapped(advice.message, "", kPageWidth)) +
+            paragraph(place_text(finding.place, finding.shape, style.directory)) +
+            paragraph(advice.remedy) + "\n";
   }
   return text;
 }
 
 std::string percent_text(uint64_t part, uint64_t whole) {
-  const double percent = 100 * static_cast<double>(part) / static_cast<double>(std::max<uint64_t>(whole, 1));
+  const double percent =
+      100 * static_cast<double>(part) / static_cast<double>(std::max<uint64_t>(whole, 1));
   return percent < 0.5 ? "<1%" : format("{:.0f}%", percent);
 }
 
 std::string categories_text(const analysis::Categories& categories) {
-  const uint64_t total = std::accumulate(categories.bytes.begin(), categories.bytes.end(), uint64_t{0});
+  const uint64_t total =
+      std::accumulate(categories.bytes.begin(), categories.bytes.end(), uint64_t{0});
   if (categories[Category::kOther] > total / 10 * 9) {
     return "";
   }
   Rows rows;
   for (const Category category : categories.largest_first()) {
-    rows.push_back({bytes_text(categories[category]), percent_text(categories[category], total), std::string(name_of(category)), kMeanings[static_cast<size_t>(category)]});
+    rows.push_back({bytes_text(categories[category]), percent_text(categories[category], total),
+                    std::string(name_of(category)), kMeanings[static_cast<size_t>(category)]});
   }
   return table(rows, "rrll", "  ");
 }
@@ -140,8 +170,12 @@ std::string steps_text(const std::optional<analysis::Steps>& steps) {
   if (!steps) {
     return "";
   }
-  return format("  {} {}: warm-up peak {}, steady peak {}, {}\n", steps->count(), steps->by_backward ? "training steps" : "steps", bytes_text(steps->warmup_peak), bytes_text(steps->steady_peak),
-                steps->growth_per_step != 0 ? format("growing by {} a step", bytes_text(steps->growth_per_step)) : "no steady growth");
+  return format("  {} {}: warm-up peak {}, steady peak {}, {}\n", steps->count(),
+                steps->by_backward ? "training steps" : "steps", bytes_text(steps->warmup_peak),
+                bytes_text(steps->steady_peak),
+                steps->growth_per_step != 0
+                    ? format("growing by {} a step", bytes_text(steps->growth_per_step))
+                    : "no steady growth");
 }
 
 }  // namespace vramtap::render

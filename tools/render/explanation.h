@@ -1,4 +1,5 @@
-// The parts of the text report that explain: the OOM verdict, the categories, the steps, the findings.
+// The parts of the text report that explain: the OOM verdict, the categories, the steps, the
+// findings.
 #pragma once
 
 #include <string>

@@ -52,7 +52,8 @@ void add_place(Json& json, const analysis::Place* known, const pb::Shape* shape)
   static const analysis::Place kNowhere;
   const auto& [stack, origin, activity] = known != nullptr ? *known : kNowhere;
   json["dtype"] = shape != nullptr ? Json(shape->dtype()) : Json();
-  json["shape"] = shape != nullptr ? list(shape->sizes(), [](int64_t size) { return size; }) : Json();
+  json["shape"] =
+      shape != nullptr ? list(shape->sizes(), [](int64_t size) { return size; }) : Json();
   json["op"] = text_or_null(origin.op);
   json["node"] = stack.node.empty() ? Json() : Json(origin.op);
   json["library"] = text_or_null(origin.asked_by);
@@ -63,7 +64,9 @@ void add_place(Json& json, const analysis::Place* known, const pb::Shape* shape)
   json["forward_frames"] = list(stack.forward, frame_json);
 }
 
-Json optional_json(const std::optional<uint64_t>& value) { return or_null(value.has_value(), value.value_or(0)); }
+Json optional_json(const std::optional<uint64_t>& value) {
+  return or_null(value.has_value(), value.value_or(0));
+}
 
 Json categories_json(const analysis::Categories& categories) {
   Json json = Json::object();
@@ -74,7 +77,11 @@ Json categories_json(const analysis::Categories& categories) {
 }
 
 Json steps_json(const analysis::Steps& steps) {
-  return {{"count", steps.count()}, {"kind", steps.by_backward ? "backward" : "loop"}, {"warmup_peak", steps.warmup_peak}, {"steady_peak", steps.steady_peak}, {"growth_per_step", steps.growth_per_step}};
+  return {{"count", steps.count()},
+          {"kind", steps.by_backward ? "backward" : "loop"},
+          {"warmup_peak", steps.warmup_peak},
+          {"steady_peak", steps.steady_peak},
+          {"growth_per_step", steps.growth_per_step}};
 }
 
 Json outcome_json(analysis::Outcome outcome) {
@@ -83,7 +90,10 @@ Json outcome_json(analysis::Outcome outcome) {
 }
 
 Json holder_json(const pb::Holder& holder) {
-  return {{"pid", holder.pid()}, {"name", text_or_null(holder.name())}, {"bytes", or_null(holder.has_bytes(), holder.bytes())}, {"orphan", holder.orphan()}};
+  return {{"pid", holder.pid()},
+          {"name", text_or_null(holder.name())},
+          {"bytes", or_null(holder.has_bytes(), holder.bytes())},
+          {"orphan", holder.orphan()}};
 }
 
 Json account_json(const analysis::CardAccount& account) {
@@ -100,12 +110,14 @@ Json account_json(const analysis::CardAccount& account) {
           {"pinned_by", list(account.pinned_by, pinning_json)},
           {"other_pools", account.other_pools},
           {"overhead", optional_json(account.overhead)},
-          {"other_processes", account.others != nullptr ? list(account.others->holders(), holder_json) : Json()},
+          {"other_processes",
+           account.others != nullptr ? list(account.others->holders(), holder_json) : Json()},
           {"free", optional_json(account.free)},
           {"unaccounted", account.unaccounted}};
 }
 
-Json finding_json(const analysis::Finding& finding, const Advice& advice, const pb::Device& device, const analysis::Verdict* verdict) {
+Json finding_json(const analysis::Finding& finding, const Advice& advice, const pb::Device& device,
+                  const analysis::Verdict* verdict) {
   Json json = {{"kind", advice.kind},
                {"device", or_null(device.has_index(), device.index())},
                {"uuid", text_or_null(device.uuid())},
@@ -137,7 +149,9 @@ Json findings_json(const analysis::ProcessReport& report) {
 }
 
 // ASCII only, so that no control character of any kind reaches a terminal.
-std::string to_text(const Json& json) { return json.dump(1, ' ', true, Json::error_handler_t::replace) + "\n"; }
+std::string to_text(const Json& json) {
+  return json.dump(1, ' ', true, Json::error_handler_t::replace) + "\n";
+}
 
 Json site_json(const analysis::Site& site) {
   Json json = {{"bytes", site.bytes},
@@ -192,8 +206,8 @@ Json device_json(const analysis::DeviceReport& report, const analysis::Catalog& 
                                                {"allocated", report.snapshot->allocated()},
                                                {"reserved", report.snapshot->reserved()}}},
       {"categories", report.snapshot != nullptr ? categories_json(report.categories) : Json()},
- {"steps", report.steps ? steps_json(*report.steps) : Json()},
- {"sites", list(report.sites, site_json)}};
+      {"steps", report.steps ? steps_json(*report.steps) : Json()},
+      {"sites", list(report.sites, site_json)}};
 }
 
 Json failure_json(const analysis::Failure& report, const analysis::Catalog& catalog) {
@@ -205,7 +219,7 @@ Json failure_json(const analysis::Failure& report, const analysis::Catalog& cata
                {"bytes", failure.size()},
                {"source", failure.from_pool() ? "pool" : "driver"},
                {"oom", failure.is_oom()},
-{"outcome", outcome_json(report.outcome)},
+               {"outcome", outcome_json(report.outcome)},
                {"pool", text_or_null(catalog.pool(failure.pool()).name())}};
   add_place(json, report.place, report.shape);
   return json;
@@ -249,7 +263,7 @@ Json process_json(const analysis::ProcessReport& report) {
       {"end", end_json(trace)},
       {"devices", list(report.devices, [&](const auto& one) { return device_json(one, catalog); })},
       {"findings", findings_json(report)},
-{"failure_count", trace.summary.failure_count()},
+      {"failure_count", trace.summary.failure_count()},
       {"failures",
        list(report.failures, [&](const auto& one) { return failure_json(one, catalog); })}};
 }
@@ -267,8 +281,12 @@ std::string report_json(const analysis::Report& report) {
 std::string status_json(const std::vector<CardStatus>& cards) {
   const auto card_json = [](const CardStatus& status) -> Json {
     const auto& [device, card] = status;
-    return {{"index", or_null(device.has_index(), device.index())}, {"uuid", text_or_null(device.uuid())}, {"name", text_or_null(device.name())},
-            {"total", or_null(card.total() != 0, card.total())}, {"free", or_null(card.total() != 0, card.free())}, {"holders", list(card.holders(), holder_json)}};
+    return {{"index", or_null(device.has_index(), device.index())},
+            {"uuid", text_or_null(device.uuid())},
+            {"name", text_or_null(device.name())},
+            {"total", or_null(card.total() != 0, card.total())},
+            {"free", or_null(card.total() != 0, card.free())},
+            {"holders", list(card.holders(), holder_json)}};
   };
   return to_text({{"schema", kSchema}, {"devices", list(cards, card_json)}});
 }

@@ -15,7 +15,8 @@ std::string function_text(const analysis::Frame& frame);
 std::string tensor_text(const pb::Shape& shape);
 
 // "float32[8, 256] for conv2d, at model.py:88 in Backbone.forward", or as much of it as is known.
-std::string place_text(const analysis::Place* place, const pb::Shape* shape, const std::string& directory);
+std::string place_text(const analysis::Place* place, const pb::Shape* shape,
+                       const std::string& directory);
 
 // "PyTorch" for "pytorch".
 std::string pool_text(std::string_view pool);

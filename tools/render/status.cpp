@@ -10,7 +10,8 @@ namespace vramtap::render {
 std::string status_text(const std::vector<CardStatus>& cards) {
   std::string text = cards.empty() ? "NVML shows no GPU.\n" : "";
   for (const auto& [device, card] : cards) {
-    text += fmt::format("{}GPU {}  {}", text.empty() ? "" : "\n", device.index(), printable(device.name()));
+    text += fmt::format("{}GPU {}  {}", text.empty() ? "" : "\n", device.index(),
+                        printable(device.name()));
     if (card.total() == 0) {
       text += ": NVML does not tell its memory\n";
       continue;
@@ -19,11 +20,13 @@ std::string status_text(const std::vector<CardStatus>& cards) {
     std::vector<std::vector<std::string>> rows;
     uint64_t rest = card.total() - card.free();
     for (const pb::Holder& holder : card.holders()) {
-      rows.push_back({holder.has_bytes() ? bytes_text(holder.bytes()) : "unknown", holder_text(holder)});
+      rows.push_back(
+          {holder.has_bytes() ? bytes_text(holder.bytes()) : "unknown", holder_text(holder)});
       rest -= std::min(holder.bytes(), rest);
     }
     if (rest != 0) {
-      rows.push_back({bytes_text(rest), "the driver, and any process that cannot be seen from here"});
+      rows.push_back(
+          {bytes_text(rest), "the driver, and any process that cannot be seen from here"});
     }
     text += table(rows, "rl", "  ");
   }

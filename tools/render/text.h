@@ -9,7 +9,7 @@ namespace vramtap::render {
 
 struct TextOptions {
   bool brief = false;
-bool verdict_only = false;
+  bool verdict_only = false;
   size_t top = 10;  // how many sites to list
   bool colour = false;
 };

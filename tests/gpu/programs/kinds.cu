@@ -1,4 +1,5 @@
-// Uses one kind of CUDA memory, named by the argument, and prints as JSON what only the driver knows.
+// Uses one kind of CUDA memory, named by the argument, and prints as JSON what only the driver
+// knows.
 #include <cuda.h>
 #include <cuda_runtime.h>
 
@@ -8,10 +9,10 @@
 #include <string>
 #include <thread>
 
-#define CHECK(call)                                              \
-  if (const int status = (call); status != 0) {                  \
-    std::fprintf(stderr, "%s failed: %d\n", #call, status);      \
-    std::exit(1);                                                \
+#define CHECK(call)                                         \
+  if (const int status = (call); status != 0) {             \
+    std::fprintf(stderr, "%s failed: %d\n", #call, status); \
+    std::exit(1);                                           \
   }
 
 constexpr size_t kMiB = size_t{1} << 20;
