@@ -23,10 +23,8 @@ bool is_a_working_loop(const Evidence& evidence, const Steps& steps, const Blame
   const uint64_t afterwards = used_until - std::min(used_until, steps.end());
   const uint64_t duration = steps.end() - steps.loop->steps(0).time();
   constexpr uint64_t kShutdown = 1'000'000;  // of a Python with a framework loaded
-  const bool in_framework =
-      steps.anchor->stack.python_chain != 0 && !steps.anchor->origin.op.empty();
-  return (steps.frees || !given_back) &&
-         afterwards <= (steps.frees ? duration : duration / 4) + (in_framework ? kShutdown : 0);
+  return steps.frees ? afterwards <= duration + kShutdown
+                     : !given_back && afterwards <= duration / 4;
 }
 
 std::optional<Finding> growth_in(const Evidence& evidence, const Steps& steps) {

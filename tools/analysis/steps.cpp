@@ -96,7 +96,11 @@ std::optional<Steps> find_trailing(const pb::DeviceSummary& figures, Places& pla
       chosen = one;
     }
   }
-  if (!outside.empty()) {
+  // Native code has no modules by which to tell its layers, so there the outermost loop is taken.
+  if (!outside.empty() &&
+      places.at(outside.begin()->second.front()->stack()).stack.python_chain == 0) {
+    chosen = outside.begin()->second.front();
+  } else if (!outside.empty()) {
     chosen = std::ranges::max_element(outside, {}, [](const auto& entry) {
                return entry.second.size();
              })->second.front();

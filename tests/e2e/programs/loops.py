@@ -86,7 +86,7 @@ def set_up_then_compute(staged):
     """After the set-up, nearly all of the run allocates nothing."""
     start = time.monotonic()
     load_layers(staged)
-    time.sleep(0.2 + 10 * (time.monotonic() - start))
+    time.sleep(1.2 + 10 * (time.monotonic() - start))
 
 
 def set_up_then_tidy_up():

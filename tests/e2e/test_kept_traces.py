@@ -1,0 +1,60 @@
+"""Traces from a real GPU, read with none of the binaries that made them."""
+
+import json
+from pathlib import Path
+
+import pytest
+from e2e_harness import only
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+
+
+def runs_with(key):
+    """Every kept run, of any format version, for which `key` is expected."""
+    cases = [
+        pytest.param(file.parent / name, facts, id=f"{file.parent.name}/{name}")
+        for file in sorted(FIXTURES.glob("*/expected.json"))
+        for name, facts in json.loads(file.read_text()).items()
+        if key in facts
+    ]
+    assert cases
+    return pytest.mark.parametrize(("run", "expected"), cases)
+
+
+def findings_of(machine, run):
+    report = machine.report(run=run)
+    assert report["complete"]
+    return [finding for process in report["processes"] for finding in process["findings"]]
+
+
+@runs_with("finding")
+def test_a_fault_is_found_on_its_line(machine, run, expected):
+    frames = [
+        one["user_frame"] for one in findings_of(machine, run) if one["kind"] == expected["finding"]
+    ]
+    assert {(Path(frame["file"]).name, frame["line"]) for frame in frames} == {(*expected["line"],)}
+    assert "{}:{}".format(*expected["line"]) in machine.text(run=run)
+
+
+@runs_with("healthy")
+def test_a_healthy_program_has_no_finding(machine, run, expected):
+    assert [finding["kind"] for finding in findings_of(machine, run)] == []
+
+
+@runs_with("cause")
+def test_an_oom_has_its_cause_and_an_account_that_adds_up(machine, run, expected):
+    verdict = findings_of(machine, run)[0]
+    assert (verdict["kind"], verdict["outcome"]) == (expected["cause"], "fatal")
+    account = verdict["account"]
+    parts = [account[part] for part in ("in_use", "cached", "other_pools", "overhead", "free")]
+    parts += [other["bytes"] for other in account["other_processes"]]
+    assert sum(parts) == pytest.approx(account["total"], rel=0.01)
+
+
+@runs_with("sums")
+def test_categories_are_the_sums_of_the_real_tensors(machine, run, expected):
+    device = machine.device(run=run)
+    assert only(device["pools"])["allocated"]["peak"] == expected["allocated"]
+    found = {name: device["categories"][name] for name in expected["sums"]}
+    assert found == pytest.approx(expected["sums"], rel=0.01)
+    assert sum(device["categories"].values()) == device["allocated"]["peak"]
