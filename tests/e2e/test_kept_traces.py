@@ -58,3 +58,14 @@ def test_categories_are_the_sums_of_the_real_tensors(machine, run, expected):
     found = {name: device["categories"][name] for name in expected["sums"]}
     assert found == pytest.approx(expected["sums"], rel=0.01)
     assert sum(device["categories"].values()) == device["allocated"]["peak"]
+
+
+@runs_with("peaks")
+def test_a_compiled_model_has_pytorchs_peaks_and_an_operator_for_each_tensor(
+    machine, run, expected
+):
+    device = machine.device(run=run)
+    for name in ("allocated", "reserved"):
+        assert only(device["pools"])[name]["peak"] == expected["peaks"][name]
+    assert {"compiled graph", "CompiledFunctionBackward"} <= {one["op"] for one in device["sites"]}
+    assert all(site["op"] for site in device["sites"] if site["shape"] is not None)

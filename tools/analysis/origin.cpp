@@ -105,6 +105,13 @@ std::string_view find_cuda_library(Frames frames) {
   return {};
 }
 
+// Inductor's code allocates its buffers itself, for kernels that fuse many operators.
+bool is_in_compiled_graph(Frames frames) {
+  return std::ranges::any_of(frames, [](const Frame& frame) {
+    return frame.file.ends_with("/torch/_inductor/output_code.py");
+  });
+}
+
 // PyTorch's name for the operator: that of the Python binding, else the outermost dispatch.
 std::string find_operator(Frames frames) {
   constexpr std::string_view kBinding = "torch::autograd::THPVariable_";
@@ -121,6 +128,9 @@ std::string find_operator(Frames frames) {
   // Indexing has one binding for many operators.
   if (!bound.empty() && (dispatched.empty() || !starts_with_any(bound, {"getitem", "setitem"}))) {
     return std::string(bound.substr(0, bound.find(':')));
+  }
+  if (dispatched.empty() && is_in_compiled_graph(frames)) {
+    return "compiled graph";
   }
   dispatched = dispatched.substr(0, dispatched.find(':'));
   // An overload is told by a capitalised suffix, as in add_Tensor.
@@ -152,6 +162,9 @@ std::string name_node(const Stack& stack) {
   const auto method = std::ranges::find_if(own, [&](const Frame& frame) {
     return frame.python && frame.function.ends_with(kMethod) && frame.function != "Tensor.backward";
   });
+  if (stack.node == "PyNode" && is_in_compiled_graph(own)) {
+    return "CompiledFunctionBackward";
+  }
   if (stack.node != "PyNode" || method == own.end()) {
     return std::string(stack.node);
   }
