@@ -45,6 +45,12 @@ std::vector<std::string> split(const std::string& text, char separator) {
   return words;
 }
 
+// Numbered as in proc(5). The second field is the name, which may hold spaces and brackets.
+std::string stat_field(const std::string& stat, size_t number) {
+  const std::vector<std::string> fields = split(stat.substr(stat.rfind(')') + 1), ' ');
+  return number - 2 < fields.size() ? fields[number - 2] : "";
+}
+
 pb::End end_from_status(int status) {
   pb::End end;
   end.set_how(WIFSIGNALED(status) ? pb::End::SIGNAL : pb::End::EXIT);
@@ -99,6 +105,7 @@ pb::Process Job::describe() const {
   process.set_start_unix_us(std::chrono::duration_cast<std::chrono::microseconds>(now).count() -
                             (ring::now_ns() - header_.start_ns) / 1000);
   process.set_vramtap_version(VRAMTAP_VERSION);
+  process.set_birth(stat_field(read("stat").value_or(""), 22));
 
   // The collector has the environment that the job had at its first use of CUDA.
   for (const char* name : kRankVariables) {
@@ -157,11 +164,7 @@ std::optional<pb::End> Job::check_for_end() const {
                                           : has_proc_ || (kill(pid_, 0) != 0 && errno == ESRCH);
     return is_gone ? std::optional(end_from_kernel()) : std::nullopt;
   }
-  // Numbered as in proc(5). The second field is the name, which may hold spaces and brackets.
-  const std::vector<std::string> fields = split(stat->substr(stat->rfind(')') + 2), ' ');
-  const auto field = [&](size_t number) {
-    return number - 3 < fields.size() ? fields[number - 3] : "";
-  };
+  const auto field = [&](size_t number) { return stat_field(*stat, number); };
   // The first thread is a zombie too if it alone has ended.
   if ((field(3) == "Z" || field(3) == "X") && to_number(field(20)).value_or(0) <= 1) {
     const std::string last = field(52);

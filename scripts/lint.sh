@@ -49,9 +49,10 @@ if (($# > 0)); then
 fi
 
 # Output is held back until the end, so that that of parallel runs does not mix.
+# Compiler warnings are for the build to judge: clang finds deprecated calls inside libstdc++ 12.
 tidy() {
   local output
-  if ! output=$(clang-tidy-19 --quiet --warnings-as-errors='*' "$@" 2>&1); then
+  if ! output=$(clang-tidy-19 --quiet --warnings-as-errors='*' --extra-arg=-Wno-error "$@" 2>&1); then
     grep -v ' warnings\? generated\.$' <<<"$output"
     return 1
   fi

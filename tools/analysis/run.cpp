@@ -1,7 +1,9 @@
 #include "tools/analysis/run.h"
 
 #include <algorithm>
+#include <map>
 #include <set>
+#include <utility>
 
 namespace vramtap::analysis {
 namespace {
@@ -60,6 +62,21 @@ std::vector<fs::path> files_of(const fs::path& path) {
   return files;
 }
 
+// A collector looks for an exec now and then, and misses it if the new program ends at once. But if
+// that program has left a trace, there is no doubt.
+void mark_execs(std::deque<Trace>& traces) {
+  std::map<std::tuple<std::string, int, std::string>, Trace*> latest;
+  for (Trace& trace : traces) {
+    const pb::Process& process = trace.catalog.process();
+    Trace* earlier =
+        std::exchange(latest[{process.host(), process.pid(), process.birth()}], &trace);
+    if (earlier != nullptr && !process.birth().empty() && earlier->is_closed() &&
+        earlier->catalog.process().start_unix_us() < process.start_unix_us()) {
+      earlier->summary.mutable_end()->set_how(pb::End::EXEC);
+    }
+  }
+}
+
 }  // namespace
 
 std::vector<fs::path> trace_files_in(const fs::path& folder) {
@@ -93,6 +110,7 @@ Run load_run(const std::vector<std::string>& paths, Reading reading) {
     const pb::Process& process = trace.catalog.process();
     return std::tuple(!process.has_rank(), process.rank(), process.host(), process.start_unix_us());
   });
+  mark_execs(run.traces);
   return run;
 }
 
