@@ -14,7 +14,9 @@ namespace {
 bool asks_for_device_memory(const Event& event) {
   const bool asks = event.kind == Kind::kAllocate || event.kind == Kind::kHandleCreate ||
                     event.kind == Kind::kDriverFailure;
-  return asks && (event.memory == Memory::kDevice || event.memory == Memory::kStreamOrdered);
+  // A context that fails has no size, and no pool tries again for one.
+  return asks && event.size != 0 &&
+         (event.memory == Memory::kDevice || event.memory == Memory::kStreamOrdered);
 }
 
 }  // namespace

@@ -89,6 +89,8 @@ int init() {
 #endif
   const c10::DeviceIndex count = c10::cuda::device_count_ensure_non_zero();
   caching::init(count);
+  // As any job has by its first OOM. 2.13 grows an expandable segment without making a context.
+  cudaFree(nullptr);
 #ifdef TORCH_HAS_PEER_CACHE
   // As libtorch_cuda does next. Without it, the first expandable segment of 2.13 and later throws.
   c10::cuda::detail::init_p2p_access_cache(count);
