@@ -13,6 +13,11 @@ VRAMTAP = BUILD / "stage/bin/vramtap"
 LIBRARY = BUILD / "stage/lib/libvramtap.so"
 MIB = 2**20
 GIB = 2**30
+BACKENDS = {
+    "native": "backend:native",
+    "expandable": "expandable_segments:True",
+    "async": "backend:cudaMallocAsync",
+}
 
 
 def python(program, *arguments):

@@ -8,15 +8,10 @@ import time
 
 import pynvml
 import pytest
-from gpu_jobs import GIB, MIB, VRAMTAP, line_of, place, python, run
+from gpu_jobs import BACKENDS, GIB, MIB, VRAMTAP, line_of, place, python, run
 
 pytestmark = pytest.mark.whole_card
 
-BACKENDS = {
-    "native": "backend:native",
-    "expandable": "expandable_segments:True",
-    "async": "backend:cudaMallocAsync",
-}
 LEFT_BY_THE_HOLDER = int(6.95 * GIB)  # a 7.8 GiB card, less what its larger overhead would take
 
 

@@ -3,13 +3,8 @@
 import signal
 
 import pytest
-from gpu_jobs import GIB, MIB, levels, line_of, place, pool, python, run
+from gpu_jobs import BACKENDS, GIB, MIB, levels, line_of, place, pool, python, run
 
-BACKENDS = {
-    "native": "backend:native",
-    "expandable": "expandable_segments:True",
-    "async": "backend:cudaMallocAsync",
-}
 every_backend = pytest.mark.parametrize("backend", BACKENDS)
 every_model = pytest.mark.parametrize("model", ["resnext", "gpt2"])
 
