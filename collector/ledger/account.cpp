@@ -346,6 +346,7 @@ void Account::write(std::span<const Holding* const> live, uint64_t time,
                     pb::DeviceSummary& out) const {
   out.set_allocations(allocations_);
   out.set_frees(frees_);
+  out.set_graphs_captured(graphs_captured_);
   allocated_.write(*out.mutable_allocated());
   reserved_.write(*out.mutable_reserved());
   if (overhead_) {

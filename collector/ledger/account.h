@@ -86,6 +86,7 @@ class Account {
   void take_sample(uint64_t footprint, uint64_t time);
   void note_query(const Event& query) { sizing_.ask(query, allocated_.current); }
   void keep_instant(uint64_t time) { mark(kept_instant_.emplace(), time); }
+  void count_captured_graph() { ++graphs_captured_; }
   void count_contexts(int change);
   void begin_backward() { loops_.begin_backward(); }
   void end_backward(uint64_t time) { loops_.end_backward(time, overhead_); }
@@ -150,6 +151,7 @@ class Account {
   int contexts_ = 0;
   uint64_t allocations_ = 0;
   uint64_t frees_ = 0;
+  uint64_t graphs_captured_ = 0;
   std::map<PoolId, Pool> pools_;
   struct Part {
     uint64_t blocks = 0;

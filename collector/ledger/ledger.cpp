@@ -88,6 +88,9 @@ DeviceOrdinal Ledger::apply(Event event) {
       break;
     case Kind::kPoolSettings:
       break;
+    case Kind::kGraphCaptured:
+      accounts_.of(event.device).count_captured_graph();
+      break;
     case Kind::kSample:
       accounts_.of(event.device).take_sample(event.size, event.time);
       break;

@@ -108,6 +108,13 @@ void on_any_node(Call& call, CUgraphNode* out, CUgraph graph, const CUgraphNode*
   on_any_node(call, out, graph, dependencies, count, node);
 }
 
+void on_capture_end(Call& call, CUstream /*stream*/, CUgraph* /*graph*/) {
+  if (call.run() && Recording::current() != nullptr) {
+    Observation(Recording::current(), Observation::Effect::kUsuallyNone)
+        .publish({.kind = Kind::kGraphCaptured, .device = current_device()});
+  }
+}
+
 void on_graph_change(Call& call, CUgraphExec /*graph*/, CUstream /*stream*/) {
   // PyTorch's own graphs have no allocation nodes, and their launches pay nothing.
   Observation observation(any_graph_allocates() ? Recording::current() : nullptr,

@@ -74,6 +74,7 @@ void on_any_node(Call& call, CUgraphNode* out, CUgraph graph, const CUgraphNode*
                  size_t count, CUgraphNodeParams* node);
 void on_any_node(Call& call, CUgraphNode* out, CUgraph graph, const CUgraphNode* dependencies,
                  const CUgraphEdgeData* edges, size_t count, CUgraphNodeParams* node);
+void on_capture_end(Call& call, CUstream stream, CUgraph* graph);
 void on_graph_change(Call& call, CUgraphExec graph, CUstream stream = nullptr);
 void on_graph_change(Call& call, CUdevice device);
 

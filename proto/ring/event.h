@@ -93,8 +93,9 @@ enum class Kind : uint8_t {
   // From format 2.
   kPoolSettings = 29,  // extra: the id of the text that the pool has just parsed; 0 if it is empty
   kPoolCap = 30,       // size: the most that the pool could reserve, at its last kPoolFailure
+  kGraphCaptured = 31,
 };
-inline constexpr Kind kLastKind = Kind::kPoolCap;
+inline constexpr Kind kLastKind = Kind::kGraphCaptured;
 
 enum class Memory : uint8_t {
   kDevice = 0,

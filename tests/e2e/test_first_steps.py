@@ -77,6 +77,17 @@ def test_doctor_judges_the_frameworks_of_its_own_environment(machine, package):
     assert shown.count("jax 0.11.2") == 1
 
 
+@pytest.mark.parametrize(
+    ("version", "verdict"),
+    [("3.9.1", "is supported"), ("3.15.0", "is supported"), ("3.16.0", "has not been checked")],
+)
+def test_doctor_knows_the_pythons_that_have_frames(machine, version, verdict):
+    python = machine.folder / "python"
+    python.write_text(f"#!/bin/sh\necho Python {version}\n")
+    python.chmod(0o755)
+    assert f"Python {version} {verdict}" in machine.vramtap("doctor", VRAMTAP_PYTHON=python).stdout
+
+
 def test_the_launcher_adds_nothing_that_the_job_can_see(machine, package):
     job = ["run", "--quiet", "-o", "run", "--append", "sh", "-c"]
     job.append("env -u LD_PRELOAD | sort; grep -E 'SigIgn|SigBlk' /proc/self/status; exit 7")

@@ -96,6 +96,11 @@ def test_a_peak_that_moves_within_backward_is_not_taken_for_a_longer_life(machin
     ]
 
 
+def test_the_graphs_that_share_a_private_pool_are_counted(machine):
+    finding = only(findings_of(machine, FIXTURES / "format-2/graph_per_shape-faulty"))
+    assert "captured 16 CUDA graphs" in finding["remedy"]
+
+
 @runs_with("apart")
 def test_the_peaks_of_two_ranks_that_never_met_are_not_added(machine, run, expected):
     report = machine.report(run=run)

@@ -10,6 +10,7 @@ FAULTS = {
     "eval_with_grad": "no_backward",
     "fft_plans": "growth",
     "foreach_adam": "optimizer_temporaries",
+    "graph_per_shape": "idle_cache",
     "graph_pools": "idle_cache",
     "growing_batches": "idle_cache",
     "jax_preallocation": "preallocation",

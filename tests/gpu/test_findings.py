@@ -46,6 +46,11 @@ def test_idle_contexts_are_found_in_the_workers_and_not_in_the_trainer(folder):
     assert kinds == ["idle_context"] * 4
 
 
+def test_the_graphs_that_share_a_private_pool_are_counted(folder):
+    (finding,) = findings_of(run_form("graph_per_shape", "faulty", folder))
+    assert "captured 16 CUDA graphs" in finding["remedy"]
+
+
 def test_training_steps_are_counted_by_their_backward(folder):
     steps = run_form("summed_loss", "healthy", folder).device()["steps"]
     assert (steps["kind"], steps["count"]) == ("backward", 20)

@@ -184,10 +184,13 @@ def test_a_pinned_segment_under_a_memory_fraction_is_fragmentation(play, workloa
 def test_a_job_that_fills_its_memory_fraction_is_told_how_to_use_less(play, workload):
     if workload.release < (2, 4):
         pytest.skip("the limit is not known before PyTorch 2.4")
-    script = f"fraction 0.5\nalloc w {1500 * MIB} weights\nalloc a {1000 * MIB} activations"
+    script = f"""fraction 0.5
+        alloc outside {600 * MIB} direct
+        alloc w {1500 * MIB} weights
+        alloc a {1000 * MIB} activations"""
     (finding,) = play(script).report()["findings"]
     assert finding["kind"] == "oom.limit"
-    assert "a limit of 2.00 GiB" in finding["message"]
+    assert "at 1.46 GiB and with a limit of 2.00 GiB" in finding["message"]
     assert "Or use less" in finding["remedy"]
 
 

@@ -72,6 +72,7 @@ struct IdleCache {
   uint64_t count = 0;     // of the private pools, the streams or the sizes of segments
   uint64_t bytes = 0;     // in private pools, or on all streams but the busiest
   uint64_t segments = 0;  // that hold those
+  uint64_t graphs = 0;    // that the job captured; 0 also in format 1
 };
 
 struct Finding {

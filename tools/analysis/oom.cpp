@@ -92,6 +92,7 @@ void count_pools(const Evidence& evidence, uint32_t failed, CardAccount& account
         static_cast<Detail>(traits.detail()) == Detail::kReserved && pool.id() != own;
     const uint64_t idle =
         reserved - (is_opaque ? 0 : std::min(pool.allocated().current(), reserved));
+    account.reserved = pool.id() == own ? reserved : account.reserved;
     if (pool.has_inside()) {
       continue;  // all of it is in use, to its host
     }
@@ -248,7 +249,7 @@ void measure_room(const Evidence& evidence, Verdict& verdict) {
 std::optional<FindingKind> cause_within_cap(const Verdict& verdict) {
   const CardAccount& account = verdict.account;
   const uint64_t request = verdict.failure.facts->size();
-  const uint64_t reserved = account.in_use + account.cached;
+  const uint64_t reserved = account.reserved;
   const uint64_t cap = verdict.cap.value_or(reserved);
   if (verdict.cap && request > cap) {
     return FindingKind::kOomOversized;

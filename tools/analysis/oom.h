@@ -29,7 +29,8 @@ struct CardAccount {
   uint64_t in_use = 0;
   Categories categories;  // of `in_use`
   std::string_view pool;  // that failed
-  uint64_t cached = 0;    // by the pool that failed
+  uint64_t reserved = 0;  // by the pool that failed
+  uint64_t cached = 0;    // of that
   std::optional<uint64_t> largest_free_block;
   uint64_t cached_for_graphs = 0;
 

@@ -46,9 +46,11 @@ std::pair<uint64_t, uint32_t> reservation_of(const pb::PoolSummary& pool,
 }
 
 // A cause must account for half of the excess.
-IdleCache locate_cache(const pb::Snapshot& snapshot, uint32_t pool, uint64_t excess) {
+IdleCache locate_cache(const pb::DeviceSummary& figures, uint32_t pool, uint64_t excess) {
+  const pb::Snapshot& snapshot = figures.at_reserved_peak();
   std::set<uint64_t> private_pools;
-  IdleCache in_private{.cause = IdleCache::Cause::kPrivatePools};
+  IdleCache in_private{.cause = IdleCache::Cause::kPrivatePools,
+                       .graphs = figures.graphs_captured()};
   std::map<uint64_t, uint64_t> by_stream;
   std::map<uint64_t, uint64_t> by_size;
   uint64_t on_streams = 0;
@@ -105,7 +107,7 @@ std::optional<Finding> detect_idle_cache(const Evidence& evidence) {
                    .reference = pool.allocated().peak(),
                    .place = maker,
                    .name = name,
-                   .cache = locate_cache(evidence.figures.at_reserved_peak(), pool.id(), excess)};
+                   .cache = locate_cache(evidence.figures, pool.id(), excess)};
   }
   return std::nullopt;
 }

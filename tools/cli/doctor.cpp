@@ -130,7 +130,7 @@ void check_python(Checkup& checkup) {
     std::pair<int, int> oldest;
     std::pair<int, int> newest;
   };
-  const std::map<std::string, Known> known = {{"Python", {{3, 9}, {3, 14}}},
+  const std::map<std::string, Known> known = {{"Python", {{3, 9}, {3, 15}}},
                                               {"torch", {{2, 0}, {2, 16}}},
                                               {"jax", {{0, 11}, {0, 11}}},
                                               {"cupy", {{14, 2}, {14, 2}}},

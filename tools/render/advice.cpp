@@ -30,10 +30,14 @@ Advice idle_cache(const Finding& finding) {
               ? format("{} CUDA graphs or private pools each keep memory of their own, {} in all. "
                        "Capture the largest first, and give all the same pool=.",
                        cache.count, bytes_text(cache.bytes))
-              : format("{} of it is in {} segments of one private pool, which only its CUDA graphs "
-                       "may use. If a graph is recorded for each new shape, pad to a few shapes, "
-                       "or turn graphs off.",
-                       bytes_text(cache.bytes), cache.segments)};
+              : format("Of all that it reserved, {} is in {} segments of one private pool, which "
+                       "nothing else may use. {}",
+                       bytes_text(cache.bytes), cache.segments,
+                       cache.graphs > 1
+                           ? format("The job captured {} CUDA graphs. If that is one for each new "
+                                    "shape, pad to a few shapes, or turn graphs off.",
+                                    cache.graphs)
+                           : "Make its largest request first, or use fewer sizes in it.")};
     case analysis::IdleCache::Cause::kStreams:
       return {
           "idle_cache", message,

@@ -158,7 +158,7 @@ Advice limit(const Verdict& verdict) {
       "oom.limit",
       format(
           "The card had {} free. The pool refused by itself, at {}{}, without asking the driver.",
-          bytes_text(account.free.value_or(0)), bytes_text(account.in_use + account.cached),
+          bytes_text(account.free.value_or(0)), bytes_text(account.reserved),
           verdict.cap ? " and with a limit of " + bytes_text(*verdict.cap) : ""),
       verdict.causes.size() > 1 ? raise : raise + " Or use less. " + remedy_for_use(verdict)};
 }

@@ -43,6 +43,7 @@ SIGNATURES = {
     "cuMemPoolDestroy": "p",
     "cuEventSynchronize": "p",
     "cuGraphAddMemAllocNode": "ppp0p",
+    "cuStreamEndCapture": "pp",
     "cuGraphUpload": "pp",
     "cuGraphLaunch": "pp",
     "cuGraphExecDestroy": "p",
