@@ -2,8 +2,8 @@ add_subdirectory(card)
 add_subdirectory(ledger)
 
 add_library(vramtap_collecting STATIC
-  announce.cpp
-  answers.cpp
+  report_printer.cpp
+  limit_responder.cpp
   dictionary.cpp
   drain.cpp
   job.cpp

@@ -221,21 +221,21 @@ void Dictionary::add_frame(pb::Location& location, const SourceFrame& frame) {
 }
 
 pb::Definitions Dictionary::take_unwritten() {
-  for (const Resolver::Answer& answer : resolver_.take_answers()) {
+  for (const Resolver::Result& result : resolver_.take_results()) {
     pb::Location& location = *unwritten_.add_locations();
-    location.set_id(answer.request.location);
-    location.set_python(answer.request.module == nullptr);
-    location.set_module(location.python() ? 0 : string_id(answer.request.module->path));
-    location.set_address(answer.request.address);
+    location.set_id(result.request.location);
+    location.set_python(result.request.module == nullptr);
+    location.set_module(location.python() ? 0 : string_id(result.request.module->path));
+    location.set_address(result.request.address);
     // The outermost are kept, since the last is the function itself.
-    const size_t kept = std::min<size_t>(answer.frames.size(), trace::kMaxFramesInLocation);
-    for (const SourceFrame& frame : std::span(answer.frames).last(kept)) {
+    const size_t kept = std::min<size_t>(result.frames.size(), trace::kMaxFramesInLocation);
+    for (const SourceFrame& frame : std::span(result.frames).last(kept)) {
       add_frame(location, frame);
     }
-    if (answer.package) {
+    if (result.package) {
       pb::Variable& package = *unwritten_.add_packages();
-      package.set_name(answer.package->name);
-      package.set_value(shortened(answer.package->version));
+      package.set_name(result.package->name);
+      package.set_value(shortened(result.package->version));
     }
   }
   return std::exchange(unwritten_, {});

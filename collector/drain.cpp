@@ -13,7 +13,7 @@ constexpr uint64_t kShortestSleepNs = 2 * kMillisecond;
 constexpr uint64_t kLongestSleepNs = 100 * kMillisecond;
 constexpr uint64_t kCheckIntervalNs = 90 * kMillisecond;
 // In microseconds: time enough for the card to be read, and for a retry to succeed.
-constexpr uint64_t kOomSettles = 300'000;
+constexpr uint64_t kOomSettleTime = 300'000;
 // PyTorch takes over a second to end. A job that dies of the OOM has the verdict in its summary,
 // and should not get it twice.
 constexpr uint64_t kFirstVerdictDelay = 3'000'000;
@@ -22,16 +22,16 @@ constexpr uint64_t kLongestVerdictDelay = 10'000'000;
 }  // namespace
 
 Drain::Drain(ring::Header& header, uint64_t slot_count, const Job& job, Recorder& recorder,
-             Announcer& announcer)
+             ReportPrinter& report_printer)
     : header_(header),
       slot_count_(slot_count),
       start_ns_(header.start_ns),
       job_(job),
       recorder_(recorder),
-      announcer_(announcer),
+      report_printer_(report_printer),
       reader_(header, slot_count),
       sampler_(header),
-      answers_(header),
+      limit_responder_(header),
       verdict_delay_(kFirstVerdictDelay) {}
 
 // Threads read the clock before they take their place in the ring, so their times can cross.
@@ -46,7 +46,7 @@ uint64_t Drain::read(Unfinished unfinished) {
       [&](Event event) {
         event.time = since_start(event.time);
         recorder_.add(event);
-        answers_.follow(event);
+        limit_responder_.add(event);
         if (ledger::is_out_of_memory(event) && !event.has(flag::kAskedByPool)) {
           sampler_.read_cards();
           last_oom_ = event.time;
@@ -60,79 +60,79 @@ uint64_t Drain::read(Unfinished unfinished) {
         }
         if (added.pool) {
           recorder_.define(*added.pool);
-          answers_.define(*added.pool);
+          limit_responder_.define(*added.pool);
         }
       });
 }
 
 // Bounded, since a thread of an exiting job may go on writing.
-void Drain::read_what_is_there(Unfinished unfinished) {
+void Drain::read_to_head(Unfinished unfinished) {
   const uint64_t head = std::min(header_.head.load(), reader_.position() + slot_count_);
   while (reader_.position() < head && read(unfinished) != 0) {
   }
 }
 
 void Drain::take_samples() {
-  for (Sampler::Round& round : sampler_.take_rounds()) {
-    for (const pb::Device& device : round.identified) {
+  for (Sampler::Reading& reading : sampler_.take_readings()) {
+    for (const pb::Device& device : reading.identified) {
       recorder_.dictionary().update(device);
     }
-    for (pb::Card& card : round.cards) {
-      card.set_time((round.started_ns - start_ns_) / 1000);
+    for (pb::Card& card : reading.cards) {
+      card.set_time((reading.started_ns - start_ns_) / 1000);
       recorder_.dictionary().add_card(card);
     }
-    answers_.offer(round);
-    round_ = std::move(round);
+    limit_responder_.respond_if_fresh(reading);
+    reading_ = std::move(reading);
   }
   // In this order: see ring::Header.
-  if (!sampling_ || !round_ || reader_.position() < round_->ring_head ||
+  if (!sampling_ || !reading_ || reader_.position() < reading_->ring_head ||
       header_.driver_calls_in_flight != 0) {
     return;
   }
-  if (header_.driver_changes == round_->driver_changes) {
-    for (const auto& [device, bytes] : round_->footprints) {
-      recorder_.add({.time = since_start(round_->started_ns),
+  if (header_.driver_changes == reading_->driver_changes) {
+    for (const auto& [device, bytes] : reading_->footprints) {
+      recorder_.add({.time = since_start(reading_->started_ns),
                      .size = bytes,
                      .kind = Kind::kSample,
                      .device = device});
     }
   }
-  round_->footprints.clear();
+  reading_->footprints.clear();
 }
 
 // An exiting job waits for one more sample. Any after that would show CUDA being torn down.
-void Drain::answer_exit() {
+void Drain::take_exit_sample() {
   if (!sampling_ || header_.job == ring::JobState::kRunning) {
     return;
   }
   if (!exit_seen_ns_) {
-    read_what_is_there(Unfinished::kWait);  // the last device may be defined there
+    read_to_head(Unfinished::kWait);  // the last device may be defined there
     exit_seen_ns_ = ring::now_ns();
     sampler_.sample_now();
-  } else if (round_ && round_->started_ns >= *exit_seen_ns_) {
+  } else if (reading_ && reading_->started_ns >= *exit_seen_ns_) {
     sampling_ = false;
     ring::store_and_wake(header_.last_sample_taken, 1U);
   }
 }
 
-void Drain::answer_question(uint64_t time) {
-  if (std::optional<Recorder::Answer> newer = recorder_.take_answer()) {
-    answer_ = newer;
+void Drain::send_reply(uint64_t time) {
+  if (std::optional<Recorder::PendingReply> newer = recorder_.take_pending_reply()) {
+    pending_reply_ = newer;
   }
-  if (!answer_) {
+  if (!pending_reply_) {
     return;
   }
-  if (answer_->question.size != 0) {
-    const bool is_ready = (!last_oom_ || time >= *last_oom_ + kOomSettles) &&
+  if (pending_reply_->question.size != 0) {
+    const bool is_ready = (!last_oom_ || time >= *last_oom_ + kOomSettleTime) &&
                           recorder_.dictionary().wait_for_symbols({});
-    if (!is_ready && time < answer_->question.time + kLongestVerdictDelay) {
+    if (!is_ready && time < pending_reply_->question.time + kLongestVerdictDelay) {
       return;
     }
     recorder_.checkpoint(time);
   }
-  header_.reply = answer_->reply;
-  ring::store_and_wake(header_.replied, static_cast<uint32_t>(answer_->question.extra));
-  answer_.reset();
+  header_.reply = pending_reply_->reply;
+  ring::store_and_wake(header_.reply_ticket, static_cast<uint32_t>(pending_reply_->question.extra));
+  pending_reply_.reset();
 }
 
 void Drain::explain_oom(uint64_t time) {
@@ -141,9 +141,9 @@ void Drain::explain_oom(uint64_t time) {
     return;
   }
   const bool overdue = time >= *unexplained_since_ + kLongestVerdictDelay;
-  if (announcer_.wants_verdict() && (overdue || recorder_.dictionary().wait_for_symbols({}))) {
+  if (report_printer_.wants_verdict() && (overdue || recorder_.dictionary().wait_for_symbols({}))) {
     recorder_.checkpoint(time);
-    announcer_.start_verdict();
+    report_printer_.start_verdict();
     unexplained_since_.reset();
     // A job that probes all the time must not cost a checkpoint each time.
     verdict_delay_ = std::min(2 * verdict_delay_, kLongestVerdictDelay);
@@ -172,23 +172,24 @@ pb::Summary Drain::run() {
     const uint64_t before_read = ring::now_ns();
     const uint64_t count = read(Unfinished::kWait);
     take_samples();
-    if (answers_.take_question([&] { read_what_is_there(Unfinished::kWait); })) {
+    if (limit_responder_.take_request([&] { read_to_head(Unfinished::kWait); })) {
       sampler_.sample_now();
     }
-    answer_exit();
+    take_exit_sample();
     const bool caught_up = count < kBatchSlots;
     // The clock is not advanced: an event from before that reading may still be on its way.
     const uint64_t time = caught_up ? std::max(time_, (before_read - start_ns_) / 1000) : time_;
     recorder_.advance_to(time);
-    answer_question(time);
+    send_reply(time);
     explain_oom(time);
     if (caught_up && header_.job != ring::JobState::kExited) {
-      sleep_ns = count != 0 || answer_ ? kShortestSleepNs : std::min(sleep_ns * 2, kLongestSleepNs);
+      sleep_ns =
+          count != 0 || pending_reply_ ? kShortestSleepNs : std::min(sleep_ns * 2, kLongestSleepNs);
       ring::wait_while(header_.doorbell, doorbell, sleep_ns);
     }
   }
   sampling_ = false;
-  read_what_is_there(Unfinished::kStepOver);
+  read_to_head(Unfinished::kStepOver);
   take_samples();
   return recorder_.close(since_start(ring::now_ns()), header_.lost + reader_.damaged(), *end);
 }

@@ -3,10 +3,10 @@
 
 #include <optional>
 
-#include "collector/announce.h"
-#include "collector/answers.h"
 #include "collector/job.h"
+#include "collector/limit_responder.h"
 #include "collector/recorder.h"
+#include "collector/report_printer.h"
 #include "collector/sampler.h"
 #include "proto/ring/reader.h"
 
@@ -15,17 +15,17 @@ namespace vramtap::collector {
 class Drain {
  public:
   Drain(ring::Header& header, uint64_t slot_count, const Job& job, Recorder& recorder,
-        Announcer& announcer);
+        ReportPrinter& report_printer);
 
   // Returns the closing summary.
   pb::Summary run();
 
  private:
   uint64_t read(ring::Reader::Unfinished unfinished);
-  void read_what_is_there(ring::Reader::Unfinished unfinished);
+  void read_to_head(ring::Reader::Unfinished unfinished);
   void take_samples();
-  void answer_exit();
-  void answer_question(uint64_t time);
+  void take_exit_sample();
+  void send_reply(uint64_t time);
   void explain_oom(uint64_t time);
   std::optional<pb::End> check_for_end();
   uint64_t since_start(uint64_t monotonic_ns);
@@ -35,18 +35,18 @@ class Drain {
   uint64_t start_ns_;
   const Job& job_;
   Recorder& recorder_;
-  Announcer& announcer_;
+  ReportPrinter& report_printer_;
   ring::Reader reader_;
   Sampler sampler_;
-  Answers answers_;
-  std::optional<Sampler::Round> round_;  // taken, and not yet known to be clean
+  LimitResponder limit_responder_;
+  std::optional<Sampler::Reading> reading_;  // taken, and not yet known to be clean
   std::optional<uint64_t> exit_seen_ns_;
   bool sampling_ = true;
   uint64_t time_ = 0;
   uint64_t checked_ns_ = 0;
   std::optional<uint64_t> unexplained_since_;  // the time of an OOM that nobody has been told of
   std::optional<uint64_t> last_oom_;
-  std::optional<Recorder::Answer> answer_;  // that has not been given yet
+  std::optional<Recorder::PendingReply> pending_reply_;  // that has not been given yet
   uint64_t verdict_delay_;
 };
 

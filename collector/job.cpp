@@ -147,7 +147,7 @@ pb::Process Job::describe() const {
 }
 
 // An exec keeps the pid, and unmaps the ring.
-bool Job::has_left_the_ring() const {
+bool Job::has_unmapped_ring() const {
   if (read_link(ring_link_).find(ring_name_) != std::string::npos) {
     return false;
   }
@@ -193,7 +193,7 @@ std::optional<pb::End> Job::check_for_end() const {
     // A 0 is also what shows without the right to see it. A real exit is told through the ring.
     return status != 0 ? end_from_status(status) : pb::End{};
   }
-  if (has_left_the_ring()) {
+  if (has_unmapped_ring()) {
     pb::End end;
     end.set_how(pb::End::EXEC);
     return end;

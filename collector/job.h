@@ -24,7 +24,7 @@ class Job {
   [[nodiscard]] std::optional<std::string> read(const char* name) const;
   [[nodiscard]] std::string read_link(const std::string& name) const;
   [[nodiscard]] std::string live_thread() const;
-  [[nodiscard]] bool has_left_the_ring() const;
+  [[nodiscard]] bool has_unmapped_ring() const;
   [[nodiscard]] pb::End end_from_kernel() const;
 
   const ring::Header& header_;

@@ -8,17 +8,17 @@
 namespace vramtap::collector {
 namespace {
 
-bool has_let_go = false;
+bool is_released = false;
 
 }  // namespace
 
-void let_go_of_stderr() {
-  has_let_go = true;
+void release_stderr() {
+  is_released = true;
   dup2(STDOUT_FILENO, STDERR_FILENO);  // which is /dev/null
 }
 
-BorrowStderr::BorrowStderr() {
-  if (has_let_go) {
+ScopedJobStderr::ScopedJobStderr() {
+  if (is_released) {
     // O_NONBLOCK, or opening a pipe that has no reader would wait for one.
     const File file(openat(ring::kProcessDescriptor, "fd/2",
                            O_WRONLY | O_APPEND | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
@@ -27,9 +27,9 @@ BorrowStderr::BorrowStderr() {
   }
 }
 
-BorrowStderr::~BorrowStderr() {
-  if (has_let_go) {
-    let_go_of_stderr();
+ScopedJobStderr::~ScopedJobStderr() {
+  if (is_released) {
+    release_stderr();
   }
 }
 

@@ -5,15 +5,15 @@
 
 namespace vramtap::collector {
 
-// From now on, descriptor 2 leads nowhere except inside a BorrowStderr.
-void let_go_of_stderr();
+// From now on, descriptor 2 leads nowhere except inside a ScopedJobStderr.
+void release_stderr();
 
-class BorrowStderr {
+class ScopedJobStderr {
  public:
-  BorrowStderr();
-  BorrowStderr(const BorrowStderr&) = delete;
-  BorrowStderr& operator=(const BorrowStderr&) = delete;
-  ~BorrowStderr();
+  ScopedJobStderr();
+  ScopedJobStderr(const ScopedJobStderr&) = delete;
+  ScopedJobStderr& operator=(const ScopedJobStderr&) = delete;
+  ~ScopedJobStderr();
 };
 
 }  // namespace vramtap::collector

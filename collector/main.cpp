@@ -10,9 +10,9 @@
 #include <bit>
 #include <csignal>
 
-#include "collector/announce.h"
 #include "collector/drain.h"
 #include "collector/job_stderr.h"
+#include "collector/report_printer.h"
 #include "proto/ring/printable.h"
 #include "proto/ring/switch.h"
 #include "proto/trace/rank.h"
@@ -120,11 +120,11 @@ uint64_t max_bytes() {
     spdlog::warn("VRAMTAP_QUIET{}", kSwitchWords);
   }
   Recorder recorder(*writer, max_bytes());
-  Announcer announcer(writer->path(),
-                      process.rank() == 0 && !trace::rank_in_environment().is_left_to_reader);
-  Drain drain(header, shared.slot_count, job, recorder, announcer);
+  ReportPrinter report_printer(
+      writer->path(), process.rank() == 0 && !trace::rank_in_environment().is_left_to_reader);
+  Drain drain(header, shared.slot_count, job, recorder, report_printer);
   if (header.stderr_is_own_pipe) {
-    let_go_of_stderr();
+    release_stderr();
   }
   auto state = ring::CollectorState::kStarting;
   if (!header.collector.compare_exchange_strong(state, ring::CollectorState::kRunning)) {
@@ -134,9 +134,9 @@ uint64_t max_bytes() {
   ring::store_and_wake(header.collector, ring::CollectorState::kRunning);
 
   try {
-    announcer.print_summary(drain.run().end());
+    report_printer.print_summary(drain.run().end());
   } catch (const std::exception& error) {
-    const BorrowStderr borrowed;
+    const ScopedJobStderr borrowed;
     spdlog::error("{}. The job goes on, and its trace ends here; make room, or set VRAMTAP_OUT.",
                   error.what());
     finish(header, 1);

@@ -10,7 +10,7 @@ using namespace std::chrono_literals;
 // With the time that an event may be held back, this keeps the file within 250 ms of the job.
 constexpr uint64_t kFlushInterval = 95'000;
 // Stacks matter more than a limit that is too small for them.
-constexpr uint64_t kLeastForDefinitions = uint64_t{4} << 20;
+constexpr uint64_t kMinDefinitionBytes = uint64_t{4} << 20;
 // A summary of more would keep the job waiting for the ring.
 constexpr size_t kMostLiveBlocks = 100'000;
 constexpr auto kSymbolGrace = 50ms;
@@ -21,11 +21,11 @@ constexpr auto kSymbolLimit = 60s;
 Recorder::Recorder(trace::Writer& writer, uint64_t max_bytes)
     : writer_(writer),
       max_bytes_(max_bytes),
-      claims_([this](const Event& event) { book(event); }) {}
+      claims_([this](const Event& event) { apply_and_buffer(event); }) {}
 
-void Recorder::book(Event event) {
+void Recorder::apply_and_buffer(Event event) {
   if (event.kind == Kind::kQuestion) {
-    answer_ = {event, ledger_.reply_to(event)};
+    pending_reply_ = {event, ledger_.reply_to(event)};
     return;
   }
   event.device = ledger_.apply(event);
@@ -34,7 +34,7 @@ void Recorder::book(Event event) {
                     std::exchange(footprints_[event.device], event.size) != event.size;
   failure_unwritten_ |= event.kind == Kind::kPoolFailure || event.kind == Kind::kDriverFailure ||
                         event.kind == Kind::kPoolCap;
-  if (!thinned_) {
+  if (!drops_events_) {
     unwritten_.push_back(event);
   }
   if (unwritten_.size() == trace::kEventsInChunk) {
@@ -65,7 +65,7 @@ void Recorder::write_live(uint64_t time) {
 }
 
 bool Recorder::has_room_for_summary() const {
-  return !thinned_ && writer_.size() + 4 * summary_bytes_ <= max_bytes_ / 4 * 3;
+  return !drops_events_ && writer_.size() + 4 * summary_bytes_ <= max_bytes_ / 4 * 3;
 }
 
 void Recorder::checkpoint(uint64_t time) {
@@ -79,16 +79,16 @@ void Recorder::checkpoint(uint64_t time) {
 // Shapes can go on being new for ever, so they are the first to go.
 void Recorder::write_definitions() {
   pb::Definitions definitions = dictionary_.take_unwritten();
-  const uint64_t limit = std::max(max_bytes_, kLeastForDefinitions);
-  const auto passes = [&](uint64_t bytes) {
+  const uint64_t limit = std::max(max_bytes_, kMinDefinitionBytes);
+  const auto would_exceed = [&](uint64_t bytes) {
     return writer_.size() + 2 * summary_bytes_ + definitions.ByteSizeLong() > bytes;
   };
-  if (passes(limit / 8 * 7)) {
+  if (would_exceed(limit / 8 * 7)) {
     definitions.clear_shapes();
   }
-  if (definitions.ByteSizeLong() != 0 && thinned_ && passes(limit / 16 * 15)) {
+  if (definitions.ByteSizeLong() != 0 && drops_events_ && would_exceed(limit / 16 * 15)) {
     definitions.Clear();
-    if (!std::exchange(names_dropped_, true)) {
+    if (!std::exchange(drops_definitions_, true)) {
       definitions.add_notes(
           "Stacks that were first seen after the trace was full have no frames. Raise --max-size.");
     }
@@ -104,7 +104,7 @@ void Recorder::flush() {
   const uint64_t room = max_bytes_ / 4 * 3 - std::min(max_bytes_ / 4 * 3, 3 * summary_bytes_);
   if (!unwritten_.empty() && !writer_.write(unwritten_, room)) {
     spdlog::debug("{} has reached its size limit", writer_.path().string());
-    thinned_ = true;
+    drops_events_ = true;
     writer_.write(summarize(0));
   }
   unwritten_.clear();
@@ -113,14 +113,14 @@ void Recorder::flush() {
 
 pb::Summary Recorder::summarize(uint64_t time) const {
   pb::Summary summary = ledger_.summarize(time);
-  summary.set_thinned(thinned_);
+  summary.set_thinned(drops_events_);
   return summary;
 }
 
 pb::Summary Recorder::close(uint64_t time, uint64_t lost_events, const pb::End& end) {
   claims_.settle_all();
   if (lost_events > marked_lost_) {
-    book({.time = time, .size = lost_events - marked_lost_, .kind = Kind::kGap});
+    apply_and_buffer({.time = time, .size = lost_events - marked_lost_, .kind = Kind::kGap});
   }
   flush();
   pb::Summary summary = summarize(time);

@@ -27,11 +27,13 @@ class Recorder {
   void advance_to(uint64_t time);
 
   // To the latest kQuestion, once all events before it have been booked.
-  struct Answer {
+  struct PendingReply {
     Event question;
     ring::Reply reply;
   };
-  std::optional<Answer> take_answer() { return std::exchange(answer_, std::nullopt); }
+  std::optional<PendingReply> take_pending_reply() {
+    return std::exchange(pending_reply_, std::nullopt);
+  }
 
   // Writes a summary, so that a reader need not replay the events before it.
   void checkpoint(uint64_t time);
@@ -40,7 +42,7 @@ class Recorder {
   pb::Summary close(uint64_t time, uint64_t lost_events, const pb::End& end);
 
  private:
-  void book(Event event);
+  void apply_and_buffer(Event event);
   void flush();
   void write_definitions();
   void write_live(uint64_t time);
@@ -53,17 +55,17 @@ class Recorder {
   Dictionary dictionary_;
   ledger::Ledger ledger_;
   ledger::Claims claims_;
-  std::optional<Answer> answer_;
+  std::optional<PendingReply> pending_reply_;
   std::vector<Event> unwritten_;
   uint64_t flushed_at_ = 0;
   uint64_t live_due_ = 1'000'000;
   uint64_t summary_bytes_ = 0;  // the largest so far
   std::array<uint64_t, 256> footprints_{};
   bool live_is_stale_ = false;
-  bool names_dropped_ = false;
+  bool drops_definitions_ = false;
   uint64_t marked_lost_ = 0;
   bool failure_unwritten_ = false;
-  bool thinned_ = false;
+  bool drops_events_ = false;
 };
 
 }  // namespace vramtap::collector

@@ -15,10 +15,10 @@ namespace {
 using namespace std::chrono_literals;
 
 // Overhead grows as kernels are first used, which is mostly while the job is also allocating.
-constexpr auto kWhileChanging = 20ms;
-constexpr auto kWhileSteady = 500ms;
+constexpr auto kIntervalWhileChanging = 20ms;
+constexpr auto kIntervalWhileSteady = 500ms;
 // Whatever NVML costs on this machine, it gets at most this share of the time.
-constexpr int kRestFactor = 20;
+constexpr int kPauseToCostRatio = 20;
 
 std::optional<card::Nvml> open_nvml() {
   try {
@@ -29,13 +29,14 @@ std::optional<card::Nvml> open_nvml() {
   }
 }
 
-struct Watched {
+struct SampledDevice {
   card::Nvml::Handle handle;
   std::optional<std::string> others;  // as last recorded
 };
 
 // Nothing if the others are as they were.
-std::optional<pb::Card> read_others(const card::Nvml& nvml, Watched& device, int pid) {
+std::optional<pb::Card> read_other_processes(const card::Nvml& nvml, SampledDevice& device,
+                                             int pid) {
   pb::Card card = nvml.read_card(device.handle);
   pb::Card others;
   others.set_lists_job(nvml.footprint(device.handle, pid).value_or(0) != 0);
@@ -60,7 +61,7 @@ std::optional<pb::Card> read_others(const card::Nvml& nvml, Watched& device, int
 void Sampler::read_cards() {
   const std::lock_guard hold(mutex_);
   cards_wanted_ = true;
-  hurry_ = true;
+  sample_requested_ = true;
   wanted_.notify_one();
 }
 
@@ -74,60 +75,62 @@ void Sampler::watch(const pb::Device& device) {
 
 void Sampler::sample_now() {
   const std::lock_guard hold(mutex_);
-  hurry_ = true;
+  sample_requested_ = true;
   wanted_.notify_one();
 }
 
-std::vector<Sampler::Round> Sampler::take_rounds() {
+std::vector<Sampler::Reading> Sampler::take_readings() {
   const std::lock_guard hold(mutex_);
-  return std::exchange(rounds_, {});
+  return std::exchange(readings_, {});
 }
 
 void Sampler::work(const std::stop_token& stop) {
   const std::optional<card::Nvml> nvml = open_nvml();
-  std::map<DeviceOrdinal, Watched> devices;
-  std::chrono::nanoseconds pause = kWhileChanging;
+  std::map<DeviceOrdinal, SampledDevice> devices;
+  std::chrono::nanoseconds pause = kIntervalWhileChanging;
   uint64_t changes_before = 0;
   std::unique_lock hold(mutex_);
   while (!stop.stop_requested()) {
-    hurry_ = false;
-    Round round{.started_ns = ring::now_ns()};
+    sample_requested_ = false;
+    Reading reading{.started_ns = ring::now_ns()};
     std::vector<pb::Device> added = std::exchange(new_devices_, {});
     const bool with_cards = std::exchange(cards_wanted_, false);
     hold.unlock();
 
     for (pb::Device& device : added) {
       if (const auto handle = nvml ? nvml->find_device(device.uuid()) : nullptr) {
-        devices.try_emplace(device.ordinal(), Watched{handle});
+        devices.try_emplace(device.ordinal(), SampledDevice{handle});
         if (const pb::Device described = nvml->describe(handle); described.has_index()) {
           device.set_index(described.index());
-          round.identified.push_back(std::move(device));
+          reading.identified.push_back(std::move(device));
         }
       }
     }
     for (auto& [ordinal, device] : devices) {
-      if (auto card = with_cards ? read_others(*nvml, device, pid_) : std::nullopt) {
+      if (auto card = with_cards ? read_other_processes(*nvml, device, pid_) : std::nullopt) {
         card->set_device(ordinal);
-        round.cards.push_back(std::move(*card));
+        reading.cards.push_back(std::move(*card));
       }
     }
     const uint64_t asked_ns = ring::now_ns();
-    round.driver_changes = header_.driver_changes;
-    round.ring_head = header_.head;
+    reading.driver_changes = header_.driver_changes;
+    reading.ring_head = header_.head;
     for (const auto& [ordinal, device] : devices) {
       if (const auto bytes = nvml->footprint(device.handle, pid_)) {
-        round.footprints.emplace_back(ordinal, *bytes);
+        reading.footprints.emplace_back(ordinal, *bytes);
       }
     }
     const std::chrono::nanoseconds cost(ring::now_ns() - asked_ns);
     const bool changing =
-        std::exchange(changes_before, round.driver_changes) != round.driver_changes;
-    pause = changing ? kWhileChanging : std::min<std::chrono::nanoseconds>(pause * 2, kWhileSteady);
+        std::exchange(changes_before, reading.driver_changes) != reading.driver_changes;
+    pause = changing ? kIntervalWhileChanging
+                     : std::min<std::chrono::nanoseconds>(pause * 2, kIntervalWhileSteady);
 
     hold.lock();
-    rounds_.push_back(std::move(round));
+    readings_.push_back(std::move(reading));
     ring::ring_doorbell(header_);
-    wanted_.wait_for(hold, stop, std::max(pause, cost * kRestFactor), [&] { return hurry_; });
+    wanted_.wait_for(hold, stop, std::max(pause, cost * kPauseToCostRatio),
+                     [&] { return sample_requested_; });
   }
 }
 

@@ -14,7 +14,7 @@ namespace vramtap::collector {
 
 class Sampler {
  public:
-  struct Round {
+  struct Reading {
     uint64_t started_ns;
     // As they stood before NVML was asked.
     uint64_t driver_changes;
@@ -32,7 +32,7 @@ class Sampler {
   void read_cards();
 
   // The rounds that have ended since the last call.
-  std::vector<Round> take_rounds();
+  std::vector<Reading> take_readings();
 
  private:
   void work(const std::stop_token& stop);
@@ -41,10 +41,10 @@ class Sampler {
   int pid_;
   std::mutex mutex_;
   std::condition_variable_any wanted_;
-  bool hurry_ = false;
+  bool sample_requested_ = false;
   bool cards_wanted_ = false;
   std::vector<pb::Device> new_devices_;
-  std::vector<Round> rounds_;
+  std::vector<Reading> readings_;
   std::jthread thread_{[this](const std::stop_token& stop) { work(stop); }};
 };
 

@@ -40,13 +40,13 @@ add_library(vramtap_preload SHARED
   process/system.cpp
   process/x86_64.S
   stacks/capture.cpp
-  stacks/footholds.cpp
+  stacks/walk_cache.cpp
   stacks/mappings.cpp
   stacks/memo.cpp
   stacks/modules.cpp
   stacks/native.cpp
   stacks/python.cpp
-  stacks/python_collector.cpp
+  stacks/python_gc.cpp
   stacks/scope.cpp
   stacks/step_rules.cpp)
 vramtap_publish_headers(vramtap_preload PRIVATE)

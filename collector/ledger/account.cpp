@@ -14,11 +14,11 @@ constexpr size_t kOomsKept = 6;
 
 }  // namespace
 
-void Account::enter(Holding& holding, uint64_t time) {
+void DeviceAccount::add(Holding& holding, uint64_t time) {
   holding.serial = ++last_serial_;
-  holding.phase = situation_->phase;
+  holding.phase = process_->phase;
   if (holding.event.memory == Memory::kStreamOrdered) {
-    ++parts_in_use_[holding.event.extra].blocks;
+    ++cuda_pools_in_use_[holding.event.extra].blocks;
   }
   count(holding, 1, time);
   if (holding.is_allocated()) {
@@ -29,8 +29,8 @@ void Account::enter(Holding& holding, uint64_t time) {
       after_oom_.bytes_taken += holding.event.size;
     }
     ages_.add(holding, progress(time));
-    loops_.see({situation_->stack, false, allocations_, time, overhead_});
-    sizing_.follow(allocated_.current, time);
+    loops_.add_occurrence({process_->stack, false, allocations_, time, overhead_});
+    card_queries_.note_allocation(allocated_.current, time);
     if (holding.event.has(flag::kGuest)) {
       pools_[holding.event.pool].untouched.touch(holding.event);
     }
@@ -40,39 +40,39 @@ void Account::enter(Holding& holding, uint64_t time) {
   }
 }
 
-void Account::leave(const Holding& holding, uint64_t time) {
+void DeviceAccount::remove(const Holding& holding, uint64_t time) {
   count(holding, -1, time);
   if (!holding.is_allocated()) {
     return;
   }
   if (holding.event.memory == Memory::kStreamOrdered) {
-    leave_part(holding.event.extra, time);
+    remove_cuda_pool_block(holding.event.extra, time);
   }
   ++frees_;
-  loops_.see({situation_->stack, true, allocations_, time, overhead_});
-  note_end(holding, time);
+  loops_.add_occurrence({process_->stack, true, allocations_, time, overhead_});
+  note_freed(holding, time);
 }
 
-void Account::note_end(const Holding& block, uint64_t time) {
+void DeviceAccount::note_freed(const Holding& block, uint64_t time) {
   ages_.remove(block, progress(time));
-  const End end{time, situation_->phase, situation_->stack};
-  peak_.block_left(block, end);
-  if (kept_instant_) {
-    kept_instant_->block_left(block, end);
+  const FreeInfo end{time, process_->phase, process_->stack};
+  peak_.note_block_freed(block, end);
+  if (requested_snapshot_) {
+    requested_snapshot_->note_block_freed(block, end);
   }
-  for (Oom& oom : ooms_) {
-    oom.moment.block_left(block, end);
+  for (OomSnapshot& oom : ooms_) {
+    oom.snapshot.note_block_freed(block, end);
   }
 }
 
-void Account::suspend(const Holding& block, uint64_t time) {
+void DeviceAccount::suspend(const Holding& block, uint64_t time) {
   count(block, -1, time);
   if (block.is_allocated()) {
-    note_end(block, time);
+    note_freed(block, time);
   }
 }
 
-void Account::resume(Holding& block, uint64_t time) {
+void DeviceAccount::resume(Holding& block, uint64_t time) {
   block.serial = ++last_serial_;
   if (block.is_allocated()) {
     ages_.add(block, progress(time));
@@ -80,27 +80,27 @@ void Account::resume(Holding& block, uint64_t time) {
   count(block, 1, time);
 }
 
-void Account::change_unmapped(const Event& block, int64_t sign, uint64_t time) {
+void DeviceAccount::change_unmapped(const Event& block, int64_t sign, uint64_t time) {
   unmapped_.change(signed_bytes(block.size, sign), time);
 }
 
-void Account::count_contexts(int change) {
+void DeviceAccount::count_contexts(int change) {
   contexts_ += change;
   if (change > 0 && context_stack_ == StackId::kNone) {
-    context_stack_ = situation_->stack;
+    context_stack_ = process_->stack;
   }
 }
 
-void Account::mark(Moment& moment, uint64_t time) const {
-  moment.move_to(last_serial_, time, allocated_.current, reserved_.current);
+void DeviceAccount::move_to_now(LazySnapshot& snapshot, uint64_t time) const {
+  snapshot.move_to(last_serial_, time, allocated_.current, reserved_.current);
 }
 
-void Account::uncount(const Holding& left, const Holding& entered) {
+void DeviceAccount::undo_counts(const Holding& left, const Holding& entered) {
   frees_ -= left.is_allocated() ? 1 : 0;
   allocations_ -= left.is_allocated() || entered.is_allocated() ? 1 : 0;
 }
 
-void Account::count(const Holding& holding, int64_t sign, uint64_t time) {
+void DeviceAccount::count(const Holding& holding, int64_t sign, uint64_t time) {
   const Event& event = holding.event;
   const int64_t bytes = signed_bytes(event.size, sign);
   const bool from_driver = event.kind == Kind::kAllocate || event.kind == Kind::kHandleCreate;
@@ -111,7 +111,7 @@ void Account::count(const Holding& holding, int64_t sign, uint64_t time) {
     backing_ += event.has(flag::kBacking) && event.pool == PoolId::kPytorch ? bytes : 0;
     change_reserved(bytes, time);
     if (event.pool != PoolId::kNone && traits(event.pool).detail == Detail::kReserved) {
-      opaque_ += holding.is_allocated() ? bytes : 0;
+      allocated_in_opaque_pools_ += holding.is_allocated() ? bytes : 0;
       pools_[event.pool].reserved.change(bytes, time);
     }
   }
@@ -131,7 +131,7 @@ void Account::count(const Holding& holding, int64_t sign, uint64_t time) {
   }
 }
 
-void Account::change_allocated(PoolId pool, int64_t bytes, uint64_t time) {
+void DeviceAccount::change_allocated(PoolId pool, int64_t bytes, uint64_t time) {
   if (pool != PoolId::kNone) {
     pools_[pool].allocated.change(bytes, time);
     if (const PoolId parent = traits(pool).parent; parent != PoolId::kNone) {
@@ -139,97 +139,98 @@ void Account::change_allocated(PoolId pool, int64_t bytes, uint64_t time) {
     }
   }
   if (allocated_.change(bytes, time)) {
-    mark(peak_, time);
+    move_to_now(peak_, time);
   }
-  recent_high_ = std::max(recent_high_, allocated_.current);
-  loops_.set_level(allocated_.current);
+  recent_peak_ = std::max(recent_peak_, allocated_.current);
+  loops_.set_allocated(allocated_.current);
   timeline_.set(allocated_.current, time);
 }
 
-void Account::change_reserved(int64_t bytes, uint64_t time) {
+void DeviceAccount::change_reserved(int64_t bytes, uint64_t time) {
   reserved_.change(bytes, time);
   if (overhead_) {
     footprint_.set(reserved_.current - spilled_.current + *overhead_, time);
   }
 }
 
-void Account::gain_segment(const Event& segment) {
-  Pool& pool = pools_[segment.pool];
-  pool.tells_pending |= !segment.has(flag::kImpliedSegment | flag::kGuest);
+void DeviceAccount::gain_segment(const Event& segment) {
+  PoolAccount& pool = pools_[segment.pool];
+  pool.reports_pending |= !segment.has(flag::kImpliedSegment | flag::kGuest);
   remove_segments(pool, segment.address, segment.size, segment.time);
   pool.untouched.gain(segment);
   if (!pool.segments.add({segment, ++last_serial_})) {
     return;
   }
   if (pool.reserved.change(signed_bytes(segment.size, 1), segment.time)) {
-    mark(reserved_peak_, segment.time);
+    move_to_now(reserved_peak_, segment.time);
   }
   if (listener_ != nullptr) {
     listener_->on_segment(segment, true);
   }
 }
 
-void Account::lose_segments(const Event& range) {
+void DeviceAccount::lose_segments(const Event& range) {
   if (const auto pool = pools_.find(range.pool); pool != pools_.end()) {
     remove_segments(pool->second, range.address, range.size, range.time);
-    pool->second.asleep.cut(range.address, range.size);
+    pool->second.unmapped_segments.cut(range.address, range.size);
   }
 }
 
-void Account::lose_implied_segments(uint64_t address, uint64_t size, uint64_t time) {
+void DeviceAccount::lose_implied_segments(uint64_t address, uint64_t size, uint64_t time) {
   for (auto& [id, pool] : pools_) {
     remove_segments(pool, address, size, time, {.with = flag::kImpliedSegment});
   }
 }
 
-void Account::lose_guest_segments(uint64_t address, uint64_t size, uint64_t time) {
+void DeviceAccount::lose_guest_segments(uint64_t address, uint64_t size, uint64_t time) {
   for (auto& [id, pool] : pools_) {
     remove_segments(pool, address, size, time, {.with = flag::kGuest});
   }
 }
 
 // An expandable segment's pool does its own unmapping, and says so next.
-std::vector<Event> Account::put_segments_to_sleep(uint64_t address, uint64_t size, uint64_t time) {
-  std::vector<Event> sleepers;
+std::vector<Event> DeviceAccount::unmap_segments(uint64_t address, uint64_t size, uint64_t time) {
+  std::vector<Event> unmapped;
   for (auto& [id, pool] : pools_) {
     for (const Holding& piece : remove_segments(
              pool, address, size, time, {.without = flag::kExpandable | flag::kImpliedSegment})) {
-      pool.asleep.cut(piece.event.address, piece.event.size);
-      pool.asleep.add(piece);
-      sleepers.push_back(piece.event);
+      pool.unmapped_segments.cut(piece.event.address, piece.event.size);
+      pool.unmapped_segments.add(piece);
+      unmapped.push_back(piece.event);
     }
   }
-  return sleepers;
+  return unmapped;
 }
 
-std::vector<Event> Account::wake_segments(uint64_t address, uint64_t size, uint64_t time) {
-  std::vector<Event> woken;
+std::vector<Event> DeviceAccount::remap_segments(uint64_t address, uint64_t size, uint64_t time) {
+  std::vector<Event> remapped;
   for (auto& [id, pool] : pools_) {
-    for (Holding& piece : pool.asleep.cut(address, size)) {
+    for (Holding& piece : pool.unmapped_segments.cut(address, size)) {
       piece.event.time = time;
       gain_segment(piece.event);
-      woken.push_back(piece.event);
+      remapped.push_back(piece.event);
     }
   }
-  return woken;
+  return remapped;
 }
 
-bool Account::has_segment_at(PoolId pool, uint64_t address) const {
+bool DeviceAccount::has_segment_at(PoolId pool, uint64_t address) const {
   const auto found = pools_.find(pool);
   return found != pools_.end() && found->second.segments.find(address) != nullptr;
 }
 
-std::vector<Holding> Account::remove_segments(Pool& pool, uint64_t address, uint64_t size,
-                                              uint64_t time, Segments::Filter filter) {
+std::vector<Holding> DeviceAccount::remove_segments(PoolAccount& pool, uint64_t address,
+                                                    uint64_t size, uint64_t time,
+                                                    Segments::Filter filter) {
   std::vector<Holding> gone = pool.segments.cut(address, size, filter);
   for (const Holding& piece : gone) {
-    peak_.segment_left(piece);
-    reserved_peak_.segment_left(piece);
-    if (kept_instant_) {
-      kept_instant_->segment_left(piece);
+    peak_.note_segment_removed(piece);
+    reserved_peak_.note_segment_removed(piece);
+    if (requested_snapshot_) {
+      requested_snapshot_->note_segment_removed(piece);
     }
-    for (Oom& oom : ooms_) {
-      oom.moment.segment_left(piece);
+    for (OomSnapshot& oom : ooms_) {
+      oom.snapshot.note_segment_removed(piece);
     }
     pool.reserved.change(signed_bytes(piece.event.size, -1), time);
     if (listener_ != nullptr) {
@@ -239,30 +240,30 @@ std::vector<Holding> Account::remove_segments(Pool& pool, uint64_t address, uint
   return gone;
 }
 
-void Account::leave_part(uint64_t handle, uint64_t time) {
-  const auto part = parts_in_use_.find(handle);
-  if (part == parts_in_use_.end() || --part->second.blocks != 0) {
+void DeviceAccount::remove_cuda_pool_block(uint64_t handle, uint64_t time) {
+  const auto cuda_pool = cuda_pools_in_use_.find(handle);
+  if (cuda_pool == cuda_pools_in_use_.end() || --cuda_pool->second.blocks != 0) {
     return;
   }
-  std::vector<Event> due = std::move(part->second.when_empty);
-  parts_in_use_.erase(part);
+  std::vector<Event> due = std::move(cuda_pool->second.deferred_until_empty);
+  cuda_pools_in_use_.erase(cuda_pool);
   for (Event& event : due) {
     event.time = time;
     set_pool_reserved(event);
   }
 }
 
-void Account::set_pool_reserved(const Event& event) {
-  if (const auto part = parts_in_use_.find(event.address);
-      part != parts_in_use_.end() && event.has(flag::kDeferred)) {
-    part->second.when_empty.push_back(event);
+void DeviceAccount::set_pool_reserved(const Event& event) {
+  if (const auto cuda_pool = cuda_pools_in_use_.find(event.address);
+      cuda_pool != cuda_pools_in_use_.end() && event.has(flag::kDeferred)) {
+    cuda_pool->second.deferred_until_empty.push_back(event);
     return;
   }
-  Pool& pool = pools_[event.pool];
-  const auto change = static_cast<int64_t>(event.size - pool.parts[event.address]);
-  pool.parts[event.address] = event.size;
+  PoolAccount& pool = pools_[event.pool];
+  const auto change = static_cast<int64_t>(event.size - pool.reserved_by_cuda_pool[event.address]);
+  pool.reserved_by_cuda_pool[event.address] = event.size;
   if (event.size == 0) {
-    pool.parts.erase(event.address);
+    pool.reserved_by_cuda_pool.erase(event.address);
   }
   pool.reserved.change(change, event.time);
   // The bytes of a pool inside another are counted by the outer one.
@@ -271,15 +272,15 @@ void Account::set_pool_reserved(const Event& event) {
   }
 }
 
-void Account::change_pending(const Event& taken, int64_t sign, uint64_t time) {
-  Pool& pool = pools_[taken.pool];
-  pool.tells_pending = true;
+void DeviceAccount::change_pending(const Event& taken, int64_t sign, uint64_t time) {
+  PoolAccount& pool = pools_[taken.pool];
+  pool.reports_pending = true;
   if (pool.pending.change(signed_bytes(taken.size, sign), time)) {
     most_pending_.event = taken;
   }
 }
 
-void Account::take_sample(uint64_t footprint, uint64_t time) {
+void DeviceAccount::take_sample(uint64_t footprint, uint64_t time) {
   const uint64_t on_card = reserved_.current - spilled_.current;
   // Either means that the process is being torn down, or that NVML spoke of another process.
   if (footprint < on_card || (footprint == 0 && (contexts_ > 0 || !overhead_))) {
@@ -294,12 +295,17 @@ void Account::take_sample(uint64_t footprint, uint64_t time) {
   footprint_.set(footprint, time);
 }
 
-Levels Account::levels() const {
-  return {allocated_.current,           reserved_.current, spilled_.current, backing_,
-          allocated_.current - opaque_, overhead_,         allocated_.peak};
+Levels DeviceAccount::levels() const {
+  return {allocated_.current,
+          reserved_.current,
+          spilled_.current,
+          backing_,
+          allocated_.current - allocated_in_opaque_pools_,
+          overhead_,
+          allocated_.peak};
 }
 
-void Account::note_failure(pb::Failure& failure, uint32_t thread) {
+void DeviceAccount::note_failure(pb::Failure& failure, uint32_t thread) {
   failure.set_allocations(allocations_);
   failure.set_bytes_taken(bytes_taken_);
   if (!failure.is_oom()) {
@@ -310,8 +316,8 @@ void Account::note_failure(pb::Failure& failure, uint32_t thread) {
   if (ooms_.size() == kOomsKept) {
     ooms_.erase(ooms_.begin() + 1);
   }
-  Oom& oom = ooms_.emplace_back();
-  mark(oom.moment, failure.time());
+  OomSnapshot& oom = ooms_.emplace_back();
+  move_to_now(oom.snapshot, failure.time());
   oom.figures.set_failure(failure.number());
   if (overhead_) {
     oom.figures.set_overhead(*overhead_);
@@ -320,11 +326,12 @@ void Account::note_failure(pb::Failure& failure, uint32_t thread) {
   ages_.write(progress(failure.time()), *oom.figures.mutable_ages());
 }
 
-void Account::forget_oom(uint64_t failure_number) {
-  std::erase_if(ooms_, [&](const Oom& oom) { return oom.figures.failure() == failure_number; });
+void DeviceAccount::forget_oom(uint64_t failure_number) {
+  std::erase_if(ooms_,
+                [&](const OomSnapshot& oom) { return oom.figures.failure() == failure_number; });
 }
 
-void Account::write_pools(google::protobuf::RepeatedPtrField<pb::PoolSummary>& out) const {
+void DeviceAccount::write_pools(google::protobuf::RepeatedPtrField<pb::PoolSummary>& out) const {
   for (const auto& [id, pool] : pools_) {
     pb::PoolSummary& summary = *out.Add();
     summary.set_id(static_cast<uint32_t>(id));
@@ -336,14 +343,14 @@ void Account::write_pools(google::protobuf::RepeatedPtrField<pb::PoolSummary>& o
     if (pool.inside) {
       summary.set_inside(static_cast<uint32_t>(*pool.inside));
     }
-    if (pool.tells_pending) {
+    if (pool.reports_pending) {
       pool.pending.write(*summary.mutable_pending());
     }
   }
 }
 
-void Account::write(std::span<const Holding* const> live, uint64_t time,
-                    pb::DeviceSummary& out) const {
+void DeviceAccount::write(std::span<const Holding* const> live, uint64_t time,
+                          pb::DeviceSummary& out) const {
   out.set_allocations(allocations_);
   out.set_frees(frees_);
   out.set_graphs_captured(graphs_captured_);
@@ -357,7 +364,7 @@ void Account::write(std::span<const Holding* const> live, uint64_t time,
   imported_.write(*out.mutable_imported());
   spilled_.write(*out.mutable_spilled());
   unmapped_.write(*out.mutable_unmapped());
-  sizing_.write(out);
+  card_queries_.write(out);
   out.set_first_overhead(first_overhead_);
   write_pools(*out.mutable_pools());
   out.set_bytes_taken(bytes_taken_);
@@ -377,19 +384,19 @@ void Account::write(std::span<const Holding* const> live, uint64_t time,
       segments.push_back(&segment);
     }
   }
-  Moment now;
-  mark(now, time);
+  LazySnapshot now;
+  move_to_now(now, time);
   now.write(live, segments, *out.mutable_at_end());
   peak_.write(live, segments, *out.mutable_at_peak());
   reserved_peak_.write({}, segments, *out.mutable_at_reserved_peak());
-  if (kept_instant_) {
-    kept_instant_->write(live, segments, *out.mutable_at_mark());
+  if (requested_snapshot_) {
+    requested_snapshot_->write(live, segments, *out.mutable_at_mark());
   }
-  for (const Oom& oom : ooms_) {
+  for (const OomSnapshot& oom : ooms_) {
     pb::Snapshot& snapshot =
         &oom == &ooms_.back() ? *out.mutable_at_oom() : *out.add_at_earlier_ooms();
     snapshot = oom.figures;
-    oom.moment.write(live, segments, snapshot);
+    oom.snapshot.write(live, segments, snapshot);
   }
   timeline_.write(time, *out.mutable_timeline());
 }

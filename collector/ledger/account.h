@@ -9,11 +9,11 @@
 #include <vector>
 
 #include "collector/ledger/ages.h"
+#include "collector/ledger/card_queries.h"
 #include "collector/ledger/figure.h"
+#include "collector/ledger/lazy_snapshot.h"
 #include "collector/ledger/loops.h"
-#include "collector/ledger/moment.h"
 #include "collector/ledger/segments.h"
-#include "collector/ledger/sizing.h"
 #include "proto/ring/event.h"
 
 namespace vramtap::ledger {
@@ -34,7 +34,7 @@ class Listener {
 };
 
 // What is true of the whole process at the event being applied.
-struct Situation {
+struct ProcessState {
   std::array<PoolTraits, 256> pools{};
   uint32_t phase = 0;  // odd in backward
   StackId stack = StackId::kNone;
@@ -51,17 +51,17 @@ struct Levels {
   uint64_t allocated_peak = 0;
 };
 
-class Account {
+class DeviceAccount {
  public:
-  explicit Account(const Situation& situation) : situation_(&situation) {}
+  explicit DeviceAccount(const ProcessState& process) : process_(&process) {}
 
   void tell(Listener& listener) { listener_ = &listener; }
 
   // A driver allocation or a block starts or stops counting.
-  void enter(Holding& holding, uint64_t time);
-  void leave(const Holding& holding, uint64_t time);
+  void add(Holding& holding, uint64_t time);
+  void remove(const Holding& holding, uint64_t time);
   // Takes back the last leave() and enter() from the counts: they were one and the same holding.
-  void uncount(const Holding& left, const Holding& entered);
+  void undo_counts(const Holding& left, const Holding& entered);
 
   // As leave() and enter(), for a block that stays alive while its memory is away.
   void suspend(const Holding& block, uint64_t time);
@@ -75,8 +75,8 @@ class Account {
   void lose_implied_segments(uint64_t address, uint64_t size, uint64_t time);
   void lose_guest_segments(uint64_t address, uint64_t size, uint64_t time);
   // Each returns the segments, or the parts of them, to which it was done.
-  std::vector<Event> put_segments_to_sleep(uint64_t address, uint64_t size, uint64_t time);
-  std::vector<Event> wake_segments(uint64_t address, uint64_t size, uint64_t time);
+  std::vector<Event> unmap_segments(uint64_t address, uint64_t size, uint64_t time);
+  std::vector<Event> remap_segments(uint64_t address, uint64_t size, uint64_t time);
   [[nodiscard]] bool has_segment_at(PoolId pool, uint64_t address) const;
   void note_nesting(PoolId pool, PoolId outer) { pools_[pool].inside = outer; }
   void set_pool_reserved(const Event& event);
@@ -84,8 +84,8 @@ class Account {
   void change_pending(const Event& taken, int64_t sign, uint64_t time);
 
   void take_sample(uint64_t footprint, uint64_t time);
-  void note_query(const Event& query) { sizing_.ask(query, allocated_.current); }
-  void keep_instant(uint64_t time) { mark(kept_instant_.emplace(), time); }
+  void note_query(const Event& query) { card_queries_.add(query, allocated_.current); }
+  void request_snapshot(uint64_t time) { move_to_now(requested_snapshot_.emplace(), time); }
   void count_captured_graph() { ++graphs_captured_; }
   void count_contexts(int change);
   void begin_backward() { loops_.begin_backward(); }
@@ -96,8 +96,8 @@ class Account {
   void forget_oom(uint64_t failure_number);
 
   // The most that has been allocated since it was last forgotten.
-  [[nodiscard]] uint64_t recent_high() const { return recent_high_; }
-  void forget_recent_high() { recent_high_ = allocated_.current; }
+  [[nodiscard]] uint64_t recent_peak() const { return recent_peak_; }
+  void reset_recent_peak() { recent_peak_ = allocated_.current; }
 
   [[nodiscard]] Levels levels() const;
 
@@ -105,35 +105,36 @@ class Account {
   void write(std::span<const Holding* const> live, uint64_t time, pb::DeviceSummary& out) const;
 
  private:
-  struct Pool {
+  struct PoolAccount {
     Figure allocated;
     Figure reserved;
     Figure pending;
-    bool tells_pending = false;  // a pool that reports its segments reports this too
+    bool reports_pending = false;  // a pool that reports its segments reports this too
     Segments segments;
-    Segments asleep;
+    Segments unmapped_segments;
     std::optional<PoolId> inside;
-    Untouched untouched;
-    std::map<uint64_t, uint64_t> parts;  // reserved bytes of a pool that has no segments
+    UntouchedRange untouched;
+    std::map<uint64_t, uint64_t>
+        reserved_by_cuda_pool;  // reserved bytes of a pool that has no segments
   };
 
   [[nodiscard]] const PoolTraits& traits(PoolId pool) const {
-    return situation_->pools[static_cast<size_t>(pool)];
+    return process_->pools[static_cast<size_t>(pool)];
   }
   [[nodiscard]] Progress progress(uint64_t time) const {
-    return {time, allocations_, bytes_taken_, situation_->phase, allocated_.current};
+    return {time, allocations_, bytes_taken_, process_->phase, allocated_.current};
   }
   void count(const Holding& holding, int64_t sign, uint64_t time);
   void change_allocated(PoolId pool, int64_t bytes, uint64_t time);
   void change_reserved(int64_t bytes, uint64_t time);
-  void leave_part(uint64_t handle, uint64_t time);
-  std::vector<Holding> remove_segments(Pool& pool, uint64_t address, uint64_t size, uint64_t time,
-                                       Segments::Filter filter = {});
-  void note_end(const Holding& block, uint64_t time);
-  void mark(Moment& moment, uint64_t time) const;
+  void remove_cuda_pool_block(uint64_t handle, uint64_t time);
+  std::vector<Holding> remove_segments(PoolAccount& pool, uint64_t address, uint64_t size,
+                                       uint64_t time, Segments::Filter filter = {});
+  void note_freed(const Holding& block, uint64_t time);
+  void move_to_now(LazySnapshot& snapshot, uint64_t time) const;
   void write_pools(google::protobuf::RepeatedPtrField<pb::PoolSummary>& out) const;
 
-  const Situation* situation_;
+  const ProcessState* process_;
   Listener* listener_ = nullptr;
   Figure allocated_;
   Figure reserved_;
@@ -144,20 +145,20 @@ class Account {
   Figure spilled_;
   Figure unmapped_;
   uint64_t backing_ = 0;
-  uint64_t recent_high_ = 0;
-  uint64_t opaque_ = 0;
+  uint64_t recent_peak_ = 0;
+  uint64_t allocated_in_opaque_pools_ = 0;
   uint64_t first_overhead_ = 0;
   std::optional<uint64_t> overhead_;
   int contexts_ = 0;
   uint64_t allocations_ = 0;
   uint64_t frees_ = 0;
   uint64_t graphs_captured_ = 0;
-  std::map<PoolId, Pool> pools_;
-  struct Part {
+  std::map<PoolId, PoolAccount> pools_;
+  struct CudaPoolUse {
     uint64_t blocks = 0;
-    std::vector<Event> when_empty;
+    std::vector<Event> deferred_until_empty;
   };
-  std::map<uint64_t, Part> parts_in_use_;  // CUDA's pools that have blocks, by handle
+  std::map<uint64_t, CudaPoolUse> cuda_pools_in_use_;  // CUDA's pools that have blocks, by handle
   Timeline timeline_;
 
   uint64_t bytes_taken_ = 0;
@@ -168,17 +169,17 @@ class Account {
   Holding most_pending_;
   Ages ages_;
   Loops loops_;
-  Sizing sizing_;
+  CardQueries card_queries_;
 
   uint64_t last_serial_ = 0;
-  Moment peak_;
-  Moment reserved_peak_;
-  std::optional<Moment> kept_instant_;
-  struct Oom {
-    Moment moment;
+  LazySnapshot peak_;
+  LazySnapshot reserved_peak_;
+  std::optional<LazySnapshot> requested_snapshot_;
+  struct OomSnapshot {
+    LazySnapshot snapshot;
     pb::Snapshot figures;
   };
-  std::deque<Oom> ooms_;  // the first and the latest few
+  std::deque<OomSnapshot> ooms_;  // the first and the latest few
 };
 
 }  // namespace vramtap::ledger

@@ -9,15 +9,15 @@ namespace vramtap::ledger {
 // An account for each device that has been used.
 struct Accounts {
   Accounts() = default;
-  Accounts(const Accounts&) = delete;  // each account points to `situation`
+  Accounts(const Accounts&) = delete;  // each account points to `process`
   Accounts& operator=(const Accounts&) = delete;
 
-  Account& of(DeviceOrdinal device) {
-    return by_device.try_emplace(device, situation).first->second;
+  DeviceAccount& of(DeviceOrdinal device) {
+    return by_device.try_emplace(device, process).first->second;
   }
 
-  Situation situation;
-  std::map<DeviceOrdinal, Account> by_device;
+  ProcessState process;
+  std::map<DeviceOrdinal, DeviceAccount> by_device;
 };
 
 }  // namespace vramtap::ledger

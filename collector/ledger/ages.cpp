@@ -10,7 +10,7 @@
 namespace vramtap::ledger {
 namespace {
 
-constexpr size_t kMostHistories = size_t{1} << 16;  // further ones count as one, with no stack
+constexpr size_t kMaxHistories = size_t{1} << 16;  // further ones count as one, with no stack
 
 void write_progress(const Progress& progress, pb::Progress& out) {
   out.set_time(progress.time);
@@ -22,7 +22,7 @@ void write_progress(const Progress& progress, pb::Progress& out) {
 
 }  // namespace
 
-void Ages::History::settle_frees() {
+void Ages::StackHistory::apply_frees() {
   static_assert(trace::kMaxStretches <= 32, "each has a bit");
   for (; stretches_with_frees != 0; stretches_with_frees &= stretches_with_frees - 1) {
     Stretch& stretch = stretches[std::countr_zero(stretches_with_frees)];
@@ -34,11 +34,11 @@ void Ages::History::settle_frees() {
   }
 }
 
-uint64_t Ages::History::stretch_of(const Holding& block) const {
+uint64_t Ages::StackHistory::stretch_of(const Holding& block) const {
   return (block.turn - 1) >> std::countr_zero(stride);
 }
 
-void Ages::History::restore(const Holding& block) {
+void Ages::StackHistory::restore(const Holding& block) {
   Stretch& stretch = stretches[stretch_of(block)];
   const uint64_t unsettled = std::min(stretch.freed_since, block.event.size);
   stretch.freed_since -= unsettled;
@@ -48,7 +48,7 @@ void Ages::History::restore(const Holding& block) {
   emptied.reset();
 }
 
-void Ages::History::begin_stretch(const Progress& now) {
+void Ages::StackHistory::begin_stretch(const Progress& now) {
   if (stretches.size() == trace::kMaxStretches) {
     for (size_t index = 0; index < stretches.size(); index += 2) {
       const Stretch& first = stretches[index];
@@ -65,7 +65,7 @@ void Ages::History::begin_stretch(const Progress& now) {
 }
 
 // Nearly all stacks hold only what they made last, and are left out of the summary.
-bool Ages::History::may_grow() const {
+bool Ages::StackHistory::may_grow() const {
   constexpr size_t kFewestStretches = 3;
   if (stretches.size() < kFewestStretches || kept == 0) {
     return false;
@@ -79,7 +79,7 @@ bool Ages::History::may_grow() const {
 
 // A pool that tells only its total is one block, which each change replaces, whoever made it.
 uint32_t Ages::index_of(const Event& block) {
-  const bool has_room = histories_.size() < kMostHistories || indexes_.contains(block.stack);
+  const bool has_room = histories_.size() < kMaxHistories || indexes_.contains(block.stack);
   const StackId stack = has_room && block.kind != Kind::kPoolUsed ? block.stack : StackId::kNone;
   const auto [entry, is_new] = indexes_.try_emplace(stack, histories_.size());
   if (is_new) {
@@ -94,8 +94,8 @@ void Ages::add(Holding& block, const Progress& now) {
     return;
   }
   block.history = index_of(block.event);
-  History& history = histories_[block.history];
-  history.settle_frees();
+  StackHistory& history = histories_[block.history];
+  history.apply_frees();
   if ((history.turns & (history.stride - 1)) == 0) {
     history.begin_stretch(now);
   }
@@ -119,7 +119,7 @@ void Ages::remove(const Holding& block, const Progress& now) {
   if (block.turn == 0) {
     return;
   }
-  History& history = histories_[block.history];
+  StackHistory& history = histories_[block.history];
   const uint64_t index = history.stretch_of(block);
   Stretch& stretch = history.stretches[index];
   stretch.freed_since += block.event.size;
@@ -133,19 +133,21 @@ void Ages::remove(const Holding& block, const Progress& now) {
   }
 }
 
-StackId Ages::find_gatherer(const History& keeper) const {
+StackId Ages::find_gatherer(const StackHistory& keeper) const {
   constexpr ptrdiff_t kMostTried = 64;
-  const auto start_of = [](const History& one) { return one.stretches.front().start.allocations; };
+  const auto start_of = [](const StackHistory& one) {
+    return one.stretches.front().start.allocations;
+  };
   const auto first = std::ranges::upper_bound(histories_, keeper.last.allocations, {}, start_of);
   const auto end = first + std::min(histories_.end() - first, kMostTried);
   // Rounding can make the parts up to twice their sum, or the whole larger than it.
-  const auto gatherer = std::find_if(first, end, [&](const History& one) {
+  const auto gatherer = std::find_if(first, end, [&](const StackHistory& one) {
     return one.largest >= keeper.kept / 2 && one.largest / 2 <= keeper.kept;
   });
   return gatherer != end ? gatherer->stack : StackId::kNone;
 }
 
-void Ages::write_keeper(const History& history, pb::Keeper& out) const {
+void Ages::write_keeper(const StackHistory& history, pb::Keeper& out) const {
   out.set_stack(static_cast<uint32_t>(history.stack));
   out.set_shape(history.shape.number());
   out.set_turns(history.turns);
@@ -173,10 +175,10 @@ void Ages::write_keeper(const History& history, pb::Keeper& out) const {
   out.set_due(history.last.allocations + 2 * widest_gap);
 }
 
-void Ages::write_companions(pb::Ages& out) const {
+void Ages::write_ended_with_it(pb::Ages& out) const {
   std::vector<std::pair<uint64_t, uint64_t>> ends;  // and the bytes of all that had ended by then
   ends.reserve(histories_.size());
-  for (const History& history : histories_) {
+  for (const StackHistory& history : histories_) {
     ends.emplace_back(history.last.allocations, history.bytes_taken);
   }
   std::ranges::sort(ends);
@@ -194,10 +196,10 @@ void Ages::write_companions(pb::Ages& out) const {
   }
 }
 
-void Ages::write_training(pb::Ages& out) const {
+void Ages::write_training_went_on(pb::Ages& out) const {
   // When each stack of a backward pass began, and the latest end of any that had begun by then.
   std::vector<std::pair<uint64_t, uint64_t>> spans = {{0, 0}};
-  for (const History& history : histories_) {
+  for (const StackHistory& history : histories_) {
     const Progress& first = history.stretches.front().start;
     if (trace::is_backward(first.phase) && trace::is_backward(history.last.phase)) {
       spans.emplace_back(first.allocations,
@@ -213,21 +215,21 @@ void Ages::write_training(pb::Ages& out) const {
 
 void Ages::write(const Progress& now, pb::Ages& out) const {
   write_progress(now, *out.mutable_now());
-  std::vector<const History*> growing;
-  for (const History& history : histories_) {
+  std::vector<const StackHistory*> growing;
+  for (const StackHistory& history : histories_) {
     out.set_most_turns(std::max(out.most_turns(), history.turns));
     if (history.may_grow()) {
       growing.push_back(&history);
     }
   }
-  std::ranges::stable_sort(growing, std::greater(), &History::kept);
+  std::ranges::stable_sort(growing, std::greater(), &StackHistory::kept);
   growing.resize(std::min<size_t>(growing.size(), trace::kMaxKeepers));
-  for (const History* history : growing) {
+  for (const StackHistory* history : growing) {
     write_keeper(*history, *out.add_keepers());
   }
   if (!growing.empty()) {
-    write_companions(out);
-    write_training(out);
+    write_ended_with_it(out);
+    write_training_went_on(out);
   }
 }
 

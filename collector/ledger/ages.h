@@ -9,7 +9,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "collector/ledger/moment.h"
+#include "collector/ledger/lazy_snapshot.h"
 
 namespace vramtap::ledger {
 
@@ -40,7 +40,7 @@ class Ages {
     uint64_t low = 0;                    // the least that the stack held before an allocation
     uint64_t fewest = 0;                 // likewise, in blocks
   };
-  struct History {
+  struct StackHistory {
     StackId stack = StackId::kNone;
     uint64_t largest = 0;
     ShapeId shape;  // of the latest block of that size
@@ -59,18 +59,18 @@ class Ages {
 
     [[nodiscard]] uint64_t stretch_of(const Holding& block) const;
     void restore(const Holding& block);
-    void settle_frees();
+    void apply_frees();
     void begin_stretch(const Progress& now);
     [[nodiscard]] bool may_grow() const;
   };
 
   uint32_t index_of(const Event& block);
-  [[nodiscard]] StackId find_gatherer(const History& keeper) const;
-  void write_keeper(const History& history, pb::Keeper& out) const;
-  void write_companions(pb::Ages& out) const;
-  void write_training(pb::Ages& out) const;
+  [[nodiscard]] StackId find_gatherer(const StackHistory& keeper) const;
+  void write_keeper(const StackHistory& history, pb::Keeper& out) const;
+  void write_ended_with_it(pb::Ages& out) const;
+  void write_training_went_on(pb::Ages& out) const;
 
-  std::vector<History> histories_;  // in the order of their first allocations
+  std::vector<StackHistory> histories_;  // in the order of their first allocations
   std::unordered_map<StackId, uint32_t> indexes_;
 };
 

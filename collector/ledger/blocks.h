@@ -17,30 +17,30 @@ class Blocks {
   void take(const Event& event);
   // Returns the block's device; kNoDevice if there was none.
   DeviceOrdinal free(const Event& event);
-  void end_wait(const Event& event);
+  void mark_reusable(const Event& event);
   void set_total(const Event& event);
 
   // Ends the guests that start in the range: those of `pool`, or with kNone those of all.
-  DeviceOrdinal evict(PoolId pool, uint64_t address, uint64_t size, uint64_t time);
+  DeviceOrdinal free_guests_in(PoolId pool, uint64_t address, uint64_t size, uint64_t time);
 
   // A segment's memory has been unmapped, or mapped again, and its pool does not know.
-  void put_to_sleep(const Event& segment, uint64_t time);
-  void wake(const Event& segment, uint64_t time);
+  void unmap_blocks_in(const Event& segment, uint64_t time);
+  void remap_blocks_in(const Event& segment, uint64_t time);
 
   void list(DeviceOrdinal device, std::vector<const Holding*>& live) const;
   [[nodiscard]] size_t size() const { return blocks_.size(); }
   [[nodiscard]] uint64_t unmatched_frees() const { return unmatched_frees_; }
 
  private:
-  using Place = std::pair<uint64_t, PoolId>;  // an address
+  using AddressInPool = std::pair<uint64_t, PoolId>;  // an address
 
-  DeviceOrdinal free_sleeper(const Place& place, uint64_t time);
+  DeviceOrdinal free_unmapped(const AddressInPool& place, uint64_t time);
 
   Accounts& accounts_;
   std::unordered_map<uint64_t, Holding> blocks_;  // by pool and address
-  std::unordered_map<uint64_t, Event> waiting_;   // likewise: freed, but not reusable yet
-  std::set<Place> guests_;
-  std::map<Place, Holding> asleep_;
+  std::unordered_map<uint64_t, Event> pending_;   // likewise: freed, but not reusable yet
+  std::set<AddressInPool> guests_;
+  std::map<AddressInPool, Holding> unmapped_blocks_;
   uint64_t unmatched_frees_ = 0;
 };
 

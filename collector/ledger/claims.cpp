@@ -58,10 +58,10 @@ void Claims::add(Event event) {
   if (event.kind == Kind::kAllocate || event.kind == Kind::kMap) {
     forget_reused(event);
   }
-  Held& held = queue_.emplace_back(Held{event});
+  QueuedEvent& queued = queue_.emplace_back(QueuedEvent{event});
   if (is_candidate(event) || threads_.contains(event.thread)) {
-    Thread& thread = threads_[event.thread];
-    follow(thread, held);
+    ThreadClaims& thread = threads_[event.thread];
+    follow(thread, queued);
     if (thread.candidates.empty()) {
       threads_.erase(event.thread);
     }
@@ -95,27 +95,27 @@ void Claims::forget_reused(const Event& range) {
   }
 }
 
-void Claims::follow(Thread& thread, Held& held) {
-  Event& event = held.event;
+void Claims::follow(ThreadClaims& thread, QueuedEvent& queued) {
+  Event& event = queued.event;
   if (event.kind == Kind::kMap || event.kind == Kind::kHandleRelease) {
     follow_handle(thread, event);
   } else if (event.kind == Kind::kSegmentGain || event.kind == Kind::kBlockTake) {
     claim(thread, event);
   }
   if (!may_precede_claim(event)) {
-    give_up(thread, false);
+    settle_unclaimed(thread, false);
   }
   if (is_candidate(event)) {
-    held.unsettled = true;
+    queued.unsettled = true;
     const bool with_pool = event.has(flag::kAskedByPool);
     if (with_pool || thread.candidates.empty()) {
-      thread.deadline = event.time + (with_pool ? kPatienceWithPool : kPatience);
+      thread.deadline = event.time + (with_pool ? kClaimTimeoutIfPoolAsked : kClaimTimeout);
     }
-    thread.candidates.push_back({&held, event.kind == Kind::kAllocate ? &event : nullptr});
+    thread.candidates.push_back({&queued, event.kind == Kind::kAllocate ? &event : nullptr});
   }
 }
 
-void Claims::follow_handle(Thread& thread, Event& event) {
+void Claims::follow_handle(ThreadClaims& thread, Event& event) {
   const auto found = std::find_if(
       thread.candidates.rbegin(), thread.candidates.rend(), [&](const Candidate& candidate) {
         const Event& memory = candidate.memory->event;
@@ -140,7 +140,7 @@ void Claims::follow_handle(Thread& thread, Event& event) {
   }
 }
 
-void Claims::claim(Thread& thread, const Event& claim) {
+void Claims::claim(ThreadClaims& thread, const Event& claim) {
   std::erase_if(thread.candidates, [&](const Candidate& candidate) {
     // A guest's segment may be a small part of an allocation that has other uses.
     const bool must_cover = claim.kind == Kind::kSegmentGain && claim.has(flag::kGuest);
@@ -154,7 +154,7 @@ void Claims::claim(Thread& thread, const Event& claim) {
   });
 }
 
-void Claims::give_up(Thread& thread, bool timed_out) {
+void Claims::settle_unclaimed(ThreadClaims& thread, bool timed_out) {
   for (const Candidate& candidate : thread.candidates) {
     Event& event = candidate.memory->event;
     const PoolHistory& pool = pools_[static_cast<size_t>(event.pool)];
@@ -187,7 +187,7 @@ void Claims::settle_as_backing(const Candidate& candidate, PoolId pool, bool imp
 void Claims::advance_to(uint64_t time) {
   for (auto next = threads_.begin(); next != threads_.end();) {
     if (next->second.deadline <= time) {
-      give_up(next->second, true);
+      settle_unclaimed(next->second, true);
       next = threads_.erase(next);
     } else {
       ++next;

@@ -21,8 +21,8 @@ namespace vramtap::ledger {
 class Claims {
  public:
   // How long a thread may be silent, in microseconds. It is longer if a pool's own code asked.
-  static constexpr uint64_t kPatience = 100'000;
-  static constexpr uint64_t kPatienceWithPool = 2'000'000;
+  static constexpr uint64_t kClaimTimeout = 100'000;
+  static constexpr uint64_t kClaimTimeoutIfPoolAsked = 2'000'000;
 
   explicit Claims(std::function<void(const Event&)> settled) : settled_(std::move(settled)) {}
 
@@ -35,17 +35,17 @@ class Claims {
   [[nodiscard]] bool is_holding_back() const { return !queue_.empty(); }
 
  private:
-  struct Held {
+  struct QueuedEvent {
     Event event;
     bool unsettled = false;
   };
   // Both point into `queue_`, which leaves its elements in place as it grows and shrinks at the
   // ends.
   struct Candidate {
-    Held* memory;
+    QueuedEvent* memory;
     Event* range;  // what gave it an address: the same event, a kMap, or null
   };
-  struct Thread {
+  struct ThreadClaims {
     std::vector<Candidate> candidates;
     uint64_t deadline = 0;
   };
@@ -55,17 +55,17 @@ class Claims {
   };
 
   void forget_reused(const Event& range);
-  void follow(Thread& thread, Held& held);
+  void follow(ThreadClaims& thread, QueuedEvent& queued);
   void follow_segments(const Event& event);
-  void follow_handle(Thread& thread, Event& event);
-  static void claim(Thread& thread, const Event& claim);
-  void give_up(Thread& thread, bool timed_out);
+  void follow_handle(ThreadClaims& thread, Event& event);
+  static void claim(ThreadClaims& thread, const Event& claim);
+  void settle_unclaimed(ThreadClaims& thread, bool timed_out);
   static void settle_as_backing(const Candidate& candidate, PoolId pool, bool implied_segment);
   void release_settled();
 
   std::function<void(const Event&)> settled_;
-  std::deque<Held> queue_;
-  std::unordered_map<uint32_t, Thread> threads_;  // those with candidates
+  std::deque<QueuedEvent> queue_;
+  std::unordered_map<uint32_t, ThreadClaims> threads_;  // those with candidates
   std::array<PoolHistory, 256> pools_{};
   // The segments that pools have declared, and those of them that are no longer mapped.
   Segments segments_;

@@ -54,12 +54,12 @@ DeviceOrdinal DriverMemory::apply(const Event& event) {
   }
 }
 
-DeviceOrdinal DriverMemory::create(Names& names, uint64_t key, const Event& event) {
-  const auto old = names.find(key);
-  if (old != names.end()) {
+DeviceOrdinal DriverMemory::create(ReferenceMap& table, uint64_t key, const Event& event) {
+  const auto old = table.find(key);
+  if (old != table.end()) {
     if (event.memory == Memory::kImported &&
-        old->second.object->holding.event.memory == Memory::kImported) {
-      return add_reference(names, key, old->second, event.time);
+        old->second.allocation->holding.event.memory == Memory::kImported) {
+      return add_reference(table, key, old->second, event.time);
     }
     // Its release was not seen.
     const auto is_plain = [](const Event& one) {
@@ -67,69 +67,72 @@ DeviceOrdinal DriverMemory::create(Names& names, uint64_t key, const Event& even
     };
     unseen_frees_ += is_plain(event) && is_plain(old->second.origin) ? 1 : 0;
     for (uint64_t count = old->second.count; count > 0; --count) {
-      drop_reference(names, old, event.time);
+      drop_reference(table, old, event.time);
     }
   }
-  return add_reference(names, key, {std::make_shared<Object>(Object{{event}}), 0, event},
+  return add_reference(table, key,
+                       {std::make_shared<DriverAllocation>(DriverAllocation{{event}}), 0, event},
                        event.time);
 }
 
-DeviceOrdinal DriverMemory::add_reference(Names& names, uint64_t key, const Name& name,
-                                          uint64_t time) {
-  Name& entry = names.try_emplace(key, Name{name.object, 0, name.origin}).first->second;
-  Holding& holding = entry.object->holding;
-  Account& account = accounts_.of(holding.event.device);
+DeviceOrdinal DriverMemory::add_reference(ReferenceMap& table, uint64_t key,
+                                          const Reference& reference, uint64_t time) {
+  Reference& entry =
+      table.try_emplace(key, Reference{reference.allocation, 0, reference.origin}).first->second;
+  Holding& holding = entry.allocation->holding;
+  DeviceAccount& account = accounts_.of(holding.event.device);
   ++entry.count;
-  if (entry.object->references++ == 0) {
-    account.enter(holding, time);
+  if (entry.allocation->references++ == 0) {
+    account.add(holding, time);
   }
   if (entry.origin.has(flag::kImpliedSegment)) {
     account.gain_segment(implied_segment(entry.origin, time));
   }
-  if (&names == &mappings_ && holding.event.has(flag::kBacking)) {
+  if (&table == &mappings_ && holding.event.has(flag::kBacking)) {
     changed_.push_back({key, entry.origin.size, holding.event.device, true});
   }
   return holding.event.device;
 }
 
-DeviceOrdinal DriverMemory::drop_reference(Names& names, Names::iterator entry, uint64_t time) {
-  const Name name = entry->second;
-  const Holding& holding = name.object->holding;
-  Account& account = accounts_.of(holding.event.device);
+DeviceOrdinal DriverMemory::drop_reference(ReferenceMap& table, ReferenceMap::iterator entry,
+                                           uint64_t time) {
+  const Reference reference = entry->second;
+  const Holding& holding = reference.allocation->holding;
+  DeviceAccount& account = accounts_.of(holding.event.device);
   if (--entry->second.count == 0) {
-    if (&names != &handles_ && holding.event.takes_device_memory()) {
-      changed_.push_back({entry->first, name.origin.size, holding.event.device, false});
+    if (&table != &handles_ && holding.event.takes_device_memory()) {
+      changed_.push_back({entry->first, reference.origin.size, holding.event.device, false});
     }
-    names.erase(entry);
+    table.erase(entry);
   }
-  if (name.origin.has(flag::kImpliedSegment)) {
-    account.lose_implied_segments(name.origin.address, name.origin.size, time);
+  if (reference.origin.has(flag::kImpliedSegment)) {
+    account.lose_implied_segments(reference.origin.address, reference.origin.size, time);
   }
-  if (--name.object->references == 0) {
-    account.leave(holding, time);
+  if (--reference.allocation->references == 0) {
+    account.remove(holding, time);
   }
   return holding.event.device;
 }
 
-DriverMemory::Released& DriverMemory::start_release(Names& names, const Event& event) {
-  Released& released = released_[event.thread];
-  released.names = &names;
+DriverMemory::LastRelease& DriverMemory::start_release(ReferenceMap& table, const Event& event) {
+  LastRelease& released = last_releases_[event.thread];
+  released.table = &table;
   released.entries.clear();
   released.unmatched = false;
   return released;
 }
 
-DeviceOrdinal DriverMemory::release(Names& names, uint64_t key, const Event& event) {
-  Released& released = start_release(names, event);
-  const auto entry = names.find(key);
-  if (entry == names.end()) {
+DeviceOrdinal DriverMemory::release(ReferenceMap& table, uint64_t key, const Event& event) {
+  LastRelease& released = start_release(table, event);
+  const auto entry = table.find(key);
+  if (entry == table.end()) {
     // Multicast objects have handles too, and graphs free their own addresses.
     released.unmatched = event.kind == Kind::kFree && !graph_addresses_.contains(key);
     unmatched_frees_ += released.unmatched ? 1 : 0;
     return event.device;
   }
   released.entries.emplace_back(*entry);
-  return drop_reference(names, entry, event.time);
+  return drop_reference(table, entry, event.time);
 }
 
 DeviceOrdinal DriverMemory::retain(const Event& event) {
@@ -139,7 +142,7 @@ DeviceOrdinal DriverMemory::retain(const Event& event) {
   }
   --mapping;
   return event.address - mapping->first < mapping->second.origin.size
-             ? add_reference(handles_, event.extra, {mapping->second.object}, event.time)
+             ? add_reference(handles_, event.extra, {mapping->second.allocation}, event.time)
              : event.device;
 }
 
@@ -148,24 +151,24 @@ DeviceOrdinal DriverMemory::map(const Event& event) {
   if (handle == handles_.end()) {
     return event.device;
   }
-  const std::shared_ptr<Object> object = handle->second.object;
+  const std::shared_ptr<DriverAllocation> allocation = handle->second.allocation;
   if (const auto old = mappings_.find(event.address); old != mappings_.end()) {
     drop_reference(mappings_, old, event.time);
   }
-  Holding& holding = object->holding;
+  Holding& holding = allocation->holding;
   if (holding.event.address == 0) {
     holding.event.address = event.address;
   }
   if (holding.event.memory == Memory::kImported && holding.event.size < event.size) {
     Event sized = holding.event;
     sized.size = event.size;
-    rebook(holding, sized, event.time);
+    replace_event(holding, sized, event.time);
   }
-  return add_reference(mappings_, event.address, {object, 0, event}, event.time);
+  return add_reference(mappings_, event.address, {allocation, 0, event}, event.time);
 }
 
 DeviceOrdinal DriverMemory::unmap(const Event& event) {
-  Released& released = start_release(mappings_, event);
+  LastRelease& released = start_release(mappings_, event);
   DeviceOrdinal device = event.device;
   auto next = mappings_.lower_bound(event.address);
   while (next != mappings_.end() && next->first - event.address < event.size) {
@@ -176,33 +179,33 @@ DeviceOrdinal DriverMemory::unmap(const Event& event) {
 }
 
 void DriverMemory::retract(const Event& event) {
-  const auto found = released_.find(event.thread);
-  if (found == released_.end()) {
+  const auto found = last_releases_.find(event.thread);
+  if (found == last_releases_.end()) {
     return;
   }
-  const Released& released = found->second;
+  const LastRelease& released = found->second;
   unmatched_frees_ -= released.unmatched ? 1 : 0;
-  for (const auto& [key, name] : released.entries) {
-    const auto now = released.names->find(key);
-    if (now != released.names->end() &&
-        (now->second.object != name.object || released.names == &mappings_)) {
+  for (const auto& [key, reference] : released.entries) {
+    const auto now = released.table->find(key);
+    if (now != released.table->end() &&
+        (now->second.allocation != reference.allocation || released.table == &mappings_)) {
       continue;  // given out again, so it was free after all
     }
-    const Holding& holding = name.object->holding;
-    const bool had_left = name.object->references == 0;
-    add_reference(*released.names, key, name, event.time);
+    const Holding& holding = reference.allocation->holding;
+    const bool had_left = reference.allocation->references == 0;
+    add_reference(*released.table, key, reference, event.time);
     if (had_left) {
-      accounts_.of(holding.event.device).uncount(holding, holding);
+      accounts_.of(holding.event.device).undo_counts(holding, holding);
     }
   }
-  released_.erase(found);
+  last_releases_.erase(found);
 }
 
 DeviceOrdinal DriverMemory::destroy_context(const Event& event) {
   // Stream-ordered and virtual memory have no context, and outlive it.
   for (auto next = addresses_.begin(); next != addresses_.end();) {
     const auto entry = next++;
-    if (event.extra != 0 && entry->second.object->holding.event.extra == event.extra) {
+    if (event.extra != 0 && entry->second.allocation->holding.event.extra == event.extra) {
       for (uint64_t count = entry->second.count; count > 0; --count) {
         drop_reference(addresses_, entry, event.time);
       }
@@ -216,13 +219,13 @@ DeviceOrdinal DriverMemory::destroy_context(const Event& event) {
   return context.mapped();
 }
 
-void DriverMemory::rebook(Holding& holding, const Event& changed, uint64_t time) {
-  Account& account = accounts_.of(holding.event.device);
+void DriverMemory::replace_event(Holding& holding, const Event& changed, uint64_t time) {
+  DeviceAccount& account = accounts_.of(holding.event.device);
   const Holding before = holding;
-  account.leave(before, time);
+  account.remove(before, time);
   holding.event = changed;
-  account.enter(holding, time);
-  account.uncount(before, holding);
+  account.add(holding, time);
+  account.undo_counts(before, holding);
 }
 
 void DriverMemory::claim_late(const Event& claim) {
@@ -230,7 +233,7 @@ void DriverMemory::claim_late(const Event& claim) {
   if (entry == addresses_.end()) {
     return;
   }
-  Holding& holding = entry->second.object->holding;
+  Holding& holding = entry->second.allocation->holding;
   if (!holding.is_allocated() || holding.event.pool != PoolId::kNone ||
       holding.event.memory != Memory::kDevice) {
     return;
@@ -238,7 +241,7 @@ void DriverMemory::claim_late(const Event& claim) {
   Event claimed = holding.event;
   claimed.pool = claim.pool;
   claimed.flags |= flag::kBacking | (claim.kind == Kind::kBlockTake ? flag::kImpliedSegment : 0);
-  rebook(holding, claimed, claim.time);
+  replace_event(holding, claimed, claim.time);
   entry->second.origin = claimed;
   if (claimed.has(flag::kImpliedSegment)) {
     accounts_.of(claimed.device).gain_segment(implied_segment(claimed, claim.time));
@@ -246,11 +249,11 @@ void DriverMemory::claim_late(const Event& claim) {
 }
 
 const Event* DriverMemory::find(uint64_t address) const {
-  for (const Names* names : {&addresses_, &mappings_}) {
-    if (const auto after = names->upper_bound(address); after != names->begin()) {
-      const auto& [start, name] = *std::prev(after);
-      if (address - start < name.origin.size) {
-        return &name.object->holding.event;
+  for (const ReferenceMap* table : {&addresses_, &mappings_}) {
+    if (const auto after = table->upper_bound(address); after != table->begin()) {
+      const auto& [start, reference] = *std::prev(after);
+      if (address - start < reference.origin.size) {
+        return &reference.allocation->holding.event;
       }
     }
   }
@@ -258,11 +261,12 @@ const Event* DriverMemory::find(uint64_t address) const {
 }
 
 void DriverMemory::list(DeviceOrdinal device, std::vector<const Holding*>& live) const {
-  std::unordered_set<const Object*> seen;
-  for (const Names* names : {&addresses_, &handles_, &mappings_}) {
-    for (const auto& [key, name] : *names) {
-      if (name.object->holding.event.device == device && seen.insert(name.object.get()).second) {
-        live.push_back(&name.object->holding);
+  std::unordered_set<const DriverAllocation*> seen;
+  for (const ReferenceMap* table : {&addresses_, &handles_, &mappings_}) {
+    for (const auto& [key, reference] : *table) {
+      if (reference.allocation->holding.event.device == device &&
+          seen.insert(reference.allocation.get()).second) {
+        live.push_back(&reference.allocation->holding);
       }
     }
   }

@@ -27,13 +27,13 @@ class DriverMemory {
   [[nodiscard]] const Event* find(uint64_t address) const;
 
   // Addresses that have lost or gained their memory since this was last asked.
-  struct Range {
+  struct ChangedRange {
     uint64_t address;
     uint64_t size;
     DeviceOrdinal device;
-    bool is_back;
+    bool is_mapped;
   };
-  std::vector<Range> take_changed_ranges() { return std::exchange(changed_, {}); }
+  std::vector<ChangedRange> take_changed_ranges() { return std::exchange(changed_, {}); }
 
   void list(DeviceOrdinal device, std::vector<const Holding*>& live) const;
   [[nodiscard]] size_t size() const {
@@ -43,44 +43,45 @@ class DriverMemory {
   [[nodiscard]] uint64_t unseen_frees() const { return unseen_frees_; }
 
  private:
-  struct Object {
+  struct DriverAllocation {
     Holding holding;
     uint64_t references = 0;
   };
-  struct Name {
-    std::shared_ptr<Object> object;
+  struct Reference {
+    std::shared_ptr<DriverAllocation> allocation;
     uint64_t count = 0;  // a handle may be retained, and an imported address opened, many times
     Event origin;        // the event that gave the memory this name
   };
-  using Names = std::map<uint64_t, Name>;
+  using ReferenceMap = std::map<uint64_t, Reference>;
 
   // What a thread's last release took away, in case the call fails.
-  struct Released {
-    Names* names = nullptr;
-    std::vector<std::pair<uint64_t, Name>> entries;
+  struct LastRelease {
+    ReferenceMap* table = nullptr;
+    std::vector<std::pair<uint64_t, Reference>> entries;
     bool unmatched = false;
   };
 
-  DeviceOrdinal create(Names& names, uint64_t key, const Event& event);
-  DeviceOrdinal add_reference(Names& names, uint64_t key, const Name& name, uint64_t time);
-  DeviceOrdinal drop_reference(Names& names, Names::iterator entry, uint64_t time);
-  DeviceOrdinal release(Names& names, uint64_t key, const Event& event);
+  DeviceOrdinal create(ReferenceMap& table, uint64_t key, const Event& event);
+  DeviceOrdinal add_reference(ReferenceMap& table, uint64_t key, const Reference& reference,
+                              uint64_t time);
+  DeviceOrdinal drop_reference(ReferenceMap& table, ReferenceMap::iterator entry, uint64_t time);
+  DeviceOrdinal release(ReferenceMap& table, uint64_t key, const Event& event);
   DeviceOrdinal retain(const Event& event);
   DeviceOrdinal map(const Event& event);
   DeviceOrdinal unmap(const Event& event);
   void retract(const Event& event);
   DeviceOrdinal destroy_context(const Event& event);
-  void rebook(Holding& holding, const Event& changed, uint64_t time);
-  Released& start_release(Names& names, const Event& event);
+  void replace_event(Holding& holding, const Event& changed, uint64_t time);
+  LastRelease& start_release(ReferenceMap& table, const Event& event);
 
   Accounts& accounts_;
-  Names addresses_;
-  Names handles_;
-  Names mappings_;
+  ReferenceMap addresses_;
+  ReferenceMap handles_;
+  ReferenceMap mappings_;
   std::unordered_set<uint64_t> graph_addresses_;
   std::unordered_map<uint64_t, DeviceOrdinal> contexts_;
-  std::unordered_map<uint32_t, Released> released_;  // by thread
-  std::vector<Range> changed_;
+  std::unordered_map<uint32_t, LastRelease> last_releases_;  // by thread
+  std::vector<ChangedRange> changed_;
   uint64_t unmatched_frees_ = 0;
   uint64_t unseen_frees_ = 0;
 };

@@ -6,7 +6,7 @@ namespace vramtap::ledger {
 namespace {
 
 constexpr size_t kMostKept = 1024;
-constexpr size_t kLongestRun = 64;
+constexpr size_t kMaxConsecutiveRefusals = 64;
 // Emptying a cache waits for the GPU. After longer than this, it is the program that has reacted.
 constexpr uint64_t kRetryTime = 2'000'000;
 
@@ -14,8 +14,8 @@ constexpr uint64_t kRetryTime = 2'000'000;
 
 std::vector<pb::Failure*> Failures::take_refusals(uint32_t thread) {
   std::vector<pb::Failure*> failures;
-  if (const auto run = refusals_.extract(thread); !run.empty()) {
-    for (const uint64_t number : run.mapped()) {
+  if (const auto numbers = refusals_.extract(thread); !numbers.empty()) {
+    for (const uint64_t number : numbers.mapped()) {
       const auto found = std::ranges::lower_bound(kept_, number, {}, &pb::Failure::number);
       if (found != kept_.end() && found->number() == number) {
         failures.push_back(&*found);
@@ -73,10 +73,10 @@ void Failures::add(const Event& event) {
       }
     }
   } else {
-    std::deque<uint64_t>& run = refusals_[event.thread];
-    run.push_back(count_);
-    if (run.size() > kLongestRun) {
-      run.pop_front();
+    std::deque<uint64_t>& numbers = refusals_[event.thread];
+    numbers.push_back(count_);
+    if (numbers.size() > kMaxConsecutiveRefusals) {
+      numbers.pop_front();
     }
   }
   if (event.device != kNoDevice) {

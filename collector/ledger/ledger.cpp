@@ -31,14 +31,14 @@ bool needs_device(Kind kind) {
 }  // namespace
 
 void Ledger::define(const pb::Pool& pool) {
-  accounts_.situation.pools[static_cast<uint8_t>(pool.id())] = {static_cast<PoolId>(pool.parent()),
-                                                                static_cast<Detail>(pool.detail())};
+  accounts_.process.pools[static_cast<uint8_t>(pool.id())] = {static_cast<PoolId>(pool.parent()),
+                                                              static_cast<Detail>(pool.detail())};
 }
 
 DeviceOrdinal Ledger::apply(Event event) {
   time_ = std::max(time_, event.time);
   event.time = time_;
-  accounts_.situation.stack = event.stack;
+  accounts_.process.stack = event.stack;
   if (event.has(flag::kGuest) && event.kind >= Kind::kSegmentGain &&
       event.kind <= Kind::kBlockFree) {
     return apply_guest(event);
@@ -64,7 +64,7 @@ DeviceOrdinal Ledger::apply(Event event) {
       blocks_.free(event);
       break;
     case Kind::kBlockReusable:
-      blocks_.end_wait(event);
+      blocks_.mark_reusable(event);
       break;
     case Kind::kSegmentGain:
       driver_.claim_late(event);
@@ -119,17 +119,18 @@ DeviceOrdinal Ledger::apply(Event event) {
 
 DeviceOrdinal Ledger::apply_guest(Event event) {
   if (event.kind == Kind::kBlockFree) {
-    return event.size == 0 ? blocks_.free(event)
-                           : blocks_.evict(event.pool, event.address, event.size, event.time);
+    return event.size == 0
+               ? blocks_.free(event)
+               : blocks_.free_guests_in(event.pool, event.address, event.size, event.time);
   }
   if (event.kind == Kind::kSegmentLose) {
-    blocks_.evict(event.pool, event.address, event.size, event.time);
+    blocks_.free_guests_in(event.pool, event.address, event.size, event.time);
     for (auto& [device, account] : accounts_.by_device) {
       account.lose_segments(event);
     }
     return kNoDevice;
   }
-  if (!lodge(event)) {
+  if (!locate_guest(event)) {
     return kNoDevice;
   }
   failures_.follow(event);
@@ -143,25 +144,26 @@ DeviceOrdinal Ledger::apply_guest(Event event) {
 
 // Gives a new block or segment its device, and marks it if its bytes are counted already. False if
 // it is not in device memory.
-bool Ledger::lodge(Event& guest) {
-  const Event* host = driver_.find(guest.address);
-  if (host == nullptr || !host->takes_device_memory()) {
+bool Ledger::locate_guest(Event& guest) {
+  const Event* allocation = driver_.find(guest.address);
+  if (allocation == nullptr || !allocation->takes_device_memory()) {
     return false;
   }
-  guest.device = host->device;
-  Account& account = accounts_.of(guest.device);
+  guest.device = allocation->device;
+  DeviceAccount& account = accounts_.of(guest.device);
   // A pool that has declared a part of an allocation as its segment does not own the rest.
-  const bool may_claim = guest.kind == Kind::kSegmentGain
-                             ? guest.address == host->address && guest.size >= host->size
-                             : !account.has_segment_at(guest.pool, guest.address);
-  if (may_claim && !host->has(flag::kBacking)) {
+  const bool may_claim =
+      guest.kind == Kind::kSegmentGain
+          ? guest.address == allocation->address && guest.size >= allocation->size
+          : !account.has_segment_at(guest.pool, guest.address);
+  if (may_claim && !allocation->has(flag::kBacking)) {
     Event claim = guest;
-    claim.address = host->address;
+    claim.address = allocation->address;
     driver_.claim_late(claim);
   }
-  if (host->pool != guest.pool || !host->has(flag::kBacking)) {
+  if (allocation->pool != guest.pool || !allocation->has(flag::kBacking)) {
     guest.flags |= flag::kBacking;
-    account.note_nesting(guest.pool, host->pool);
+    account.note_nesting(guest.pool, allocation->pool);
   }
   return true;
 }
@@ -169,46 +171,48 @@ bool Ledger::lodge(Event& guest) {
 // Blocks cannot outlast the memory that they are in.
 DeviceOrdinal Ledger::apply_to_driver(const Event& event) {
   const DeviceOrdinal device = driver_.apply(event);
-  for (const DriverMemory::Range& range : driver_.take_changed_ranges()) {
-    Account& account = accounts_.of(range.device);
-    if (range.is_back) {
-      for (const Event& segment : account.wake_segments(range.address, range.size, event.time)) {
-        blocks_.wake(segment, event.time);
+  for (const DriverMemory::ChangedRange& range : driver_.take_changed_ranges()) {
+    DeviceAccount& account = accounts_.of(range.device);
+    if (range.is_mapped) {
+      for (const Event& segment : account.remap_segments(range.address, range.size, event.time)) {
+        blocks_.remap_blocks_in(segment, event.time);
       }
       continue;
     }
     if (event.kind == Kind::kUnmap) {
-      for (const Event& segment :
-           account.put_segments_to_sleep(range.address, range.size, event.time)) {
-        blocks_.put_to_sleep(segment, event.time);
+      for (const Event& segment : account.unmap_segments(range.address, range.size, event.time)) {
+        blocks_.unmap_blocks_in(segment, event.time);
       }
     }
-    blocks_.evict(PoolId::kNone, range.address, range.size, event.time);
+    blocks_.free_guests_in(PoolId::kNone, range.address, range.size, event.time);
     account.lose_guest_segments(range.address, range.size, event.time);
   }
   return device;
 }
 
-void Ledger::keep_this_instant(DeviceOrdinal device) { accounts_.of(device).keep_instant(time_); }
+void Ledger::keep_this_instant(DeviceOrdinal device) {
+  accounts_.of(device).request_snapshot(time_);
+}
 
 ring::Reply Ledger::reply_to(const Event& question) const {
-  std::optional<Extents> extents = regions_.measure(question.address);
-  const bool knows_region = extents.has_value();
+  std::optional<RegionUsageByDevice> usage_by_device = regions_.measure(question.address);
+  const bool knows_region = usage_by_device.has_value();
   if (!knows_region) {
-    extents.emplace();
+    usage_by_device.emplace();
     for (const auto& [device, account] : accounts_.by_device) {
-      (*extents)[device].peak = account.levels().allocated_peak;
+      (*usage_by_device)[device].peak = account.levels().allocated_peak;
     }
   }
-  const auto busiest = std::ranges::max_element(*extents, {}, [](const auto& entry) {
+  const auto busiest = std::ranges::max_element(*usage_by_device, {}, [](const auto& entry) {
     return std::pair(entry.second.peak - entry.second.start, entry.second.peak);
   });
-  const DeviceOrdinal device =
-      question.device == kNoDevice && busiest != extents->end() ? busiest->first : question.device;
+  const DeviceOrdinal device = question.device == kNoDevice && busiest != usage_by_device->end()
+                                   ? busiest->first
+                                   : question.device;
   const Levels now = levels(device);
   return {.allocated = now.allocated,
-          .peak = (*extents)[device].peak,
-          .at_start = (*extents)[device].start,
+          .peak = (*usage_by_device)[device].peak,
+          .at_start = (*usage_by_device)[device].start,
           .reserved = now.reserved,
           .footprint = now.overhead ? now.reserved - now.spilled + *now.overhead : 0,
           .failures = failures_.count(),
@@ -226,7 +230,7 @@ void Ledger::follow_backward(const Event& event) {
   if (was_in_backward == (backward_passes_under_way_ > 0)) {
     return;
   }
-  ++accounts_.situation.phase;
+  ++accounts_.process.phase;
   for (auto& [device, account] : accounts_.by_device) {
     if (begins) {
       account.begin_backward();
@@ -259,7 +263,7 @@ pb::Summary Ledger::summarize(uint64_t time) const {
   failures_.write(summary);
   marks_.write(summary);
   regions_.write(summary);
-  summary.set_phase(accounts_.situation.phase);
+  summary.set_phase(accounts_.process.phase);
   summary.set_lost_events(lost_events_);
   summary.set_unseen_frees(driver_.unseen_frees());
   summary.set_unmatched_frees(driver_.unmatched_frees() + blocks_.unmatched_frees());

@@ -26,7 +26,7 @@ class Ledger {
 
   void tell(DeviceOrdinal device, Listener& listener) { accounts_.of(device).tell(listener); }
 
-  [[nodiscard]] uint32_t phase() const { return accounts_.situation.phase; }
+  [[nodiscard]] uint32_t phase() const { return accounts_.process.phase; }
   [[nodiscard]] std::vector<const Holding*> live_on(DeviceOrdinal device) const;
   [[nodiscard]] size_t live_blocks() const { return blocks_.size() + driver_.size(); }
   [[nodiscard]] Levels levels(DeviceOrdinal device) const;
@@ -36,7 +36,7 @@ class Ledger {
 
  private:
   DeviceOrdinal apply_guest(Event event);
-  bool lodge(Event& guest);
+  bool locate_guest(Event& guest);
   DeviceOrdinal apply_to_driver(const Event& event);
   void follow_backward(const Event& event);
 

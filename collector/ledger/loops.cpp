@@ -9,15 +9,15 @@ namespace {
 
 constexpr size_t kSingleSteps = 2;  // the warm-up is never merged with what follows
 constexpr size_t kMostEntries = kSingleSteps + 64;
-constexpr uint64_t kFewestTurns = 3;
+constexpr uint64_t kMinOccurrences = 3;
 constexpr size_t kMostStacks = size_t{1} << 14;
 constexpr size_t kMostLoops = 128;
 constexpr size_t kMostLevels = size_t{1} << 18;
 
 // A job that only ever grows would fill the list. Dropping every other level of its older half
 // makes an extreme since a tick in that half too mild by one event's bytes.
-template <class Levels>
-void thin(Levels& levels) {
+template <class Extremes>
+void thin_out(Extremes& levels) {
   if (levels.size() == kMostLevels) {
     size_t index = 0;
     std::erase_if(levels, [&](const auto&) {
@@ -29,7 +29,7 @@ void thin(Levels& levels) {
 
 }  // namespace
 
-void Loops::set_level(uint64_t bytes) {
+void Loops::set_allocated(uint64_t bytes) {
   ++tick_;
   while (!lows_.empty() && lows_.back().bytes >= bytes) {
     lows_.pop_back();
@@ -37,18 +37,18 @@ void Loops::set_level(uint64_t bytes) {
   while (!highs_.empty() && highs_.back().bytes <= bytes) {
     highs_.pop_back();
   }
-  thin(lows_);
-  thin(highs_);
+  thin_out(lows_);
+  thin_out(highs_);
   lows_.push_back({tick_, bytes});
   highs_.push_back({tick_, bytes});
 }
 
 void Loops::add_step(Series& series, uint64_t time, std::optional<uint64_t> overhead) {
-  const auto since = [&](const std::vector<Level>& levels) {
+  const auto since = [&](const std::vector<AllocatedAtTick>& levels) {
     // Each tick adds at most one level, so a recent turn is near the end.
     const auto recent =
         std::span(levels).last(std::min<uint64_t>(levels.size(), tick_ - series.tick + 1));
-    const auto found = std::ranges::lower_bound(recent, series.tick, {}, &Level::tick);
+    const auto found = std::ranges::lower_bound(recent, series.tick, {}, &AllocatedAtTick::tick);
     return found != recent.end() ? found->bytes : 0;
   };
   const auto merge = [](const Steps& earlier, Steps later) {
@@ -75,29 +75,29 @@ void Loops::add_step(Series& series, uint64_t time, std::optional<uint64_t> over
   steps.push_back(step);
 }
 
-void Loops::see(const Turn& turn) {
-  if (in_backward_ || turn.stack == StackId::kNone ||
-      (recurrences_.size() == kMostStacks && !recurrences_.contains(turn.stack))) {
+void Loops::add_occurrence(const Occurrence& occurrence) {
+  if (in_backward_ || occurrence.stack == StackId::kNone ||
+      (recurrences_.size() == kMostStacks && !recurrences_.contains(occurrence.stack))) {
     return;
   }
-  Recurrence& known = recurrences_[turn.stack];
-  if (known.round != round_) {
-    known.round = round_;
-    known.first = turn.allocations;
-    known.frees = turn.frees;
+  Recurrence& known = recurrences_[occurrence.stack];
+  if (known.generation != generation_) {
+    known.generation = generation_;
+    known.first = occurrence.allocations;
+    known.frees = occurrence.frees;
     known.series.count = 0;
     known.series.stride = 1;
-    known.series.tick = round_tick_;
+    known.series.tick = generation_tick_;
     known.series.steps.clear();
   }
-  known.last = turn.allocations;
-  add_step(known.series, turn.time, turn.overhead);
+  known.last = occurrence.allocations;
+  add_step(known.series, occurrence.time, occurrence.overhead);
 }
 
 void Loops::begin_backward() {
   in_backward_ = true;
   backward_tick_ = tick_;
-  ++round_;
+  ++generation_;
   if (recurrences_.size() == kMostStacks) {
     recurrences_.clear();
   }
@@ -105,7 +105,7 @@ void Loops::begin_backward() {
 
 void Loops::end_backward(uint64_t time, std::optional<uint64_t> overhead) {
   in_backward_ = false;
-  round_tick_ = tick_;
+  generation_tick_ = tick_;
   // A compiler traces backward on fake tensors, and that is no step.
   if (tick_ != backward_tick_) {
     add_step(backward_, time, overhead);
@@ -130,7 +130,7 @@ void Loops::write(pb::DeviceSummary& out) const {
   write_loop(backward_, *out.mutable_backward_loop());
   std::map<StackId, const Recurrence*> current;
   for (const auto& [stack, known] : recurrences_) {
-    if (known.round == round_ && known.series.count >= kFewestTurns) {
+    if (known.generation == generation_ && known.series.count >= kMinOccurrences) {
       current[stack] = &known;
     }
   }

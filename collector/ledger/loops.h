@@ -13,7 +13,7 @@ namespace vramtap::ledger {
 
 class Loops {
  public:
-  struct Turn {
+  struct Occurrence {
     StackId stack;
     bool frees;
     uint64_t allocations;
@@ -21,8 +21,8 @@ class Loops {
     std::optional<uint64_t> overhead;
   };
 
-  void set_level(uint64_t bytes);
-  void see(const Turn& turn);
+  void set_allocated(uint64_t bytes);
+  void add_occurrence(const Occurrence& occurrence);
 
   // What recurs inside one training step is a layer, not a step, so all of that is forgotten.
   void begin_backward();
@@ -31,7 +31,7 @@ class Loops {
   void write(pb::DeviceSummary& out) const;
 
  private:
-  struct Level {
+  struct AllocatedAtTick {
     uint64_t tick;
     uint64_t bytes;
   };
@@ -49,7 +49,7 @@ class Loops {
     std::vector<Steps> steps;
   };
   struct Recurrence {
-    uint64_t round = 0;  // stale unless it is `round_`
+    uint64_t generation = 0;  // stale unless it is `generation_`
     uint64_t first = 0;
     uint64_t last = 0;
     bool frees = false;
@@ -60,11 +60,11 @@ class Loops {
   static void write_loop(const Series& series, pb::Loop& out);
 
   // Each level that no later one has passed, so the extreme since any tick is one search away.
-  std::vector<Level> lows_;
-  std::vector<Level> highs_;
+  std::vector<AllocatedAtTick> lows_;
+  std::vector<AllocatedAtTick> highs_;
   uint64_t tick_ = 0;
-  uint64_t round_ = 1;
-  uint64_t round_tick_ = 0;
+  uint64_t generation_ = 1;
+  uint64_t generation_tick_ = 0;
   uint64_t backward_tick_ = 0;  // at the start of the last pass
   bool in_backward_ = false;
   Series backward_;

@@ -7,26 +7,26 @@
 
 namespace vramtap::ledger {
 
-std::optional<Extents> Regions::measure(uint64_t number) const {
+std::optional<RegionUsageByDevice> Regions::measure(uint64_t number) const {
   const auto found = open_.find(number);
   if (found == open_.end()) {
     return std::nullopt;
   }
-  Extents extents = found->second.extents;
+  RegionUsageByDevice usage_by_device = found->second.usage_by_device;
   for (const auto& [device, account] : accounts_.by_device) {
-    Extent& extent = extents[device];
-    extent.peak = std::max(extent.peak, account.recent_high());
-    extent.end = account.levels().allocated;
+    RegionUsage& usage = usage_by_device[device];
+    usage.peak = std::max(usage.peak, account.recent_peak());
+    usage.end = account.levels().allocated;
   }
-  return extents;
+  return usage_by_device;
 }
 
-void Regions::catch_up() {
+void Regions::update_open_regions() {
   for (auto& [number, open] : open_) {
-    open.extents = *measure(number);
+    open.usage_by_device = *measure(number);
   }
   for (auto& [device, account] : accounts_.by_device) {
-    account.forget_recent_high();
+    account.reset_recent_peak();
   }
 }
 
@@ -37,11 +37,11 @@ void Regions::begin(const Event& event) {
     ++left_out_;
     return;
   }
-  catch_up();
-  Open& open = open_[event.address] = {};
+  update_open_regions();
+  OpenRegion& open = open_[event.address] = {};
   for (const auto& [device, account] : accounts_.by_device) {
     const uint64_t level = account.levels().allocated;
-    open.extents[device] = {level, level, level};
+    open.usage_by_device[device] = {level, level, level};
   }
   const auto name = static_cast<uint32_t>(event.extra);
   if (!row_of_name_.contains(name) && rows_.size() == trace::kMaxRegions) {
@@ -56,23 +56,23 @@ void Regions::begin(const Event& event) {
 }
 
 void Regions::end(const Event& event) {
-  catch_up();
+  update_open_regions();
   if (const auto ended = open_.extract(event.address); ended && ended.mapped().row) {
-    add(ended.mapped().extents, rows_[*ended.mapped().row]);
+    add(ended.mapped().usage_by_device, rows_[*ended.mapped().row]);
   }
 }
 
-void Regions::add(const Extents& extents, pb::Region& row) {
+void Regions::add(const RegionUsageByDevice& usage_by_device, pb::Region& row) {
   row.set_count(row.count() + 1);
-  for (const auto& [device, extent] : extents) {
+  for (const auto& [device, usage] : usage_by_device) {
     auto& all = *row.mutable_devices();
     const auto found = std::ranges::find(all, uint32_t{device}, &pb::Region::OnDevice::device);
     pb::Region::OnDevice& sums = found != all.end() ? *found : *all.Add();
     sums.set_device(device);
-    sums.set_peak(std::max(sums.peak(), extent.peak));
-    sums.set_added(std::max(sums.added(), extent.peak - extent.start));
+    sums.set_peak(std::max(sums.peak(), usage.peak));
+    sums.set_added(std::max(sums.added(), usage.peak - usage.start));
     sums.set_retained(
-        static_cast<int64_t>(static_cast<uint64_t>(sums.retained()) + extent.end - extent.start));
+        static_cast<int64_t>(static_cast<uint64_t>(sums.retained()) + usage.end - usage.start));
   }
 }
 

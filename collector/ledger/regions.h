@@ -10,12 +10,12 @@
 namespace vramtap::ledger {
 
 // Of allocated bytes on one device.
-struct Extent {
+struct RegionUsage {
   uint64_t start = 0;
   uint64_t peak = 0;
   uint64_t end = 0;
 };
-using Extents = std::map<DeviceOrdinal, Extent>;
+using RegionUsageByDevice = std::map<DeviceOrdinal, RegionUsage>;
 
 class Regions {
  public:
@@ -25,21 +25,21 @@ class Regions {
   void end(const Event& event);
 
   // As it stands. Nothing unless a region with that number is open.
-  [[nodiscard]] std::optional<Extents> measure(uint64_t number) const;
+  [[nodiscard]] std::optional<RegionUsageByDevice> measure(uint64_t number) const;
 
   void write(pb::Summary& out) const;
 
  private:
-  struct Open {
+  struct OpenRegion {
     std::optional<size_t> row;
-    Extents extents;  // up to the last start or end of any region
+    RegionUsageByDevice usage_by_device;  // up to the last start or end of any region
   };
 
-  void catch_up();
-  static void add(const Extents& extents, pb::Region& row);
+  void update_open_regions();
+  static void add(const RegionUsageByDevice& usage_by_device, pb::Region& row);
 
   Accounts& accounts_;
-  std::map<uint64_t, Open> open_;  // by number
+  std::map<uint64_t, OpenRegion> open_;  // by number
   std::vector<pb::Region> rows_;
   std::unordered_map<uint32_t, size_t> row_of_name_;
   uint64_t left_out_ = 0;

@@ -39,7 +39,7 @@ const Holding* Segments::find(uint64_t address) const {
                                                                                    : nullptr;
 }
 
-void Untouched::gain(const Event& segment) {
+void UntouchedRange::gain(const Event& segment) {
   if (segment.size > segment_.size) {
     *this = {};
     segment_ = segment;
@@ -48,7 +48,7 @@ void Untouched::gain(const Event& segment) {
   }
 }
 
-void Untouched::touch(const Event& block) {
+void UntouchedRange::touch(const Event& block) {
   const uint64_t start = std::clamp(block.address, from_, to_);
   const uint64_t end = std::clamp(block.address + block.size, start, to_);
   was_touched_ |= start != end;
@@ -59,7 +59,7 @@ void Untouched::touch(const Event& block) {
   }
 }
 
-void Untouched::write(pb::PoolSummary& out) const {
+void UntouchedRange::write(pb::PoolSummary& out) const {
   if (segment_.size != 0) {
     write_segment(segment_, *out.mutable_largest_segment());
   }

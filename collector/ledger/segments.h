@@ -4,7 +4,7 @@
 #include <map>
 #include <vector>
 
-#include "collector/ledger/moment.h"
+#include "collector/ledger/lazy_snapshot.h"
 
 namespace vramtap::ledger {
 
@@ -31,7 +31,7 @@ class Segments {
 
 // The longest stretch of a pool's largest segment on which no block has been. A pool that took its
 // memory ahead of need could have done without that much.
-class Untouched {
+class UntouchedRange {
  public:
   void gain(const Event& segment);
   void touch(const Event& block);

@@ -13,9 +13,9 @@ void Resolver::ask(Request request) {
   changed_.notify_all();
 }
 
-std::vector<Resolver::Answer> Resolver::take_answers() {
+std::vector<Resolver::Result> Resolver::take_results() {
   const std::lock_guard hold(mutex_);
-  return std::exchange(answers_, {});
+  return std::exchange(results_, {});
 }
 
 bool Resolver::wait(std::chrono::milliseconds limit) {
@@ -31,19 +31,19 @@ void Resolver::work(const std::stop_token& stop) {
   while (changed_.wait(hold, stop, [&] { return !requests_.empty(); }) && !stop.stop_requested()) {
     const Request request = requests_.front();
     hold.unlock();
-    Answer answer{request, {request.python}};
+    Result result{request, {request.python}};
     if (request.module != nullptr) {
       const auto& [path, build_id] = *request.module;
       const ElfFile& file = files.try_emplace({path, build_id}, path, build_id).first->second;
-      answer.frames = file.resolve(request.address);
+      result.frames = file.resolve(request.address);
     }
-    for (SourceFrame& frame : answer.frames) {
+    for (SourceFrame& frame : result.frames) {
       frame.digest = lines.digest(frame.file, frame.line);
     }
-    answer.package =
+    result.package =
         packages.discover(request.module != nullptr ? request.module->path : request.python.file);
     hold.lock();
-    answers_.push_back(std::move(answer));
+    results_.push_back(std::move(result));
     requests_.pop_front();
     changed_.notify_all();
   }

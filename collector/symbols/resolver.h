@@ -27,14 +27,14 @@ class Resolver {
     uint64_t address;
     SourceFrame python;
   };
-  struct Answer {
+  struct Result {
     Request request;
     std::vector<SourceFrame> frames;
     std::optional<Package> package;
   };
 
   void ask(Request request);
-  std::vector<Answer> take_answers();
+  std::vector<Result> take_results();
 
   // True when everything has been answered; false after `limit`.
   bool wait(std::chrono::milliseconds limit);
@@ -45,7 +45,7 @@ class Resolver {
   std::mutex mutex_;
   std::condition_variable_any changed_;
   std::deque<Request> requests_;  // the first one stays until it is answered
-  std::vector<Answer> answers_;
+  std::vector<Result> results_;
   std::jthread thread_{[this](const std::stop_token& stop) { work(stop); }};
 };
 

@@ -10,14 +10,14 @@
 namespace vramtap::interpose {
 namespace {
 
-struct Formats {
+struct FormatRange {
   CUarray_format first;
   CUarray_format last;
   uint64_t bits;    // for one channel of one texel; for a compressed format, for a whole texel
   bool compressed;  // in blocks of 4 × 4 texels
 };
 
-constexpr Formats kFormats[] = {
+constexpr FormatRange kFormats[] = {
     {CU_AD_FORMAT_UNSIGNED_INT8, CU_AD_FORMAT_UNSIGNED_INT8, 8, false},
     {CU_AD_FORMAT_UNSIGNED_INT16, CU_AD_FORMAT_UNSIGNED_INT16, 16, false},
     {CU_AD_FORMAT_UNSIGNED_INT32, CU_AD_FORMAT_UNSIGNED_INT32, 32, false},
@@ -50,7 +50,7 @@ void observe_array(Call& call, const Handle* out, Size size) {
 }  // namespace
 
 uint64_t bytes_of_array(const CUDA_ARRAY3D_DESCRIPTOR& shape, unsigned levels) {
-  const auto* format = std::ranges::find_if(kFormats, [&](const Formats& row) {
+  const auto* format = std::ranges::find_if(kFormats, [&](const FormatRange& row) {
     return row.first <= shape.Format && shape.Format <= row.last;
   });
   if (format == std::end(kFormats) ||

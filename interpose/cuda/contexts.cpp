@@ -13,7 +13,7 @@ namespace {
 
 struct PrimaryContexts {
   std::atomic<CUcontext> handle[kNoDevice + 1];  // kept across a reset, as the driver keeps it
-  std::atomic<bool> announced[kNoDevice + 1];
+  std::atomic<bool> published[kNoDevice + 1];
 };
 constinit PerProcess<PrimaryContexts> primaries;
 
@@ -44,7 +44,7 @@ void publish_destruction(Observation& observation, CUcontext context) {
 void publish_end_of_primary(Observation& observation, CUdevice device) {
   PrimaryContexts* known = primaries.get();
   if (known != nullptr && known->handle[to_ordinal(device)] != nullptr) {
-    known->announced[to_ordinal(device)] = false;
+    known->published[to_ordinal(device)] = false;
     publish_destruction(observation, known->handle[to_ordinal(device)]);
   }
 }
@@ -56,7 +56,7 @@ void on_primary_retain(Call& call, CUcontext* out, CUdevice device) {
   PrimaryContexts* known = primaries.get();
   if (call.run() && out != nullptr && known != nullptr) {
     known->handle[to_ordinal(device)] = *out;
-    if (known->announced[to_ordinal(device)].exchange(true)) {
+    if (known->published[to_ordinal(device)].exchange(true)) {
       if (observation.recording() != nullptr) {
         attach_to_pools();
       }

@@ -14,30 +14,30 @@ namespace {
 
 constexpr size_t kMaxPools = 256;
 
-struct Pool {
+struct CudaPool {
   std::atomic<CUmemoryPool> handle;  // null in an unused entry
   std::atomic<uint64_t> reserved;    // as last published
   std::atomic<PoolId> framework;     // a pool that is built on this one
   DeviceOrdinal device;
 };
 
-struct Pools {
+struct CudaPools {
   // Held from asking to publishing, so that an older answer cannot overtake a newer one.
-  ColdLock lock;
+  SpinLock lock;
   std::atomic<size_t> count;
-  Pool entries[kMaxPools];
+  CudaPool entries[kMaxPools];
 
-  std::span<Pool> in_use() { return {entries, count.load()}; }
+  std::span<CudaPool> in_use() { return {entries, count.load()}; }
 
-  Pool* find(CUmemoryPool handle) {
-    const std::span<Pool> all = in_use();
+  CudaPool* find(CUmemoryPool handle) {
+    const std::span<CudaPool> all = in_use();
     const auto found =
-        std::ranges::find(all, handle, [](Pool& pool) { return pool.handle.load(); });
+        std::ranges::find(all, handle, [](CudaPool& pool) { return pool.handle.load(); });
     return found != all.end() ? &*found : nullptr;
   }
 
-  Pool* add(CUmemoryPool handle, DeviceOrdinal device) {
-    Pool* pool = find(nullptr);
+  CudaPool* add(CUmemoryPool handle, DeviceOrdinal device) {
+    CudaPool* pool = find(nullptr);
     if (pool == nullptr && count < kMaxPools) {
       pool = &entries[count++];
     }
@@ -50,9 +50,9 @@ struct Pools {
     return pool;
   }
 };
-constinit PerProcess<Pools> pools;
+constinit PerProcess<CudaPools> pools;
 
-void publish(Observation& observation, Pool& pool, uint64_t reserved, uint8_t flags = 0) {
+void publish(Observation& observation, CudaPool& pool, uint64_t reserved, uint8_t flags = 0) {
   Event event{.address = reinterpret_cast<uintptr_t>(pool.handle.load()),
               .size = reserved,
               .kind = Kind::kPoolReserved,
@@ -72,14 +72,14 @@ void publish(Observation& observation, Pool& pool, uint64_t reserved, uint8_t fl
 
 void refresh_cuda_pool(Observation& observation, CUmemoryPool pool, DeviceOrdinal device,
                        PoolId user) {
-  Pools* all = pools.get();
+  CudaPools* all = pools.get();
   if (all == nullptr || pool == nullptr) {
     return;
   }
-  const auto is_new_user = [&](const Pool& known) {
+  const auto is_new_user = [&](const CudaPool& known) {
     return user != PoolId::kCudaAsync && known.framework != user;
   };
-  Pool* known = all->find(pool);
+  CudaPool* known = all->find(pool);
   if (known != nullptr && !is_new_user(*known) &&
       reserved_by_pool(pool) == known->reserved.load()) {
     return;
@@ -99,19 +99,20 @@ void refresh_cuda_pool(Observation& observation, CUmemoryPool pool, DeviceOrdina
 }
 
 bool any_cuda_pool_holds_memory() {
-  Pools* all = pools.peek();
-  return all != nullptr &&
-         std::ranges::any_of(all->in_use(), [](const Pool& pool) { return pool.reserved != 0; });
+  CudaPools* all = pools.peek();
+  return all != nullptr && std::ranges::any_of(all->in_use(), [](const CudaPool& pool) {
+           return pool.reserved != 0;
+         });
 }
 
 uint64_t idle_in_cuda_pools(DeviceOrdinal device) {
   if (!any_cuda_pool_holds_memory()) {
     return 0;
   }
-  Pools& all = *pools.peek();
+  CudaPools& all = *pools.peek();
   const std::lock_guard hold(all.lock);
   uint64_t idle = 0;
-  for (const Pool& pool : all.in_use()) {
+  for (const CudaPool& pool : all.in_use()) {
     if (const uint64_t reserved = pool.reserved; reserved != 0 && pool.device == device) {
       idle += reserved - std::min(reserved, used_in_pool(pool.handle));
     }
@@ -120,8 +121,8 @@ uint64_t idle_in_cuda_pools(DeviceOrdinal device) {
 }
 
 std::optional<DeviceOrdinal> device_of_cuda_pool(CUmemoryPool pool) {
-  Pools* all = pools.peek();
-  const Pool* known = all != nullptr && pool != nullptr ? all->find(pool) : nullptr;
+  CudaPools* all = pools.peek();
+  const CudaPool* known = all != nullptr && pool != nullptr ? all->find(pool) : nullptr;
   return known != nullptr ? std::optional(known->device) : std::nullopt;
 }
 
@@ -129,9 +130,9 @@ void refresh_cuda_pools(Observation& observation) {
   if (observation.recording() == nullptr || !any_cuda_pool_holds_memory() || is_exiting()) {
     return;
   }
-  Pools& all = *pools.peek();
+  CudaPools& all = *pools.peek();
   const std::lock_guard hold(all.lock);
-  for (Pool& pool : all.in_use()) {
+  for (CudaPool& pool : all.in_use()) {
     const uint64_t before = pool.reserved;
     const uint64_t now = before != 0 ? reserved_by_pool(pool.handle).value_or(before) : 0;
     if (now != before) {
@@ -141,8 +142,8 @@ void refresh_cuda_pools(Observation& observation) {
 }
 
 void destroy_cuda_pool(Observation& observation, Call& call, CUmemoryPool pool) {
-  Pools* all = pools.peek();
-  Pool* known = all != nullptr && pool != nullptr ? all->find(pool) : nullptr;
+  CudaPools* all = pools.peek();
+  CudaPool* known = all != nullptr && pool != nullptr ? all->find(pool) : nullptr;
   if (known == nullptr || observation.recording() == nullptr) {
     call.run();
     return;

@@ -19,7 +19,7 @@ struct GraphMemory {
     uint64_t used;
   };
   std::atomic<bool> has_nodes;
-  ColdLock lock;
+  SpinLock lock;
   Device devices[kNoDevice];
 };
 constinit PerProcess<GraphMemory> graph_state;

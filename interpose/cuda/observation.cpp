@@ -89,7 +89,7 @@ void Observation::describe_and_publish(Event event) {
 }
 
 void Observation::publish_outcome(const Call& call, Event event) {
-  event.flags |= policy::take_spilled() ? flag::kSpilled : 0;
+  event.flags |= policy::take_last_was_spilled() ? flag::kSpilled : 0;
   if (call.result() != CUDA_SUCCESS) {
     event.kind = Kind::kDriverFailure;
     event.address = call.result() == CUDA_ERROR_OUT_OF_MEMORY && recording_ != nullptr

@@ -5,29 +5,33 @@
 #include <cstring>
 #include <iterator>
 
-#include "interpose/cuda/query.h"
+#include "interpose/cuda/driver_function.h"
 #include "interpose/policy/limit.h"
 #include "interpose/process/per_process.h"
 
 namespace vramtap::interpose {
 namespace {
 
-constinit Query<PFN_cuCtxGetDevice_v2000> get_device{Original("cuCtxGetDevice")};
-constinit Query<PFN_cuCtxGetCurrent_v4000> get_context{Original("cuCtxGetCurrent")};
-constinit Query<PFN_cuDeviceGetName_v2000> get_name{Original("cuDeviceGetName")};
-constinit Query<PFN_cuDeviceGetUuid_v11040> get_uuid{Original("cuDeviceGetUuid_v2")};
-constinit Query<PFN_cuDeviceGetUuid_v11040> get_old_uuid{Original("cuDeviceGetUuid")};
-constinit Query<PFN_cuDeviceTotalMem_v3020> get_total{Original("cuDeviceTotalMem_v2")};
-constinit Query<PFN_cuDevicePrimaryCtxGetState_v7000> get_state{
+constinit DriverFunction<PFN_cuCtxGetDevice_v2000> get_device{Original("cuCtxGetDevice")};
+constinit DriverFunction<PFN_cuCtxGetCurrent_v4000> get_context{Original("cuCtxGetCurrent")};
+constinit DriverFunction<PFN_cuDeviceGetName_v2000> get_name{Original("cuDeviceGetName")};
+constinit DriverFunction<PFN_cuDeviceGetUuid_v11040> get_uuid{Original("cuDeviceGetUuid_v2")};
+constinit DriverFunction<PFN_cuDeviceGetUuid_v11040> get_old_uuid{Original("cuDeviceGetUuid")};
+constinit DriverFunction<PFN_cuDeviceTotalMem_v3020> get_total{Original("cuDeviceTotalMem_v2")};
+constinit DriverFunction<PFN_cuDevicePrimaryCtxGetState_v7000> get_state{
     Original("cuDevicePrimaryCtxGetState")};
-constinit Query<PFN_cuStreamIsCapturing_v10000> get_capture{Original("cuStreamIsCapturing")};
-constinit Query<PFN_cuMemGetAddressRange_v3020> get_range{Original("cuMemGetAddressRange_v2")};
-constinit Query<PFN_cuPointerGetAttributes_v7000> get_pointer{Original("cuPointerGetAttributes")};
-constinit Query<PFN_cuMemPoolGetAttribute_v11020> get_pool{Original("cuMemPoolGetAttribute")};
-constinit Query<PFN_cuDeviceGetGraphMemAttribute_v11040> get_graph{
+constinit DriverFunction<PFN_cuStreamIsCapturing_v10000> get_capture{
+    Original("cuStreamIsCapturing")};
+constinit DriverFunction<PFN_cuMemGetAddressRange_v3020> get_range{
+    Original("cuMemGetAddressRange_v2")};
+constinit DriverFunction<PFN_cuPointerGetAttributes_v7000> get_pointer{
+    Original("cuPointerGetAttributes")};
+constinit DriverFunction<PFN_cuMemPoolGetAttribute_v11020> get_pool{
+    Original("cuMemPoolGetAttribute")};
+constinit DriverFunction<PFN_cuDeviceGetGraphMemAttribute_v11040> get_graph{
     Original("cuDeviceGetGraphMemAttribute")};
 
-constinit Query<PFN_cuMemGetInfo_v3020> get_info{Original("cuMemGetInfo_v2")};
+constinit DriverFunction<PFN_cuMemGetInfo_v3020> get_info{Original("cuMemGetInfo_v2")};
 
 struct DefinedDevices {
   std::atomic<bool> defined[kNoDevice];

@@ -135,14 +135,14 @@ const link_map* own_link_map() {
   return map;
 }
 
-struct Search {
+struct SymbolSearch {
   const char* name;
   bool may_match;
   void* found;
 };
 
 int search_library(dl_phdr_info* library, size_t /*size*/, void* argument) {
-  Search& search = *static_cast<Search*>(argument);
+  SymbolSearch& search = *static_cast<SymbolSearch*>(argument);
   for (size_t index = 0; index < library->dlpi_phnum; ++index) {
     if (library->dlpi_phdr[index].p_type == PT_DYNAMIC) {
       const auto* dynamic = reinterpret_cast<const Elf64_Dyn*>(library->dlpi_addr +
@@ -157,7 +157,7 @@ int search_library(dl_phdr_info* library, size_t /*size*/, void* argument) {
   return search.found != nullptr ? 1 : 0;
 }
 
-void* run(Search search) {
+void* run_search(SymbolSearch search) {
   dl_iterate_phdr(search_library, &search);
   return search.found;
 }
@@ -202,9 +202,9 @@ void* find_next_in_startup_set(const char* name) {
   return nullptr;
 }
 
-void* find_next(const char* name) { return run({.name = name, .may_match = false}); }
+void* find_next(const char* name) { return run_search({.name = name, .may_match = false}); }
 
-void* find_anywhere(const char* name) { return run({.name = name, .may_match = true}); }
+void* find_anywhere(const char* name) { return run_search({.name = name, .may_match = true}); }
 
 void* find_export(const Library& library, const char* name) {
   for (const Elf64_Phdr& segment : library.segments) {

@@ -26,13 +26,13 @@ uintptr_t page_of(const void* address) {
 }  // namespace
 
 std::optional<Library> find_running_library(std::string_view part) {
-  struct Wanted {
+  struct LibrarySearch {
     std::string_view part;
     std::optional<Library> found;
   } wanted{part};
   dl_iterate_phdr(
       [](dl_phdr_info* one, size_t /*size*/, void* argument) {
-        auto& [name, found] = *static_cast<Wanted*>(argument);
+        auto& [name, found] = *static_cast<LibrarySearch*>(argument);
         if (std::string_view(one->dlpi_name).find(name) != std::string_view::npos) {
           found = {one->dlpi_name, one->dlpi_addr, {one->dlpi_phdr, one->dlpi_phnum}};
         }
@@ -60,9 +60,9 @@ std::span<uintptr_t> Library::data() const {
     const std::span<uintptr_t> words =
         words_between(constant_end > start && constant_end <= end ? constant_end : start, end);
     // patchelf adds a writable segment for the tables that it moves.
-    const bool is_last_of_the_linker =
+    const bool is_linker_data_segment =
         constant.empty() || (start < constant_end + 2 * kPageSize && end > constant_end);
-    if (segment.p_type == PT_LOAD && (segment.p_flags & PF_W) != 0 && is_last_of_the_linker &&
+    if (segment.p_type == PT_LOAD && (segment.p_flags & PF_W) != 0 && is_linker_data_segment &&
         words.size() > largest.size()) {
       largest = words;
     }

@@ -13,16 +13,16 @@ namespace {
 
 // Part of a file, copied: a mapping would raise SIGBUS if the file were cut short meanwhile.
 template <class Item>
-class Excerpt {
+class FileExcerpt {
  public:
-  Excerpt(const Descriptor& file, uint64_t offset, uint64_t bytes)
+  FileExcerpt(const Descriptor& file, uint64_t offset, uint64_t bytes)
       : bytes_(bytes), data_(map_pages(bytes)) {
     whole_ = data_ != nullptr && system_call(SYS_pread64, file.number(), data_, bytes, offset) ==
                                      static_cast<long>(bytes);
   }
-  Excerpt(const Excerpt&) = delete;
-  Excerpt& operator=(const Excerpt&) = delete;
-  ~Excerpt() {
+  FileExcerpt(const FileExcerpt&) = delete;
+  FileExcerpt& operator=(const FileExcerpt&) = delete;
+  ~FileExcerpt() {
     if (data_ != nullptr) {
       unmap_pages(data_, bytes_);
     }
@@ -40,22 +40,22 @@ class Excerpt {
 };
 
 // The tables of a large library take 100 MB, which the job should not have to spare.
-constexpr uint64_t kPiece = sizeof(Elf64_Sym) << 15;
+constexpr uint64_t kPieceBytes = sizeof(Elf64_Sym) << 15;
 constexpr uint64_t kLongestName = 1024;
 
 // A symbol has a wanted name if that starts from `first` to `last`: names can share their ends.
-struct Spelling {
+struct NameMatch {
   LocalFunction* function;
   uint64_t first;
   uint64_t last;
 };
-struct Spellings {
+struct NameMatches {
   size_t count = 0;
-  Spelling all[32];
+  NameMatch all[32];
 };
 
-void find_spellings(std::string_view text, uint64_t offset, LocalFunction& function,
-                    Spellings& found) {
+void find_name_matches(std::string_view text, uint64_t offset, LocalFunction& function,
+                       NameMatches& found) {
   const auto next = [&](size_t from) {
     const void* at =
         memmem(text.data() + from, text.size() - from, function.part.data(), function.part.size());
@@ -74,9 +74,9 @@ void find_spellings(std::string_view text, uint64_t offset, LocalFunction& funct
   }
 }
 
-void match_symbols(std::span<const Elf64_Sym> symbols, const Spellings& spellings) {
+void match_symbols(std::span<const Elf64_Sym> symbols, const NameMatches& matches) {
   for (const Elf64_Sym& symbol : symbols) {
-    for (const auto& [function, first, last] : std::span(spellings.all, spellings.count)) {
+    for (const auto& [function, first, last] : std::span(matches.all, matches.count)) {
       if (symbol.st_name >= first && symbol.st_name <= last && function->value == 0 &&
           ELF64_ST_TYPE(symbol.st_info) == STT_FUNC) {
         function->value = symbol.st_value;
@@ -89,36 +89,36 @@ void match_symbols(std::span<const Elf64_Sym> symbols, const Spellings& spelling
 
 void find_local_functions(const char* path, std::span<LocalFunction> wanted) {
   const Descriptor file = Descriptor::open(path);
-  const Excerpt<Elf64_Ehdr> header(file, 0, sizeof(Elf64_Ehdr));
+  const FileExcerpt<Elf64_Ehdr> header(file, 0, sizeof(Elf64_Ehdr));
   if (header.items().empty()) {
     return;
   }
-  const Excerpt<Elf64_Shdr> table(file, header.items()[0].e_shoff,
-                                  header.items()[0].e_shnum * sizeof(Elf64_Shdr));
+  const FileExcerpt<Elf64_Shdr> table(file, header.items()[0].e_shoff,
+                                      header.items()[0].e_shnum * sizeof(Elf64_Shdr));
   const std::span<const Elf64_Shdr> sections = table.items();
   const auto symbols = std::ranges::find(sections, Elf64_Word{SHT_SYMTAB}, &Elf64_Shdr::sh_type);
   if (symbols == sections.end() || symbols->sh_link >= sections.size()) {
     return;
   }
   const Elf64_Shdr& names = sections[symbols->sh_link];
-  Spellings spellings;
-  for (uint64_t at = 0; at < names.sh_size; at += kPiece) {
-    const Excerpt<char> piece(file, names.sh_offset + at,
-                              std::min(kPiece + kLongestName, names.sh_size - at));
+  NameMatches matches;
+  for (uint64_t at = 0; at < names.sh_size; at += kPieceBytes) {
+    const FileExcerpt<char> piece(file, names.sh_offset + at,
+                                  std::min(kPieceBytes + kLongestName, names.sh_size - at));
     if (piece.items().empty()) {
       return;
     }
     for (LocalFunction& function : wanted) {
-      find_spellings({piece.items().data(), piece.items().size()}, at, function, spellings);
+      find_name_matches({piece.items().data(), piece.items().size()}, at, function, matches);
     }
   }
-  for (uint64_t at = 0; at < symbols->sh_size && spellings.count != 0; at += kPiece) {
-    const Excerpt<Elf64_Sym> piece(file, symbols->sh_offset + at,
-                                   std::min(kPiece, symbols->sh_size - at));
+  for (uint64_t at = 0; at < symbols->sh_size && matches.count != 0; at += kPieceBytes) {
+    const FileExcerpt<Elf64_Sym> piece(file, symbols->sh_offset + at,
+                                       std::min(kPieceBytes, symbols->sh_size - at));
     if (piece.items().empty()) {
       return;
     }
-    match_symbols(piece.items(), spellings);
+    match_symbols(piece.items(), matches);
   }
 }
 

@@ -19,30 +19,30 @@ constexpr uint64_t kPage = uint64_t{2} << 20;
 // More than overhead is likely to be, or to grow between two requests.
 constexpr uint64_t kOverheadAllowance = uint64_t{1} << 30;
 
-struct Card {
+struct DeviceBudget {
   uint64_t used;  // by the last answer, and all that has been granted since; 0 before the first
-  std::atomic<uint64_t> promised;
+  std::atomic<uint64_t> in_flight;
 };
-struct Cards {
-  ColdLock lock;
+struct DeviceBudgets {
+  SpinLock lock;
   bool has_warned;
-  Card of[ring::kDevicesAnswered];
+  DeviceBudget of[ring::kMaxUsageDevices];
 };
-constinit PerProcess<Cards> cards;
+constinit PerProcess<DeviceBudgets> budgets;
 
-Cards* cards_with(DeviceOrdinal device) {
+DeviceBudgets* budgets_if_limited(DeviceOrdinal device) {
   const bool applies =
-      settings().limit != 0 && device < ring::kDevicesAnswered && Recording::current() != nullptr;
-  return applies ? cards.get() : nullptr;
+      settings().limit != 0 && device < ring::kMaxUsageDevices && Recording::current() != nullptr;
+  return applies ? budgets.get() : nullptr;
 }
 
-bool ask(ring::Header& header) {
-  const uint32_t question = ++header.asked;
+bool request_usage(ring::Header& header) {
+  const uint32_t question = ++header.usage_requested;
   const uint64_t deadline = ring::now_ns() + 5000 * ring::kMillisecond;
   uint64_t heartbeat = header.heartbeat;
   uint64_t heard = ring::now_ns();
   ring::ring_doorbell(header);
-  for (uint32_t answered = 0; (answered = header.answered) != question;) {
+  for (uint32_t usage_answered = 0; (usage_answered = header.usage_answered) != question;) {
     if (header.collector != ring::CollectorState::kRunning || ring::now_ns() > deadline) {
       return false;
     }
@@ -52,18 +52,18 @@ bool ask(ring::Header& header) {
       }
       heard = ring::now_ns();
     }
-    ring::wait_while(header.answered, answered, 20 * ring::kMillisecond);
+    ring::wait_while(header.usage_answered, usage_answered, 20 * ring::kMillisecond);
   }
   return true;
 }
 
 // False if there is no answer, and so no limit.
-bool refresh(Cards& all, DeviceOrdinal device) {
+bool refresh(DeviceBudgets& all, DeviceOrdinal device) {
   Recording& recording = *Recording::current();
   ring::Header& header = recording.header();
-  const uint64_t promised = all.of[device].promised;
+  const uint64_t in_flight = all.of[device].in_flight;
   // A collector that has left a question unanswered is not waited for again.
-  if (header.asked != header.answered || !ask(header)) {
+  if (header.usage_requested != header.usage_answered || !request_usage(header)) {
     if (!std::exchange(all.has_warned, true) && header.job == ring::JobState::kRunning) {
       warn({"the collector does not answer, so --limit does not hold until it does."});
     }
@@ -76,16 +76,16 @@ bool refresh(Cards& all, DeviceOrdinal device) {
     const CardMemory card = card_memory(device).value_or(CardMemory{});
     used = std::clamp(card.total - card.free, reserved, reserved + kOverheadAllowance);
   }
-  all.of[device].used = used + kUnlistedOverhead + promised;
+  all.of[device].used = used + kUnlistedOverhead + in_flight;
   return true;
 }
 
-bool wait_for_others(const Card& card) {
+bool wait_for_others(const DeviceBudget& card) {
   const uint64_t deadline = ring::now_ns() + 10'000 * ring::kMillisecond;
-  while (card.promised != 0 && ring::now_ns() < deadline) {
+  while (card.in_flight != 0 && ring::now_ns() < deadline) {
     sleep_briefly();
   }
-  return card.promised == 0;
+  return card.in_flight == 0;
 }
 
 }  // namespace
@@ -95,7 +95,7 @@ uint64_t limited_total(uint64_t total) {
 }
 
 uint64_t limited_free(DeviceOrdinal device, uint64_t free) {
-  Cards* all = cards_with(device);
+  DeviceBudgets* all = budgets_if_limited(device);
   if (all == nullptr) {
     return limited_total(free);
   }
@@ -106,7 +106,7 @@ uint64_t limited_free(DeviceOrdinal device, uint64_t free) {
 }
 
 Grant::Grant(DeviceOrdinal device, uint64_t bytes, bool from_pool) : device_(device) {
-  Cards* all = cards_with(device);
+  DeviceBudgets* all = budgets_if_limited(device);
   if (all == nullptr || bytes == 0) {
     return;
   }
@@ -114,7 +114,7 @@ Grant::Grant(DeviceOrdinal device, uint64_t bytes, bool from_pool) : device_(dev
   // The driver takes back what its pools have cached before it refuses.
   const uint64_t idle = idle_in_cuda_pools(device);
   const std::lock_guard hold(all->lock);
-  Card& card = all->of[device];
+  DeviceBudget& card = all->of[device];
   // Above the limit, a request has been granted out of that cache, which the real card has kept.
   if (from_pool && bytes <= idle && card.used <= limit) {
     return;
@@ -125,17 +125,17 @@ Grant::Grant(DeviceOrdinal device, uint64_t bytes, bool from_pool) : device_(dev
   const auto fits = [&] { return !refresh(*all, device) || card.used + cost <= limit + idle; };
   if (card.used == 0 || card.used + cost + kOverheadAllowance > limit) {
     // Another thread's request counts twice once the driver has served it, until it returns.
-    const bool others_are_asking = card.promised != 0;
+    const bool others_are_asking = card.in_flight != 0;
     is_granted_ = fits() || (others_are_asking && wait_for_others(card) && fits());
   }
-  promised_ = is_granted_ ? cost : 0;
-  card.used += promised_;
-  card.promised += promised_;
+  in_flight_ = is_granted_ ? cost : 0;
+  card.used += in_flight_;
+  card.in_flight += in_flight_;
 }
 
 Grant::~Grant() {
-  if (promised_ != 0) {
-    cards.peek()->of[device_].promised -= promised_;
+  if (in_flight_ != 0) {
+    budgets.peek()->of[device_].in_flight -= in_flight_;
   }
 }
 

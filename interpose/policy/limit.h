@@ -21,7 +21,7 @@ class Grant {
 
  private:
   DeviceOrdinal device_;
-  uint64_t promised_ = 0;
+  uint64_t in_flight_ = 0;
   bool is_granted_ = true;
 };
 

@@ -1,17 +1,17 @@
 #include "interpose/policy/policy.h"
 
 #include "interpose/cuda/cuda_pools.h"
+#include "interpose/cuda/driver_function.h"
 #include "interpose/cuda/location.h"
-#include "interpose/cuda/query.h"
 
 namespace vramtap::interpose::policy {
 namespace {
 
-constinit Query<PFN_cuMemFreeAsync_v11020> free_probe{Original("cuMemFreeAsync")};
+constinit DriverFunction<PFN_cuMemFreeAsync_v11020> free_probe{Original("cuMemFreeAsync")};
 
 CUresult place(DeviceOrdinal device, uint64_t bytes, auto on_device, auto on_host) {
   const Grant grant(device, bytes);
-  const bool host_first = !grant || would_crowd(device, bytes);
+  const bool host_first = !grant || would_starve_driver(device, bytes);
   if (host_first && on_host()) {
     return CUDA_SUCCESS;
   }

@@ -34,7 +34,7 @@ CUresult within_limit(DeviceOrdinal device, uint64_t bytes, bool from_pool, auto
   const Grant grant(device, bytes, from_pool);
   const CUresult result = grant ? run() : CUDA_ERROR_OUT_OF_MEMORY;
   if (result == CUDA_ERROR_OUT_OF_MEMORY) {
-    explain_refusal();
+    warn_cannot_spill();
   }
   return result;
 }

@@ -6,8 +6,8 @@
 #include <span>
 #include <utility>
 
+#include "interpose/cuda/driver_function.h"
 #include "interpose/cuda/queries.h"
-#include "interpose/cuda/query.h"
 #include "interpose/process/per_process.h"
 #include "interpose/process/settings.h"
 #include "interpose/process/system.h"
@@ -18,37 +18,38 @@ namespace {
 
 constexpr uint64_t kKeptForDriver = uint64_t{512} << 20;
 
-constinit Query<PFN_cuMemHostAlloc_v2020> host_alloc{Original("cuMemHostAlloc")};
-constinit Query<PFN_cuMemHostGetDevicePointer_v3020> device_pointer{
+constinit DriverFunction<PFN_cuMemHostAlloc_v2020> host_alloc{Original("cuMemHostAlloc")};
+constinit DriverFunction<PFN_cuMemHostGetDevicePointer_v3020> device_pointer{
     Original("cuMemHostGetDevicePointer_v2")};
-constinit Query<PFN_cuMemFreeHost_v2000> host_free{Original("cuMemFreeHost")};
-constinit Query<PFN_cuMemCreate_v10020> create_handle{Original("cuMemCreate")};
-constinit Query<PFN_cuStreamSynchronize_v2000> wait_for_stream{Original("cuStreamSynchronize")};
+constinit DriverFunction<PFN_cuMemFreeHost_v2000> host_free{Original("cuMemFreeHost")};
+constinit DriverFunction<PFN_cuMemCreate_v10020> create_handle{Original("cuMemCreate")};
+constinit DriverFunction<PFN_cuStreamSynchronize_v2000> wait_for_stream{
+    Original("cuStreamSynchronize")};
 
-struct Piece {
-  uint64_t name;  // what the job knows it by: an address or a handle
+struct SpilledAllocation {
+  uint64_t address_or_handle;  // what the job knows it by: an address or a handle
   uint64_t size;
   void* host;
 };
 
-struct Spilled {
-  ColdLock lock;
-  std::atomic<bool> has_said_full;
-  std::atomic<bool> has_said_kind;
+struct SpillState {
+  SpinLock lock;
+  std::atomic<bool> has_warned_full;
+  std::atomic<bool> has_warned_unsupported;
   // Not every kernel charges pinned pages to the cgroup, so the room at the start is a bound too.
   uint64_t room_at_start;
   uint64_t bytes;
   size_t count;
-  Piece pieces[1 << 16];
+  SpilledAllocation allocations[1 << 16];
 };
-constinit PerProcess<Spilled> spilled;
+constinit PerProcess<SpillState> spilled;
 
 constinit thread_local bool last_was_spilled = false;
 
 // allocate() gives the piece, or one with no name.
 template <class Allocate>
 bool take_from_host(size_t size, Allocate allocate) {
-  Spilled* all = settings().spills ? spilled.get() : nullptr;
+  SpillState* all = settings().spills ? spilled.get() : nullptr;
   if (all == nullptr) {
     return false;
   }
@@ -56,10 +57,10 @@ bool take_from_host(size_t size, Allocate allocate) {
   const uint64_t room = host_room();
   all->room_at_start = all->bytes == 0 ? room : all->room_at_start;
   const bool has_room = size <= std::min(room, all->room_at_start - all->bytes) &&
-                        all->count < std::size(all->pieces);
-  const Piece piece = has_room ? allocate() : Piece{};
-  if (piece.name == 0) {
-    if (!all->has_said_full.exchange(true)) {
+                        all->count < std::size(all->allocations);
+  const SpilledAllocation allocation = has_room ? allocate() : SpilledAllocation{};
+  if (allocation.address_or_handle == 0) {
+    if (!all->has_warned_full.exchange(true)) {
       Text<64> amounts;
       (amounts.number(size >> 20) << " MiB more, with ").number(all->bytes >> 20) << " MiB spilled";
       warn({"--spill cannot serve ", amounts.view(),
@@ -69,22 +70,22 @@ bool take_from_host(size_t size, Allocate allocate) {
     }
     return false;
   }
-  all->pieces[all->count++] = piece;
+  all->allocations[all->count++] = allocation;
   all->bytes += size;
   last_was_spilled = true;
   return true;
 }
 
-Piece remove(uint64_t name) {
-  Spilled* all = spilled.peek();
+SpilledAllocation remove(uint64_t address_or_handle) {
+  SpillState* all = spilled.peek();
   if (all == nullptr) {
     return {};
   }
   const std::lock_guard hold(all->lock);
-  for (Piece& piece : std::span(all->pieces, all->count)) {
-    if (piece.name == name) {
-      all->bytes -= piece.size;
-      return std::exchange(piece, all->pieces[--all->count]);
+  for (SpilledAllocation& allocation : std::span(all->allocations, all->count)) {
+    if (allocation.address_or_handle == address_or_handle) {
+      all->bytes -= allocation.size;
+      return std::exchange(allocation, all->allocations[--all->count]);
     }
   }
   return {};
@@ -99,13 +100,13 @@ void find_spill_functions() {
   }
 }
 
-bool would_crowd(DeviceOrdinal device, uint64_t bytes) {
+bool would_starve_driver(DeviceOrdinal device, uint64_t bytes) {
   const std::optional<CardMemory> card = settings().spills ? card_memory(device) : std::nullopt;
   return card && bytes != 0 && (bytes > card->free || card->free - bytes < kKeptForDriver);
 }
 
 bool spill(CUdeviceptr* out, size_t size) {
-  return take_from_host(size, [&]() -> Piece {
+  return take_from_host(size, [&]() -> SpilledAllocation {
     void* host = nullptr;
     if (!host_alloc(&host, size, CU_MEMHOSTALLOC_DEVICEMAP | CU_MEMHOSTALLOC_PORTABLE)) {
       return {};
@@ -119,35 +120,36 @@ bool spill(CUdeviceptr* out, size_t size) {
 }
 
 bool spill(CUmemGenericAllocationHandle* out, size_t size, const CUmemAllocationProp& properties) {
-  return take_from_host(size, [&]() -> Piece {
+  return take_from_host(size, [&]() -> SpilledAllocation {
     const CUmemAllocationProp on_host{
         .type = properties.type, .location = {.type = CU_MEM_LOCATION_TYPE_HOST_NUMA, .id = 0}};
-    return create_handle(out, size, &on_host, 0ULL) ? Piece{*out, size} : Piece{};
+    return create_handle(out, size, &on_host, 0ULL) ? SpilledAllocation{*out, size}
+                                                    : SpilledAllocation{};
   });
 }
 
 bool free_spilled(CUdeviceptr address, CUresult& result, std::optional<CUstream> stream) {
-  const Piece piece = remove(address);
-  if (piece.host != nullptr) {
+  const SpilledAllocation allocation = remove(address);
+  if (allocation.host != nullptr) {
     if (stream) {
       wait_for_stream(*stream);
     }
-    result = host_free(piece.host) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+    result = host_free(allocation.host) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
   }
-  return piece.host != nullptr;
+  return allocation.host != nullptr;
 }
 
-void forget_spilled(uint64_t name) { remove(name); }
+void forget_spilled(uint64_t address_or_handle) { remove(address_or_handle); }
 
-void explain_refusal() {
-  if (Spilled* all = settings().spills ? spilled.get() : nullptr;
-      all != nullptr && !all->has_said_kind.exchange(true)) {
+void warn_cannot_spill() {
+  if (SpillState* all = settings().spills ? spilled.get() : nullptr;
+      all != nullptr && !all->has_warned_unsupported.exchange(true)) {
     warn(
         {"--spill cannot serve cudaMallocAsync or a CUDA array, and one has failed. With PyTorch, "
          "leave out backend:cudaMallocAsync."});
   }
 }
 
-bool take_spilled() { return std::exchange(last_was_spilled, false); }
+bool take_last_was_spilled() { return std::exchange(last_was_spilled, false); }
 
 }  // namespace vramtap::interpose::policy

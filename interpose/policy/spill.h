@@ -13,7 +13,7 @@ namespace vramtap::interpose::policy {
 void find_spill_functions();
 
 // Whether the request would leave the driver too little to load its kernels.
-bool would_crowd(DeviceOrdinal device, uint64_t bytes);
+bool would_starve_driver(DeviceOrdinal device, uint64_t bytes);
 
 // Each is false if --spill is off or the host has no room.
 bool spill(CUdeviceptr* out, size_t size);
@@ -22,12 +22,12 @@ bool spill(CUmemGenericAllocationHandle* out, size_t size, const CUmemAllocation
 // False if `address` is not spilled memory. It waits for the work on `stream`, if one is given.
 bool free_spilled(CUdeviceptr address, CUresult& result, std::optional<CUstream> stream = {});
 // For a handle that is released, and an address that the driver has given out again.
-void forget_spilled(uint64_t name);
+void forget_spilled(uint64_t address_or_handle);
 
 // Says, once, that a request of a kind that cannot be spilled has failed.
-void explain_refusal();
+void warn_cannot_spill();
 
 // Whether this thread's last request was spilled. Asking clears it.
-bool take_spilled();
+bool take_last_was_spilled();
 
 }  // namespace vramtap::interpose::policy

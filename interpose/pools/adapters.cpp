@@ -34,7 +34,7 @@ constinit Adapter adapters[] = {
 };
 
 // Any other library between a pool and the driver, such as cuBLAS, is asking for itself.
-bool only_passes_on(const Module& module) {
+bool only_forwards_requests(const Module& module) {
   return module.name.starts_with("libcudart") ||
          std::string_view(module.path).find("/cupy_backends/cuda/api/") != std::string_view::npos;
 }
@@ -50,7 +50,7 @@ const Adapter* adapter_behind(const NativeFrames& callers) {
         return &adapter;
       }
     }
-    if (!only_passes_on(module)) {
+    if (!only_forwards_requests(module)) {
       break;
     }
   }

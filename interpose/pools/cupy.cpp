@@ -39,13 +39,13 @@ constinit Cupy cupy{};
 constinit std::atomic<bool> cupy_was_seen = false;
 
 // A type object has a header and a length before its name.
-const PythonType* named_part(const std::byte* type) {
+const PythonType* from_name_field(const std::byte* type) {
   return reinterpret_cast<const PythonType*>(type + cupy.header_size + sizeof(size_t));
 }
 
 const PythonType* type_of(const PythonObject* object) {
   const auto* words = reinterpret_cast<const std::byte* const*>(object);
-  return named_part(words[cupy.header_size / sizeof(void*) - 1]);
+  return from_name_field(words[cupy.header_size / sizeof(void*) - 1]);
 }
 
 // 0 for anything else. It leaves a pending exception as it is.
@@ -123,7 +123,7 @@ bool find_python_api() {
       cupy.exception_matches == nullptr || cupy.memory_error == nullptr) {
     return false;
   }
-  cupy.int_type = named_part(int_type);
+  cupy.int_type = from_name_field(int_type);
   // With a header of another size, something else would stand where the name should.
   // NOLINTNEXTLINE(bugprone-not-null-terminated-result): the terminator is compared too
   return is_mapped(cupy.int_type->name) && std::strncmp(cupy.int_type->name, "int", 4) == 0;

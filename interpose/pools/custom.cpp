@@ -45,7 +45,7 @@ unsigned pool_named(const char* text) {
   return found != std::end(custom_pools) ? static_cast<unsigned>(found->pool.id) : 0;
 }
 
-void tell_of_pool(int what, const GuestPool& pool, uint64_t address, uint64_t bytes) {
+void publish_pool_event(int what, const GuestPool& pool, uint64_t address, uint64_t bytes) {
   const auto publish_range = [&](Kind kind) {
     if (bytes != 0) {
       publish_as_guest(pool, {.address = address, .size = bytes, .kind = kind});
@@ -94,7 +94,7 @@ extern "C" [[gnu::visibility("default")]] unsigned vramtap_receive(int what, uns
     set_mark(name);
   } else if (const unsigned index = pool - kFirstCustomId;
              index < std::size(custom_pools) && custom_pools[index].is_named) {
-    tell_of_pool(what, custom_pools[index].pool, reinterpret_cast<uintptr_t>(subject), bytes);
+    publish_pool_event(what, custom_pools[index].pool, reinterpret_cast<uintptr_t>(subject), bytes);
   }
   return 0;
 }

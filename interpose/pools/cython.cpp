@@ -5,7 +5,7 @@
 namespace vramtap::interpose {
 namespace {
 
-bool spells(const Library& module, uintptr_t address, std::string_view text) {
+bool is_string_at(const Library& module, uintptr_t address, std::string_view text) {
   const auto* letters = reinterpret_cast<const char*>(address);
   return module.has(address, text.size() + 1, PF_R) &&
          std::memcmp(letters, text.data(), text.size()) == 0 && letters[text.size()] == '\0';
@@ -19,7 +19,7 @@ std::span<const uintptr_t> find_row(const Library& module, uintptr_t table, size
     if (row[0] == 0) {
       break;
     }
-    if (spells(module, row[0], name) && module.has(row[1], 1, PF_X)) {
+    if (is_string_at(module, row[0], name) && module.has(row[1], 1, PF_X)) {
       return row;
     }
   }
@@ -31,7 +31,7 @@ std::span<const uintptr_t> find_row(const Library& module, uintptr_t table, size
 PythonType* find_type(const Library& module, std::string_view name) {
   constexpr size_t kLargestObject = 4096;
   for (uintptr_t& word : module.data()) {
-    if (spells(module, word, name) &&
+    if (is_string_at(module, word, name) &&
         module.has(reinterpret_cast<uintptr_t>(&word), sizeof(PythonType), PF_W)) {
       auto* type = reinterpret_cast<PythonType*>(&word);
       if (type->size <= kLargestObject && type->item_size == 0 &&

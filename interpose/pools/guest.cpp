@@ -44,7 +44,7 @@ void publish_as_guest(const GuestPool& pool, Event event) {
 }
 
 void publish_guest_failure(const GuestPool& pool, uint64_t bytes, DeviceOrdinal device,
-                           bool can_go_on) {
+                           bool caller_has_fallback) {
   if (Recording* recording = Recording::current(); recording != nullptr && device != kNoDevice) {
     const KeepErrno keep;
     define_device(*recording, device);
@@ -52,7 +52,7 @@ void publish_guest_failure(const GuestPool& pool, uint64_t bytes, DeviceOrdinal 
                             .size = bytes,
                             .kind = Kind::kPoolFailure,
                             .device = device,
-                            .flags = can_go_on ? flag::kAskedByPool : uint8_t{0}});
+                            .flags = caller_has_fallback ? flag::kAskedByPool : uint8_t{0}});
   }
 }
 

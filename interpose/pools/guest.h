@@ -26,7 +26,7 @@ void define_guest(Recording& recording, const GuestPool& pool);
 // Adds the pool and the stack. It does nothing if there is no recording.
 void publish_as_guest(const GuestPool& pool, Event event);
 void publish_guest_failure(const GuestPool& pool, uint64_t bytes, DeviceOrdinal device,
-                           bool can_go_on = false);
+                           bool caller_has_fallback = false);
 
 // Runs body(), in which the pool serves a request: what the driver gives meanwhile is the pool's.
 // `allocator` tells apart the instances of a class that also serves host memory.

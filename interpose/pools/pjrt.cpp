@@ -52,7 +52,7 @@ struct PjrtArguments {
 };
 using AnyArguments = PjrtArguments<char>;
 
-struct PjrtDevices {
+struct PjrtDeviceList {
   void* const* devices;
   size_t count;
 };
@@ -63,18 +63,18 @@ struct PjrtStats {
   uint64_t others[48];  // with room for what later versions add
 };
 
-struct Watched {
+struct WatchedDevice {
   void* device;
   DeviceOrdinal ordinal;
   uint64_t in_use;
   uint64_t peak;
 };
-struct Watch {
-  ColdLock lock;  // the allocator never calls into the table, so its own lock comes second
+struct WatchedDevices {
+  SpinLock lock;  // the allocator never calls into the table, so its own lock comes second
   size_t count;
-  Watched all[64];
+  WatchedDevice all[64];
 };
-constinit PerProcess<Watch> watch;
+constinit PerProcess<WatchedDevices> watched_devices;
 constinit uintptr_t pjrt_functions[kPjrtSlots] = {};
 
 void* call_pjrt(PjrtSlot slot, void* arguments) {
@@ -92,9 +92,10 @@ std::optional<Results> ask_pjrt(PjrtSlot slot, void* subject) {
   return arguments.results;
 }
 
-void watch_devices(Watch& known, const PjrtDevices& list) {
+void watch_devices(WatchedDevices& known, const PjrtDeviceList& list) {
   for (void* device : std::span(list.devices, list.count)) {
-    if (std::ranges::count(std::span(known.all, known.count), device, &Watched::device) == 0 &&
+    if (std::ranges::count(std::span(known.all, known.count), device, &WatchedDevice::device) ==
+            0 &&
         known.count < std::size(known.all)) {
       known.all[known.count++] = {device,
                                   to_ordinal(ask_pjrt<int>(kHardwareId, device).value_or(-1))};
@@ -102,7 +103,7 @@ void watch_devices(Watch& known, const PjrtDevices& list) {
   }
 }
 
-void read_totals(Watched& watched) {
+void read_totals(WatchedDevice& watched) {
   const auto publish_total = [&](uint64_t bytes) {
     publish_as_guest(xla_pool, {.size = bytes, .kind = Kind::kPoolUsed, .device = watched.ordinal});
     watched.in_use = bytes;
@@ -124,12 +125,12 @@ void read_totals(Watched& watched) {
 template <PjrtSlot Slot, PjrtSlot Lister = kPjrtSlots>
 void* call_and_read(AnyArguments* arguments) {
   void* error = call_pjrt(Slot, arguments);
-  if (Watch* known = Recording::current() != nullptr ? watch.get() : nullptr) {
+  if (WatchedDevices* known = Recording::current() != nullptr ? watched_devices.get() : nullptr) {
     const KeepErrno keep;
     const std::lock_guard hold(known->lock);
     if constexpr (Lister != kPjrtSlots) {
-      watch_devices(*known,
-                    ask_pjrt<PjrtDevices>(Lister, arguments->subject).value_or(PjrtDevices{}));
+      watch_devices(
+          *known, ask_pjrt<PjrtDeviceList>(Lister, arguments->subject).value_or(PjrtDeviceList{}));
     }
     std::ranges::for_each(std::span(known->all, known->count), read_totals);
   }
@@ -137,7 +138,7 @@ void* call_and_read(AnyArguments* arguments) {
 }
 
 void* destroy_client(AnyArguments* arguments) {
-  if (Watch* known = watch.peek()) {
+  if (WatchedDevices* known = watched_devices.peek()) {
     const std::lock_guard hold(known->lock);
     known->count = 0;  // those of other clients are found again
   }

@@ -47,7 +47,7 @@ constinit std::atomic<bool> tracker_is_trusted = true;
 constinit std::atomic<bool> marks_captures = false;
 
 // What the tracker has said about the report that comes next on this thread.
-struct Announced {
+struct PendingEntry {
   bool valid;
   bool reusable;
   TraceEntry::Action action;
@@ -55,7 +55,7 @@ struct Announced {
   uint64_t stream;
   uint64_t size;
 };
-constinit thread_local Announced announced{};
+constinit thread_local PendingEntry pending_entry{};
 
 void publish(Recording& recording, Event event) {
   recording.define_pool(PoolId::kPytorch, kName, {});
@@ -82,12 +82,12 @@ void on_trace_entry(const TraceEntry& entry) {
     case TraceEntry::kAlloc:
     case TraceEntry::kFreeRequested:
     case TraceEntry::kOutOfMemory:
-      announced = {true, false, entry.action, entry.address, entry.stream, entry.size};
+      pending_entry = {true, false, entry.action, entry.address, entry.stream, entry.size};
       return;
     case TraceEntry::kFreeCompleted:
-      if (announced.valid && announced.action == TraceEntry::kFreeRequested &&
-          announced.address == entry.address) {
-        announced.reusable = true;
+      if (pending_entry.valid && pending_entry.action == TraceEntry::kFreeRequested &&
+          pending_entry.address == entry.address) {
+        pending_entry.reusable = true;
         return;
       }
       event.kind = Kind::kBlockReusable;
@@ -137,9 +137,9 @@ uint64_t current_stream(DeviceOrdinal device) {
   return get_handle(&stream);
 }
 
-Announced take_announced() {
-  const Announced taken = announced;
-  announced.valid = false;
+PendingEntry take_pending_entry() {
+  const PendingEntry taken = pending_entry;
+  pending_entry.valid = false;
   return taken;
 }
 
@@ -150,7 +150,7 @@ void publish_block(Recording& recording, uint64_t address, int64_t change, Devic
               .stream = kUnknownStream,
               .kind = taken ? Kind::kBlockTake : Kind::kBlockFree,
               .device = device};
-  const Announced entry = take_announced();
+  const PendingEntry entry = take_pending_entry();
   const bool agrees = entry.valid && entry.address == address && entry.size <= event.size &&
                       entry.action == (taken ? TraceEntry::kAlloc : TraceEntry::kFreeRequested);
   if (agrees) {
@@ -195,7 +195,7 @@ void publish_pytorch_failure(Recording& recording, uint64_t size, DeviceOrdinal 
 void report_oom(int64_t size, size_t allocated, size_t reserved, TorchDevice device) {
   if (Recording* recording = Recording::current(); recording != nullptr && device.is_cuda()) {
     const KeepErrno keep;
-    const Announced entry = take_announced();
+    const PendingEntry entry = take_pending_entry();
     const bool agrees = entry.valid && entry.action == TraceEntry::kOutOfMemory;
     publish_pytorch_failure(*recording, static_cast<uint64_t>(size),
                             static_cast<DeviceOrdinal>(device.index),
@@ -234,7 +234,7 @@ void on_pytorch_request(Recording& recording, const Module& library, Event& requ
   // device's lock in turn while this thread may hold one. That cannot deadlock, as no other thread
   // waits for it.
   if (!attach_attempted.exchange(true)) {
-    const Attached attached = attach_tracker(library, on_trace_entry, on_oom_observed);
+    const AttachResult attached = attach_tracker(library, on_trace_entry, on_oom_observed);
     attach_failed = !attached.has_tracker;
     marks_captures = attached.marks_captures;
     start_publishing_settings(recording);

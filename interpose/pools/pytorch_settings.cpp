@@ -45,7 +45,7 @@ struct {
   bool is_publishing;
   Text<16384> waiting;  // each ends with a zero
 } constinit parsed{};
-constinit PerProcess<ColdLock> parsed_lock;  // a child of fork must find it open
+constinit PerProcess<SpinLock> parsed_lock;  // a child of fork must find it open
 constinit std::atomic<bool> may_reject = false;
 
 void publish_settings(Recording& recording, std::string_view text) {
@@ -63,7 +63,7 @@ void note_settings(std::string_view text) {
     may_reject = true;
     watch_for_rejections();
   }
-  ColdLock* lock = parsed_lock.get();
+  SpinLock* lock = parsed_lock.get();
   if (lock == nullptr) {
     return;
   }
@@ -103,7 +103,7 @@ void parse_string(void* config, const CxxString& text) {
 }
 
 void start_publishing_settings(Recording& recording) {
-  ColdLock* lock = parsed_lock.get();
+  SpinLock* lock = parsed_lock.get();
   if (lock == nullptr) {
     return;
   }

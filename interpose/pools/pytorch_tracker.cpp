@@ -56,8 +56,8 @@ uint64_t private_pool_of(const TraceEntry& entry) {
              : 0;
 }
 
-Attached attach_tracker(const Module& library, void (*tracker)(const TraceEntry&),
-                        OomObserver* observer) {
+AttachResult attach_tracker(const Module& library, void (*tracker)(const TraceEntry&),
+                            OomObserver* observer) {
   void* allocator = allocator_exists() ? *allocator_variable.get<void* const>() : nullptr;
   LocalFunction methods[] = {{kAttach}, {kAttachObserver}, {kMarkCapture}};
   find_local_functions(library.path, methods);

@@ -42,13 +42,13 @@ bool allocator_exists();
 // Told, on the thread of each OOM and after its report, the most that the pool could reserve.
 using OomObserver = void(int64_t device, size_t requested, size_t cap, size_t free);
 
-struct Attached {
+struct AttachResult {
   bool has_tracker = false;
   // From 2.13 it tells a private pool from a capture, and gives its cache back for the former.
   bool marks_captures = false;
 };
 // Changes nothing unless `library` is certain to have the methods.
-Attached attach_tracker(const Module& library, void (*tracker)(const TraceEntry&),
-                        OomObserver* observer);
+AttachResult attach_tracker(const Module& library, void (*tracker)(const TraceEntry&),
+                            OomObserver* observer);
 
 }  // namespace vramtap::interpose

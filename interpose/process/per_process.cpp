@@ -12,16 +12,16 @@ namespace {
 
 // Kernels before 4.14, and some sandboxes, lack MADV_WIPEONFORK. A fork handler does its work
 // there.
-struct Wipe {
+struct WipedRange {
   void* pages;
   size_t bytes;
 };
 constexpr size_t kMaxWipes = 32;  // more than there are PerProcess variables
-Wipe wipes[kMaxWipes];
+WipedRange wipes[kMaxWipes];
 constinit std::atomic<size_t> wipe_count = 0;
 
 void wipe_in_child() {
-  for (const Wipe& wipe : wipes) {
+  for (const WipedRange& wipe : wipes) {
     if (wipe.pages != nullptr) {
       std::memset(wipe.pages, 0, wipe.bytes);
     }
@@ -60,7 +60,7 @@ void* take_from_huge_page(size_t bytes) {
 
 }  // namespace
 
-void* map_close_together(size_t bytes) {
+void* map_in_huge_page(size_t bytes) {
   void* near = take_from_huge_page(bytes);
   return near != nullptr ? near : map_pages(bytes);
 }

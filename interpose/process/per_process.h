@@ -9,7 +9,7 @@ namespace vramtap::interpose {
 
 // Zeroed memory that is never given back, and that a forked child must not use. What is small comes
 // from one huge page, since a job leaves neither cache nor TLB warm between two allocations.
-void* map_close_together(size_t bytes);
+void* map_in_huge_page(size_t bytes);
 
 // Sets `slot` to pages that read as zero now and in every child. False if there is no memory.
 bool map_per_process(std::atomic<void*>& slot, size_t bytes);

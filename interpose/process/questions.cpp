@@ -11,31 +11,31 @@
 namespace vramtap::interpose {
 namespace {
 
-enum Wish : uint8_t { kEndsRegion = 1, kOnAnyDevice = 2, kMakesTraceReadable = 4 };
+enum QuestionFlag : uint8_t { kEndsRegion = 1, kOnAnyDevice = 2, kMakesTraceReadable = 4 };
 
-struct Asking {
-  ColdLock lock;  // there is room for one reply
+struct QuestionState {
+  SpinLock lock;  // there is room for one reply
   uint32_t ticket;
   bool went_unanswered;
-  uint64_t progress_then;
+  uint64_t progress_at_last_question;
   std::atomic<uint64_t> regions;
 };
-constinit PerProcess<Asking> asking;
+constinit PerProcess<QuestionState> question_state;
 
 // Unlike the heartbeat, which has a thread of its own, this stands still during a hung write.
-uint64_t progress_of(const ring::Header& header) { return header.tail + header.replied; }
+uint64_t progress_of(const ring::Header& header) { return header.tail + header.reply_ticket; }
 
 // A collector that has left a question unanswered is not waited for again until it moves on.
-bool wait_for_reply(ring::Header& header, const Asking& state) {
+bool wait_for_reply(ring::Header& header, const QuestionState& state) {
   constexpr uint64_t kSilence = 1000 * ring::kMillisecond;
   ring::ring_doorbell(header);
-  if (state.went_unanswered && progress_of(header) == state.progress_then) {
+  if (state.went_unanswered && progress_of(header) == state.progress_at_last_question) {
     return false;
   }
   uint64_t heartbeat = header.heartbeat;
   uint64_t heard = ring::now_ns();
   const uint64_t deadline = heard + 30 * kSilence;
-  for (uint32_t replied = 0; (replied = header.replied) != state.ticket;) {
+  for (uint32_t reply_ticket = 0; (reply_ticket = header.reply_ticket) != state.ticket;) {
     const uint64_t now = ring::now_ns();
     if (const uint64_t beat = header.heartbeat; std::exchange(heartbeat, beat) != beat) {
       heard = now;
@@ -44,7 +44,7 @@ bool wait_for_reply(ring::Header& header, const Asking& state) {
         now > deadline) {
       return false;
     }
-    ring::wait_while(header.replied, replied, 20 * ring::kMillisecond);
+    ring::wait_while(header.reply_ticket, reply_ticket, 20 * ring::kMillisecond);
   }
   return true;
 }
@@ -56,7 +56,7 @@ bool wait_for_reply(ring::Header& header, const Asking& state) {
 extern "C" [[gnu::visibility("default")]] uint64_t vramtap_begin_region(const char* name) {
   const KeepErrno keep;
   Recording* recording = start_observing();
-  Asking* state = asking.get();
+  QuestionState* state = question_state.get();
   if (recording == nullptr || state == nullptr) {
     return 0;
   }
@@ -70,27 +70,27 @@ extern "C" [[gnu::visibility("default")]] uint64_t vramtap_begin_region(const ch
 }
 
 // Returns the path of the trace, or null if there is no reply.
-extern "C" [[gnu::visibility("default")]] const char* vramtap_ask(uint64_t region, unsigned wishes,
+extern "C" [[gnu::visibility("default")]] const char* vramtap_ask(uint64_t region, unsigned flags,
                                                                   void* reply, size_t reply_bytes) {
   const KeepErrno keep;
   Recording* recording = start_observing();
-  Asking* state = asking.get();
+  QuestionState* state = question_state.get();
   if (recording == nullptr || state == nullptr) {
     return nullptr;
   }
-  const DeviceOrdinal device = (wishes & kOnAnyDevice) != 0 ? kNoDevice : current_device();
+  const DeviceOrdinal device = (flags & kOnAnyDevice) != 0 ? kNoDevice : current_device();
   const std::lock_guard hold(state->lock);
   recording->push({.address = region,
-                   .size = (wishes & kMakesTraceReadable) != 0 ? 1U : 0U,
+                   .size = (flags & kMakesTraceReadable) != 0 ? 1U : 0U,
                    .extra = ++state->ticket,
                    .kind = Kind::kQuestion,
                    .device = device});
-  if ((wishes & kEndsRegion) != 0) {
+  if ((flags & kEndsRegion) != 0) {
     recording->push({.address = region, .kind = Kind::kRegionEnd});
   }
   ring::Header& header = recording->header();
   state->went_unanswered = !wait_for_reply(header, *state);
-  state->progress_then = progress_of(header);
+  state->progress_at_last_question = progress_of(header);
   std::memcpy(reply, &header.reply, std::min(reply_bytes, sizeof header.reply));
   return state->went_unanswered ? nullptr : header.trace_path;
 }
@@ -98,9 +98,9 @@ extern "C" [[gnu::visibility("default")]] const char* vramtap_ask(uint64_t regio
 // Returns null, or why it is not a size.
 extern "C" [[gnu::visibility("default")]] const char* vramtap_read_size(const char* text,
                                                                         uint64_t* bytes) {
-  const SizeReading size = read_size(text);
+  const ParsedSize size = read_size(text);
   *bytes = size.bytes;
-  return size.fault;
+  return size.error;
 }
 
 }  // namespace vramtap::interpose

@@ -13,10 +13,10 @@
 namespace vramtap::interpose {
 namespace {
 
-constexpr uint32_t kPatienceMs = 1000;
+constexpr uint32_t kWriterTimeoutMs = 1000;
 constexpr uint64_t kStartLimitNs = 5000 * ring::kMillisecond;
 constexpr uint64_t kFewestSlots = 1024;
-constexpr std::string_view kGoesOn = ". The job goes on untraced";
+constexpr std::string_view kUntracedSuffix = ". The job goes on untraced";
 
 constinit PerProcess<Recording> recording;
 
@@ -74,7 +74,8 @@ bool wait_until_started(ring::Header& header, long collector) {
   auto state = ring::CollectorState::kStarting;
   if (header.collector.compare_exchange_strong(state, ring::CollectorState::kFinished)) {
     warn({has_died ? "the collector ended as it started" : "the collector did not start within 5 s",
-          kGoesOn, has_died ? "; check its limits with ulimit -a, or run vramtap doctor." : "."});
+          kUntracedSuffix,
+          has_died ? "; check its limits with ulimit -a, or run vramtap doctor." : "."});
   }
   return state == ring::CollectorState::kRunning;  // if it refused, it has said why
 }
@@ -126,8 +127,8 @@ bool Recording::launch() {
   if (given.stacks_misspelt) {
     warn({"VRAMTAP_STACKS must be all, python or none. Using all."});
   }
-  if (given.limit_fault != nullptr) {
-    warn({"VRAMTAP_LIMIT is not a size: ", given.limit_fault, " The job goes on with no limit."});
+  if (given.limit_error != nullptr) {
+    warn({"VRAMTAP_LIMIT is not a size: ", given.limit_error, " The job goes on with no limit."});
   }
   if (given.spill_misspelt) {
     warn({"VRAMTAP_SPILL", kSwitchWords});
@@ -146,7 +147,7 @@ bool Recording::launch() {
   const uint64_t slots = slots_within_file_limit();
   const long address = map_ring(file, slots);
   if (address < 0) {
-    warn({"cannot make the ring in shared memory: ", describe_error(address), kGoesOn,
+    warn({"cannot make the ring in shared memory: ", describe_error(address), kUntracedSuffix,
           "; check its limits with ulimit -a."});
     return false;
   }
@@ -158,8 +159,8 @@ bool Recording::launch() {
   header_->job_address = address;
   header_->pid = pid_;
   header_->parent = static_cast<int32_t>(system_call(SYS_getppid));
-  header_->patience_ms = kPatienceMs;
-  header_->will_ask = given.limit != 0;
+  header_->writer_timeout_ms = kWriterTimeoutMs;
+  header_->has_limit = given.limit != 0;
   header_->stderr_is_own_pipe = stderr_is_usable() && stderr_is_own_pipe();
   std::memcpy(header_->name, name.c_str(), sizeof header_->name);
 
@@ -167,7 +168,7 @@ bool Recording::launch() {
   program << "/vramtap-collector";
   const long collector = spawn_collector(program.c_str(), given.run_folder.c_str(), file.number());
   if (collector < 0) {
-    warn({"cannot start ", program.view(), ": ", describe_error(collector), kGoesOn,
+    warn({"cannot start ", program.view(), ": ", describe_error(collector), kUntracedSuffix,
           collector == -ENOTSUP
               ? "; under valgrind it may not be pid 1 or a subreaper."
               : "; keep libvramtap.so and the vramtap folder beside it together."});

@@ -80,9 +80,9 @@ void choose_stacks() {
 
 void choose_policy() {
   if (const char* given = std::getenv("VRAMTAP_LIMIT"); given != nullptr && *given != '\0') {
-    const SizeReading limit = read_capacity(given);
+    const ParsedSize limit = read_capacity(given);
     loaded.limit = limit.bytes;
-    loaded.limit_fault = limit.fault;
+    loaded.limit_error = limit.error;
   }
   const Switch spill = read_switch("VRAMTAP_SPILL");
   loaded.spills = spill == Switch::kOn;

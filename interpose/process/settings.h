@@ -15,7 +15,7 @@ struct Settings {
   bool stacks_misspelt = false;
   bool walks_always = false;  // no stack is taken from memory, so that the shortcut can be checked
   uint64_t limit = 0;         // 0 is none
-  const char* limit_fault = nullptr;
+  const char* limit_error = nullptr;
   bool spills = false;
   bool spill_misspelt = false;
   bool is_under_valgrind = false;

@@ -27,16 +27,16 @@ namespace {
 
 constexpr size_t kMaxVariables = 8192;
 
-struct Plan {
+struct SpawnPlan {
   const char* arguments[3];
   const char* environment[kMaxVariables + 1];
   long ring;
   bool keep_stderr;
-  bool middle_stays;
+  bool intermediate_stays;
   std::atomic<long> error;
   std::atomic<long> collector;
   std::atomic<bool> launched;
-  alignas(64) std::byte middle_stack[16384];
+  alignas(64) std::byte intermediate_stack[16384];
   alignas(64) std::byte collector_stack[16384];
   long process_folder;
 };
@@ -54,7 +54,7 @@ struct Plan {
 }
 
 [[gnu::no_stack_protector]] int run_collector(void* argument) {
-  Plan& plan = *static_cast<Plan*>(argument);
+  SpawnPlan& plan = *static_cast<SpawnPlan*>(argument);
   // Out of the way first: any of these may have one of the numbers that they are to get.
   constexpr int kAbove = 10;
   const long ring = system_call(SYS_fcntl, plan.ring, F_DUPFD, kAbove);
@@ -76,9 +76,9 @@ struct Plan {
   return 1;
 }
 
-[[gnu::no_stack_protector]] int run_middle(void* argument) {
-  Plan& plan = *static_cast<Plan*>(argument);
-  if (plan.middle_stays) {
+[[gnu::no_stack_protector]] int run_intermediate(void* argument) {
+  SpawnPlan& plan = *static_cast<SpawnPlan*>(argument);
+  if (plan.intermediate_stays) {
     system_call(SYS_setsid);
   }
   const int collector =
@@ -87,17 +87,17 @@ struct Plan {
   if (collector < 0) {
     plan.error = -EAGAIN;
   }
-  if (plan.middle_stays) {
+  if (plan.intermediate_stays) {
     close_from(0);
   }
   plan.launched = true;
-  if (collector > 0 && (plan.middle_stays || plan.error != 0)) {
+  if (collector > 0 && (plan.intermediate_stays || plan.error != 0)) {
     system_call(SYS_wait4, collector, nullptr, __WALL, nullptr);
   }
   return 0;
 }
 
-void copy_environment(Plan& plan) {
+void copy_environment(SpawnPlan& plan) {
   size_t count = 0;
   for (char** entry = environ; entry != nullptr && *entry != nullptr && count < kMaxVariables;
        ++entry) {
@@ -130,17 +130,17 @@ class BlockSignals {
 };
 
 // Returns the middle's pid or the negated error.
-long start_middle(Plan& plan) {
+long start_intermediate(SpawnPlan& plan) {
   const BlockSignals block;
   // valgrind ends a job that shares its memory with anything but a thread or a vfork.
   const int flags = CLONE_VM | (settings().is_under_valgrind ? CLONE_VFORK : 0);
-  const int middle = clone(run_middle, std::end(plan.middle_stack), flags, &plan);
-  const long result = middle < 0 ? -errno : middle;
-  if (middle > 0 && !plan.middle_stays) {
-    system_call(SYS_wait4, middle, nullptr, __WCLONE, nullptr);
+  const int intermediate = clone(run_intermediate, std::end(plan.intermediate_stack), flags, &plan);
+  const long result = intermediate < 0 ? -errno : intermediate;
+  if (intermediate > 0 && !plan.intermediate_stays) {
+    system_call(SYS_wait4, intermediate, nullptr, __WCLONE, nullptr);
   }
-  while (middle > 0 && !plan.launched &&
-         system_call(SYS_wait4, middle, nullptr, __WCLONE | WNOHANG, nullptr) == 0) {
+  while (intermediate > 0 && !plan.launched &&
+         system_call(SYS_wait4, intermediate, nullptr, __WCLONE | WNOHANG, nullptr) == 0) {
     sleep_briefly();
   }
   return result;
@@ -173,7 +173,7 @@ long spawn_collector(const char* program, const char* run_folder, long ring_desc
   if (settings().is_under_valgrind && adopts_orphans()) {
     return -ENOTSUP;
   }
-  auto* plan = static_cast<Plan*>(map_pages(sizeof(Plan)));
+  auto* plan = static_cast<SpawnPlan*>(map_pages(sizeof(SpawnPlan)));
   if (plan == nullptr) {
     return -ENOMEM;
   }
@@ -184,13 +184,13 @@ long spawn_collector(const char* program, const char* run_folder, long ring_desc
   const Descriptor process_folder = Descriptor::open("/proc/self");
   plan->process_folder = process_folder.number();
   plan->ring = ring_descriptor;
-  plan->middle_stays = adopts_orphans();
+  plan->intermediate_stays = adopts_orphans();
 
-  const long middle = start_middle(*plan);
-  const long error = middle < 0 ? middle : plan->error.load();
+  const long intermediate = start_intermediate(*plan);
+  const long error = intermediate < 0 ? intermediate : plan->error.load();
   const long collector = plan->collector;
-  if (!plan->middle_stays) {
-    unmap_pages(plan, sizeof(Plan));
+  if (!plan->intermediate_stays) {
+    unmap_pages(plan, sizeof(SpawnPlan));
   }
   return error < 0 ? error : collector;
 }

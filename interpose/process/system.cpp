@@ -81,7 +81,7 @@ Descriptor Descriptor::open(const char* path) {
   return Descriptor(system_call(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC));
 }
 
-void ColdLock::lock() {
+void SpinLock::lock() {
   while (held_.exchange(true, std::memory_order_acquire)) {
     sleep_briefly();
   }

@@ -62,7 +62,7 @@ class KeepErrno {
 };
 
 // For first sightings only. Its holder never waits for the loader, the GIL or a pool's lock.
-class ColdLock {
+class SpinLock {
  public:
   void lock();
   void unlock() { held_.store(false, std::memory_order_release); }

@@ -21,17 +21,17 @@ struct Shapes {
 };
 constinit PerProcess<Shapes> shapes;
 
-struct Foresights {
-  Foresight by_stack[4096];
+struct PrefetchTable {
+  PrefetchHints by_stack[4096];
 
-  Foresight& after(uint32_t stack) { return by_stack[stack % std::size(by_stack)]; }
+  PrefetchHints& after(uint32_t stack) { return by_stack[stack % std::size(by_stack)]; }
 };
-constinit PerProcess<Foresights> foresights;
+constinit PerProcess<PrefetchTable> prefetch_table;
 constinit thread_local uint32_t last_stack = 0;
 
-void note_sight(Sight sight, const void* place) {
-  if (Foresights* all = foresights.peek()) {
-    all->after(last_stack).note(sight, place);
+void note_hint(HintKind kind, const void* address) {
+  if (PrefetchTable* all = prefetch_table.peek()) {
+    all->after(last_stack).note(kind, address);
   }
 }
 
@@ -82,12 +82,12 @@ uint32_t python_chain_for(Recording& recording, Memo& memo, uint64_t python_key)
 [[gnu::noinline]] uint32_t walk_native_chain(Recording& recording, Memo& memo,
                                              const Registers& start, StopAt stop) {
   NativeFrames native;
-  Footholds footholds(start);
-  walk_native_stack(recording, start, stop, native, footholds);
+  WalkInputs inputs(start);
+  walk_native_stack(recording, start, stop, native, inputs);
   const uint32_t id =
       intern(recording, memo, ring::Definition::kNativeChain, std::as_bytes(native.view()));
   if (id != 0 && !settings().walks_always) {
-    footholds.remember(stop == StopAt::kOutermost, id);
+    inputs.remember(stop == StopAt::kOutermost, id);
   }
   return id;
 }
@@ -111,19 +111,19 @@ uint32_t python_chain_for(Recording& recording, Memo& memo, uint64_t python_key)
 [[gnu::always_inline]] inline StackId capture(Recording& recording) {
   const Stacks wanted = settings().stacks;
   Memo* memo = ids.get();
-  Foresights* ahead = foresights.get();
-  if (memo == nullptr || ahead == nullptr || capturing || wanted == Stacks::kNone) {
+  PrefetchTable* table = prefetch_table.get();
+  if (memo == nullptr || table == nullptr || capturing || wanted == Stacks::kNone) {
     return StackId::kNone;
   }
   capturing = true;
-  Foresight& foresight = ahead->after(last_stack);
+  PrefetchHints& hints = table->after(last_stack);
   const uint64_t python_key = key_for_python_stack();
   ring::StackParts parts{};
   if (wanted == Stacks::kAll) {
     const StopAt stop = python_key != 0 ? StopAt::kPythonInterpreter : StopAt::kOutermost;
     Registers start;
     vramtap_caller_registers(&start);
-    parts.native_chain = recall_native_stack(start, stop, foresight);
+    parts.native_chain = find_cached_native_chain(start, stop, hints);
     if (parts.native_chain == 0) {
       parts.native_chain = walk_native_chain(recording, *memo, start, stop);
     }
@@ -138,7 +138,7 @@ uint32_t python_chain_for(Recording& recording, Memo& memo, uint64_t python_key)
     python_key_of_last_node = 0;
   }
   parts.records_graph = python_key_of_last_node != 0 ? 1 : 0;
-  parts.in_collector = python_key != 0 && python_is_collecting() ? 1 : 0;
+  parts.in_collector = python_key != 0 && python_gc_is_running() ? 1 : 0;
   const uint64_t key =
       Hash()
           .add(python_key,
@@ -149,8 +149,8 @@ uint32_t python_chain_for(Recording& recording, Memo& memo, uint64_t python_key)
   auto id = static_cast<uint32_t>(memo->find(key));
   id = id != 0 ? id : define_stack(recording, *memo, parts, python_key, node_name, key);
   capturing = false;
-  foresight.note(Sight::kStack, memo->place_of(key));
-  foresight.lead_to(ahead->after(last_stack = id));
+  hints.note(HintKind::kStack, memo->address_of(key));
+  hints.prefetch_next(table->after(last_stack = id));
   return StackId{id};
 }
 
@@ -168,7 +168,7 @@ uint32_t capture_forward_chain(Recording& recording) {
   }
   capturing = true;
   python_key_of_last_node = key_for_python_stack();
-  note_sight(Sight::kForwardChain, memo->place_of(python_key_of_last_node));
+  note_hint(HintKind::kForwardChain, memo->address_of(python_key_of_last_node));
   const uint32_t chain = python_key_of_last_node != 0
                              ? python_chain_for(recording, *memo, python_key_of_last_node)
                              : 0;
@@ -186,7 +186,7 @@ ShapeId capture_shape(Recording& recording) {
   const ring::Bytes sizes = std::as_bytes(tensor.sizes);
   const uint64_t key =
       Hash().add(reinterpret_cast<uintptr_t>(tensor.dtype.data())).add(sizes).key();
-  note_sight(Sight::kShape, known->ids.place_of(key));
+  note_hint(HintKind::kShape, known->ids.address_of(key));
   if (const uint64_t id = known->ids.find(key)) {
     return ShapeId(static_cast<uint32_t>(id));
   }
@@ -217,7 +217,7 @@ void capture_callers(Recording& recording, NativeFrames& callers) {
   if (!std::exchange(capturing, true)) {
     Registers start;
     vramtap_caller_registers(&start);
-    Footholds unused(start);
+    WalkInputs unused(start);
     walk_native_stack(recording, start, StopAt::kPythonInterpreter, callers, unused);
     capturing = false;
   }

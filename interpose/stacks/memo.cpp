@@ -46,7 +46,7 @@ Memo::Table* Memo::make_room() {
     return old;
   }
   const uint64_t count = old != nullptr ? known.size() * 4 : kFirstEntries;
-  auto* table = static_cast<Table*>(map_close_together(sizeof(Table) + count * sizeof(Entry)));
+  auto* table = static_cast<Table*>(map_in_huge_page(sizeof(Table) + count * sizeof(Entry)));
   if (table == nullptr) {
     return nullptr;
   }

@@ -35,7 +35,7 @@ class Memo {
   }
 
   // Where find() would look first.
-  [[nodiscard]] const void* place_of(uint64_t key) const {
+  [[nodiscard]] const void* address_of(uint64_t key) const {
     const Table* table = table_.load(std::memory_order_acquire);
     return table != nullptr ? table->entries() + (key & table->mask) : nullptr;
   }
@@ -58,7 +58,7 @@ class Memo {
   Table* make_room();
 
   std::atomic<Table*> table_;
-  ColdLock lock_;
+  SpinLock lock_;
 };
 
 // A different key for each different word.

@@ -8,15 +8,15 @@
 
 #include "interpose/loader/exports.h"
 #include "interpose/process/per_process.h"
-#include "interpose/stacks/footholds.h"
 #include "interpose/stacks/mappings.h"
 #include "interpose/stacks/memo.h"
+#include "interpose/stacks/walk_cache.h"
 
 namespace vramtap::interpose {
 namespace {
 
 struct Modules {
-  ColdLock lock;
+  SpinLock lock;
   std::atomic<uint32_t> count;
   Module entries[kMaxModules];  // entry 0 stays empty
   size_t path_bytes;
@@ -134,7 +134,7 @@ std::optional<const Module*> find_module(Recording& recording, uintptr_t address
         return &module;
       }
       module.loaded = false;
-      forget_footholds();
+      invalidate_cached_walks();
     }
   }
   return add_module(recording, *all, address);
@@ -145,7 +145,7 @@ void forget_unloaded_modules() {
     for (Module& module : all->known()) {
       if (module.loaded && !is_mapped(reinterpret_cast<void*>(module.start))) {
         module.loaded = false;
-        forget_footholds();
+        invalidate_cached_walks();
       }
     }
   }

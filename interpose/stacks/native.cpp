@@ -14,11 +14,11 @@
 namespace vramtap::interpose {
 namespace {
 
-struct Rules {
+struct RuleCache {
   Memo by_return_address;
   Memo module_by_address;  // for libgcc's unwinder, which needs no rule
 };
-constinit PerProcess<Rules> known_rules;
+constinit PerProcess<RuleCache> known_rules;
 
 struct StackBounds {
   uintptr_t low;
@@ -43,16 +43,16 @@ StackBounds bounds_of_this_thread() {
 
 struct Walk {
   Recording& recording;
-  Rules& rules;
+  RuleCache& rules;
   const Module* modules;
   StopAt stop;
   NativeFrames& frames;
-  Footholds& footholds;
+  WalkInputs& inputs;
   uintptr_t fp_source = 0;  // where the frame pointer was read; 0 while it is the first
 
   // A rule is as good as long as its module is loaded.
   template <class Learn>
-  StepRule remembered(Memo& memo, uintptr_t pc, Learn learn) {
+  StepRule cached_rule(Memo& memo, uintptr_t pc, Learn learn) {
     const uint64_t key = key_for_word(pc);
     auto rule = std::bit_cast<StepRule>(memo.find(key));
     if (rule.base == 0 ||
@@ -63,7 +63,7 @@ struct Walk {
       if (module) {
         memo.remember(key, std::bit_cast<uint64_t>(rule));
       } else {
-        footholds.spoil();
+        inputs.mark_uncacheable();
       }
     }
     return rule;
@@ -87,7 +87,7 @@ bool step(const StepRule rule, uintptr_t top, Registers& frame, Walk& walk) {
     return true;
   };
   if (rule.base != StepRule::kSp) {
-    walk.footholds.add_pointer(walk.fp_source, frame.fp);
+    walk.inputs.add_pointer(walk.fp_source, frame.fp);
   }
   Registers caller{.sp = (rule.base == StepRule::kSp ? frame.sp : frame.fp) + rule.offset,
                    .fp = frame.fp};
@@ -95,15 +95,15 @@ bool step(const StepRule rule, uintptr_t top, Registers& frame, Walk& walk) {
   if (rule.base == StepRule::kAtFp) {
     const uintptr_t saved_at = caller.sp;
     readable = read(saved_at, caller.sp) && read(walk.fp_source = frame.fp, caller.fp);
-    walk.footholds.add_pointer(saved_at, caller.sp);
+    walk.inputs.add_pointer(saved_at, caller.sp);
   } else if (rule.saved_fp != 0) {
     readable = read(walk.fp_source = caller.sp - rule.saved_fp * sizeof(uintptr_t), caller.fp);
   }
   if (!readable || !read(caller.sp - sizeof(uintptr_t), caller.pc)) {
-    walk.footholds.spoil();
+    walk.inputs.mark_uncacheable();
     return false;
   }
-  walk.footholds.add_return_address(caller.sp - sizeof(uintptr_t), caller.pc);
+  walk.inputs.add_return_address(caller.sp - sizeof(uintptr_t), caller.pc);
   if (caller.pc == 0) {
     return false;
   }
@@ -119,8 +119,8 @@ bool walk_by_rules(Walk& walk, Registers frame) {
   }
   while (!walk.frames.full()) {
     const StepRule rule =
-        walk.remembered(walk.rules.by_return_address, frame.pc,
-                        [&](const Module& module) { return learn_step(module, frame.pc); });
+        walk.cached_rule(walk.rules.by_return_address, frame.pc,
+                         [&](const Module& module) { return learn_step(module, frame.pc); });
     if (rule.base == StepRule::kTooComplex) {
       return false;
     }
@@ -145,32 +145,35 @@ _Unwind_Reason_Code add_libgcc_frame(_Unwind_Context* context, void* argument) {
     return _URC_END_OF_STACK;
   }
   pc += interrupted;
-  const StepRule rule = walk.remembered(walk.rules.module_by_address, pc, [](const Module& module) {
-    StepRule known{.base = StepRule::kTooComplex};
-    known.module = module.id;
-    return known;
-  });
+  const StepRule rule =
+      walk.cached_rule(walk.rules.module_by_address, pc, [](const Module& module) {
+        StepRule known{.base = StepRule::kTooComplex};
+        known.module = module.id;
+        return known;
+      });
   walk.add(pc, walk.modules[rule.module]);
   return _URC_NO_REASON;
 }
 
 }  // namespace
 
-uint32_t recall_native_stack(const Registers& start, StopAt stop, Foresight& foresight) {
+uint32_t find_cached_native_chain(const Registers& start, StopAt stop, PrefetchHints& hints) {
   const bool is_own_stack = start.sp >= thread_stack.low && start.sp < thread_stack.high;
-  return is_own_stack ? recall(start, thread_stack.high, stop == StopAt::kOutermost, foresight) : 0;
+  return is_own_stack
+             ? find_cached_walk(start, thread_stack.high, stop == StopAt::kOutermost, hints)
+             : 0;
 }
 
 void walk_native_stack(Recording& recording, const Registers& start, StopAt stop,
-                       NativeFrames& frames, Footholds& footholds) {
-  Rules* rules = known_rules.get();
+                       NativeFrames& frames, WalkInputs& inputs) {
+  RuleCache* rules = known_rules.get();
   const Module* modules = module_table();
   if (rules == nullptr || modules == nullptr) {
     return;
   }
-  Walk walk{recording, *rules, modules, stop, frames, footholds};
+  Walk walk{recording, *rules, modules, stop, frames, inputs};
   if (!libunwind_is_loaded() || !walk_by_rules(walk, start)) {
-    footholds.spoil();
+    inputs.mark_uncacheable();
     frames.count = 0;
     _Unwind_Backtrace(add_libgcc_frame, &walk);
   }

@@ -5,7 +5,7 @@
 #include <span>
 
 #include "interpose/process/recording.h"
-#include "interpose/stacks/footholds.h"
+#include "interpose/stacks/walk_cache.h"
 
 namespace vramtap::interpose {
 
@@ -30,9 +30,9 @@ enum class StopAt : uint8_t {
 
 // Leaves out this library's own frames.
 void walk_native_stack(Recording& recording, const Registers& start, StopAt stop,
-                       NativeFrames& frames, Footholds& footholds);
+                       NativeFrames& frames, WalkInputs& inputs);
 
 // The label under which the footholds of this very stack were remembered, or 0.
-uint32_t recall_native_stack(const Registers& start, StopAt stop, Foresight& foresight);
+uint32_t find_cached_native_chain(const Registers& start, StopAt stop, PrefetchHints& hints);
 
 }  // namespace vramtap::interpose

@@ -9,50 +9,50 @@
 #include "interpose/loader/exports.h"
 #include "interpose/process/per_process.h"
 #include "interpose/stacks/memo.h"
-#include "interpose/stacks/python_collector.h"
+#include "interpose/stacks/python_gc.h"
 #include "interpose/stacks/python_layouts.h"
 #include "proto/ring/text.h"
 
 namespace vramtap::interpose {
 namespace {
 
-using Object = const std::byte*;
+using ObjectPointer = const std::byte*;
 
 struct Interpreter {
   const PythonLayout* layout;  // null for a version that is not in the table
   int header_size;             // of every object; its type is the last word
-  Object (*this_thread)();
+  ObjectPointer (*this_thread)();
   int (*is_finalizing)();
   const void* code_type;
   uintptr_t loop;
-  Object runtime;
+  ObjectPointer runtime;
 };
 constinit Interpreter python{};
-constinit std::atomic<bool> claimed = false;
-constinit std::atomic<bool> found = false;
+constinit std::atomic<bool> python_setup_started = false;
+constinit std::atomic<bool> python_was_found = false;
 
 constinit PerProcess<Memo> code_ids;
 
-struct CollectingFlag {
-  Object state;  // the thread state for which it was found
+struct GcFlag {
+  ObjectPointer state;  // the thread state for which it was found
   const int* flag;
 };
-constinit thread_local CollectingFlag collecting{};
-constinit thread_local Object state_at_last_walk = nullptr;
+constinit thread_local GcFlag gc_flag{};
+constinit thread_local ObjectPointer state_at_last_walk = nullptr;
 
 template <class Field>
-Field read(Object object, int offset) {
+Field read(ObjectPointer object, int offset) {
   Field field;
   std::memcpy(&field, object + offset, sizeof(Field));
   return field;
 }
 
-struct Name {
+struct PythonString {
   ring::Bytes bytes;
   uint8_t width = 1;
 };
 
-Name read_str(Object str) {
+PythonString read_str(ObjectPointer str) {
   const auto length = read<size_t>(str, python.header_size);
   const uint32_t state = read<uint32_t>(str, python.header_size + 16) >> python.layout->kind_shift;
   const auto width = static_cast<uint8_t>(state & 7);
@@ -61,40 +61,40 @@ Name read_str(Object str) {
   if (!compact || (width != 1 && width != 2 && width != 4)) {
     return {};  // a subclass of str
   }
-  const Object data =
+  const ObjectPointer data =
       str + python.header_size + (ascii ? python.layout->ascii_data : python.layout->wide_data);
   return {{data, std::min(length * width, ring::kMaxNameBytes)}, width};
 }
 
-ring::Bytes read_bytes(Object bytes) {
+ring::Bytes read_bytes(ObjectPointer bytes) {
   constexpr size_t kLongest = ring::kMaxDefinitionBytes - 3 * ring::kMaxNameBytes;
   return {bytes + python.header_size + 16,
           std::min(read<size_t>(bytes, python.header_size), kLongest)};
 }
 
-struct Code {
-  Name file;
-  Name name;
+struct CodeContents {
+  PythonString file;
+  PythonString name;
   int32_t first_line;
   ring::Bytes line_table;
 };
 
-Code read_code(Object code) {
+CodeContents read_code(ObjectPointer code) {
   const PythonLayout& layout = *python.layout;
-  return {.file = read_str(read<Object>(code, layout.code_file)),
-          .name = read_str(read<Object>(code, layout.code_name)),
+  return {.file = read_str(read<ObjectPointer>(code, layout.code_file)),
+          .name = read_str(read<ObjectPointer>(code, layout.code_name)),
           .first_line = read<int32_t>(code, layout.code_first_line),
-          .line_table = read_bytes(read<Object>(code, layout.code_line_table))};
+          .line_table = read_bytes(read<ObjectPointer>(code, layout.code_line_table))};
 }
 
 // The addresses of code objects are reused all the time. From 3.12 each has a serial number, which
 // is 0 once the counter has run out; without one, only the contents tell two apart.
-uint64_t key_for_code(Object code) {
+uint64_t key_for_code(ObjectPointer code) {
   const int version_at = python.layout->code_version;
   if (version_at != kAbsent && read<uint32_t>(code, version_at) != 0) {
     return Hash().add(reinterpret_cast<uintptr_t>(code), read<uint32_t>(code, version_at)).key();
   }
-  const Code contents = read_code(code);
+  const CodeContents contents = read_code(code);
   Hash hash;
   hash.add(contents.first_line).add(contents.file.bytes).add(contents.name.bytes);
   // Generated functions have tables of many kilobytes. For those, place, size and ends must do.
@@ -107,13 +107,13 @@ uint64_t key_for_code(Object code) {
   return hash.add(table.first(kEnds)).add(table.last(kEnds)).key();
 }
 
-uint32_t id_for_code(Recording& recording, Memo& ids, Object code) {
+uint32_t id_for_code(Recording& recording, Memo& ids, ObjectPointer code) {
   const uint64_t key = key_for_code(code);
   if (const uint64_t known = ids.find(key)) {
     return static_cast<uint32_t>(known);
   }
   // The collector decodes the line table: PyCode_Addr2Line may take a lock.
-  const Code contents = read_code(code);
+  const CodeContents contents = read_code(code);
   const ring::CodeHead head{.file_bytes = static_cast<uint32_t>(contents.file.bytes.size()),
                             .name_bytes = static_cast<uint32_t>(contents.name.bytes.size()),
                             .first_line = contents.first_line,
@@ -130,7 +130,7 @@ uint32_t id_for_code(Recording& recording, Memo& ids, Object code) {
 }
 
 // Null for the interpreter's own entry frames.
-Object code_of(Object frame) {
+ObjectPointer code_of(ObjectPointer frame) {
   constexpr uint8_t kFirstInternalOwner = 3;
   const PythonLayout& layout = *python.layout;
   if (layout.frame_owner != kAbsent &&
@@ -139,14 +139,14 @@ Object code_of(Object frame) {
   }
   // From 3.14 the low bits are a tag.
   const auto code =
-      reinterpret_cast<Object>(read<uintptr_t>(frame, layout.frame_code) & ~uintptr_t{3});
+      reinterpret_cast<ObjectPointer>(read<uintptr_t>(frame, layout.frame_code) & ~uintptr_t{3});
   return code != nullptr && read<const void*>(code, python.header_size - 8) == python.code_type
              ? code
              : nullptr;
 }
 
 // Nothing for a frame that is still being set up.
-std::optional<uint32_t> bytecode_offset(Object frame, Object code) {
+std::optional<uint32_t> bytecode_offset(ObjectPointer frame, ObjectPointer code) {
   constexpr uint8_t kOwnedByGenerator = 1;
   constexpr int kInstructionBytes = 2;
   const PythonLayout& layout = *python.layout;
@@ -154,12 +154,12 @@ std::optional<uint32_t> bytecode_offset(Object frame, Object code) {
     const int32_t last = std::max(read<int32_t>(frame, layout.frame_position), 0);
     return last * (layout.minor == 9 ? 1 : kInstructionBytes);
   }
-  Object start = code + layout.code_bytecode;
+  ObjectPointer start = code + layout.code_bytecode;
   if (layout.code_copies != kAbsent) {
-    start = read<Object>(read<Object>(code, layout.code_copies),
-                         8 + 8 * read<int32_t>(frame, layout.frame_copy_index));
+    start = read<ObjectPointer>(read<ObjectPointer>(code, layout.code_copies),
+                                8 + 8 * read<int32_t>(frame, layout.frame_copy_index));
   }
-  const ptrdiff_t offset = read<Object>(frame, layout.frame_position) - start;
+  const ptrdiff_t offset = read<ObjectPointer>(frame, layout.frame_position) - start;
   if (read<uint8_t>(frame, layout.frame_owner) != kOwnedByGenerator &&
       offset < ptrdiff_t{kInstructionBytes} * read<int32_t>(code, layout.code_first_traceable)) {
     return std::nullopt;
@@ -167,12 +167,13 @@ std::optional<uint32_t> bytecode_offset(Object frame, Object code) {
   return static_cast<uint32_t>(std::max<ptrdiff_t>(offset, 0));
 }
 
-Object innermost_frame() {
-  const Object state = python.is_finalizing() == 0 ? python.this_thread() : nullptr;
+ObjectPointer innermost_frame() {
+  const ObjectPointer state = python.is_finalizing() == 0 ? python.this_thread() : nullptr;
   state_at_last_walk = state;
-  const Object frame = state != nullptr ? read<Object>(state, python.layout->state_frame) : nullptr;
+  const ObjectPointer frame =
+      state != nullptr ? read<ObjectPointer>(state, python.layout->state_frame) : nullptr;
   return frame != nullptr && python.layout->cframe_frame != kAbsent
-             ? read<Object>(frame, python.layout->cframe_frame)
+             ? read<ObjectPointer>(frame, python.layout->cframe_frame)
              : frame;
 }
 
@@ -190,24 +191,24 @@ const PythonLayout* layout_for(std::string_view version, bool free_threaded) {
 }  // namespace
 
 void find_python() {
-  if (claimed) {
+  if (python_setup_started) {
     return;
   }
   const auto version = reinterpret_cast<const char* (*)()>(find_anywhere("Py_GetVersion"));
-  if (version == nullptr || claimed.exchange(true)) {
+  if (version == nullptr || python_setup_started.exchange(true)) {
     return;
   }
   void* finalizing = find_anywhere("Py_IsFinalizing");  // from 3.13
   finalizing = finalizing != nullptr ? finalizing : find_anywhere("_Py_IsFinalizing");
   const bool free_threaded = find_anywhere("_Py_MergeZeroLocalRefcount") != nullptr;
-  python = {
-      .layout = layout_for(version(), free_threaded),
-      .header_size = free_threaded ? 32 : 16,
-      .this_thread = reinterpret_cast<Object (*)()>(find_anywhere("PyGILState_GetThisThreadState")),
-      .is_finalizing = reinterpret_cast<int (*)()>(finalizing),
-      .code_type = find_anywhere("PyCode_Type"),
-      .loop = reinterpret_cast<uintptr_t>(find_anywhere("_PyEval_EvalFrameDefault")),
-      .runtime = static_cast<Object>(find_anywhere("_PyRuntime"))};
+  python = {.layout = layout_for(version(), free_threaded),
+            .header_size = free_threaded ? 32 : 16,
+            .this_thread = reinterpret_cast<ObjectPointer (*)()>(
+                find_anywhere("PyGILState_GetThisThreadState")),
+            .is_finalizing = reinterpret_cast<int (*)()>(finalizing),
+            .code_type = find_anywhere("PyCode_Type"),
+            .loop = reinterpret_cast<uintptr_t>(find_anywhere("_PyEval_EvalFrameDefault")),
+            .runtime = static_cast<ObjectPointer>(find_anywhere("_PyRuntime"))};
   // Debug builds are untested, and up to 3.12 one that traces references has a larger header.
   const bool traces_references = python.layout != nullptr && python.layout->minor <= 12 &&
                                  find_anywhere("_Py_ForgetReference") != nullptr;
@@ -216,39 +217,40 @@ void find_python() {
       find_anywhere("_Py_NegativeRefcount") != nullptr) {
     python.layout = nullptr;
   }
-  found.store(true, std::memory_order_release);
+  python_was_found.store(true, std::memory_order_release);
 }
 
 void forget_unloaded_python() {
-  if (found && python.code_type != nullptr && !is_mapped(python.code_type)) {
-    found = false;
-    claimed = false;
+  if (python_was_found && python.code_type != nullptr && !is_mapped(python.code_type)) {
+    python_was_found = false;
+    python_setup_started = false;
   }
 }
 
 bool is_python_interpreter_loop(uintptr_t function) {
-  return found.load(std::memory_order_acquire) && function != 0 && function == python.loop;
+  return python_was_found.load(std::memory_order_acquire) && function != 0 &&
+         function == python.loop;
 }
 
-bool python_is_collecting() {
-  const Object state = state_at_last_walk;
-  if (state != nullptr && state != collecting.state) {
-    collecting = {state, find_collecting_flag(python.layout->minor, python.runtime, state)};
+bool python_gc_is_running() {
+  const ObjectPointer state = state_at_last_walk;
+  if (state != nullptr && state != gc_flag.state) {
+    gc_flag = {state, find_gc_running_flag(python.layout->minor, python.runtime, state)};
   }
-  return state != nullptr && collecting.flag != nullptr &&
-         __atomic_load_n(collecting.flag, __ATOMIC_RELAXED) == 1;
+  return state != nullptr && gc_flag.flag != nullptr &&
+         __atomic_load_n(gc_flag.flag, __ATOMIC_RELAXED) == 1;
 }
 
 uint64_t key_for_python_stack() {
-  if (!found.load(std::memory_order_acquire) || python.layout == nullptr) {
+  if (!python_was_found.load(std::memory_order_acquire) || python.layout == nullptr) {
     return 0;
   }
   const PythonLayout layout = *python.layout;
   Hash hash;
   size_t count = 0;
-  for (Object frame = innermost_frame(); frame != nullptr && count < ring::kMaxPythonFrames;
-       frame = read<Object>(frame, layout.frame_previous)) {
-    const Object code = code_of(frame);
+  for (ObjectPointer frame = innermost_frame(); frame != nullptr && count < ring::kMaxPythonFrames;
+       frame = read<ObjectPointer>(frame, layout.frame_previous)) {
+    const ObjectPointer code = code_of(frame);
     if (code == nullptr) {
       continue;
     }
@@ -266,7 +268,7 @@ uint64_t key_for_python_stack() {
 }
 
 void walk_python_stack(Recording& recording, PythonFrames& frames) {
-  if (!found.load(std::memory_order_acquire)) {
+  if (!python_was_found.load(std::memory_order_acquire)) {
     return;
   }
   Memo* ids = code_ids.get();
@@ -276,12 +278,12 @@ void walk_python_stack(Recording& recording, PythonFrames& frames) {
     return;
   }
   // An interpreter that shuts down frees the frames of its daemon threads, so ask at each one.
-  for (Object frame = innermost_frame();
+  for (ObjectPointer frame = innermost_frame();
        frame != nullptr && !frames.full() && python.is_finalizing() == 0;) {
-    const Object code = code_of(frame);
+    const ObjectPointer code = code_of(frame);
     const std::optional<uint32_t> offset =
         code != nullptr ? bytecode_offset(frame, code) : std::nullopt;
-    frame = read<Object>(frame, python.layout->frame_previous);
+    frame = read<ObjectPointer>(frame, python.layout->frame_previous);
     if (offset) {
       frames.add(ring::python_frame(id_for_code(recording, *ids, code), *offset));
     }

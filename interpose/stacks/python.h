@@ -24,6 +24,6 @@ void walk_python_stack(Recording& recording, PythonFrames& frames);
 uint64_t key_for_python_stack();
 
 // Call only when frames were found.
-bool python_is_collecting();
+bool python_gc_is_running();
 
 }  // namespace vramtap::interpose

@@ -45,9 +45,9 @@ constinit std::atomic<bool> is_loaded = false;
 
 // libunwind has locks of its own. A child forked while one was held must not use it.
 constinit std::atomic<bool> in_use = false;
-constinit PerProcess<ColdLock> turn;
+constinit PerProcess<SpinLock> libunwind_lock;
 
-struct Machine {
+struct FakeMachine {
   const Module& module;
   uintptr_t pc;
   uintptr_t function = 0;  // where the function that holds pc starts; 0 if no table covers it
@@ -71,7 +71,7 @@ int read_memory(unw_addr_space_t /*space*/, unw_word_t address, unw_word_t* valu
     *value = address + kLoaded;
     return 0;
   }
-  if (write != 0 || !is_readable(static_cast<Machine*>(machine)->module, address)) {
+  if (write != 0 || !is_readable(static_cast<FakeMachine*>(machine)->module, address)) {
     return -UNW_EINVAL;
   }
   std::memcpy(value, reinterpret_cast<const void*>(address), sizeof *value);
@@ -82,7 +82,7 @@ int read_register(unw_addr_space_t /*space*/, unw_regnum_t number, unw_word_t* v
                   void* machine) {
   switch (number) {
     case kUnwindPc:
-      *value = static_cast<Machine*>(machine)->pc;
+      *value = static_cast<FakeMachine*>(machine)->pc;
       break;
     case kUnwindSp:
       *value = kMarkedSp;
@@ -113,7 +113,7 @@ struct TableHeader {
 
 int find_procedure(unw_addr_space_t space, unw_word_t pc, unw_proc_info_t* procedure,
                    int need_unwind_info, void* argument) {
-  Machine& machine = *static_cast<Machine*>(argument);
+  FakeMachine& machine = *static_cast<FakeMachine*>(argument);
   for (const Elf64_Phdr& segment : machine.module.segments) {
     const uintptr_t address = machine.module.bias + segment.p_vaddr;
     const auto* header = reinterpret_cast<const TableHeader*>(address);
@@ -181,7 +181,7 @@ StepRule rule_from(const Registers& caller) {
   return rule;
 }
 
-StepRule step_once(Machine& machine) {
+StepRule step_once(FakeMachine& machine) {
   unw_cursor_t cursor;
   if (library.start(&cursor, library.space, &machine) != 0) {
     return {.base = StepRule::kTooComplex};
@@ -250,9 +250,9 @@ bool libunwind_is_loaded() { return is_loaded.load(std::memory_order_acquire); }
 
 StepRule learn_step(const Module& module, uintptr_t return_address) {
   // One byte back is inside the call, which matters when the call ends its function.
-  Machine machine{.module = module, .pc = return_address - 1};
+  FakeMachine machine{.module = module, .pc = return_address - 1};
   StepRule rule{.base = StepRule::kTooComplex};
-  if (ColdLock* lock = turn.get()) {
+  if (SpinLock* lock = libunwind_lock.get()) {
     const std::lock_guard hold(*lock);
     if (!in_use.exchange(true)) {
       rule = step_once(machine);

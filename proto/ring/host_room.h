@@ -11,7 +11,7 @@
 #include "proto/ring/text.h"
 
 namespace vramtap {
-namespace host_parts {
+namespace host_room_detail {
 
 class SmallFile {
  public:
@@ -63,7 +63,7 @@ inline constexpr CgroupFiles kCgroupVersions[] = {
     {":memory:", "/sys/fs/cgroup/memory", "/memory.limit_in_bytes", "/memory.usage_in_bytes"}};
 
 // A tenth of the whole stays for the job itself.
-constexpr uint64_t spare(uint64_t available, uint64_t whole) {
+constexpr uint64_t spare_bytes(uint64_t available, uint64_t whole) {
   return available - std::min(available, whole / 10);
 }
 
@@ -74,18 +74,18 @@ inline uint64_t room_in_cgroup(std::string_view folder, const CgroupFiles& files
   }
   uint64_t used = SmallFile(folder, files.usage).number().value_or(0);
   used -= std::min(used, SmallFile(folder, "/memory.stat").number("inactive_file ").value_or(0));
-  return spare(*limit - std::min(*limit, used), *limit);
+  return spare_bytes(*limit - std::min(*limit, used), *limit);
 }
 
-}  // namespace host_parts
+}  // namespace host_room_detail
 
 // The least that the machine and each enclosing cgroup can spare. 0 if the machine does not tell.
 inline uint64_t host_room(std::string_view root = "") {
-  using namespace host_parts;
+  using namespace host_room_detail;
   uint64_t room = [&] {
     const SmallFile machine(root, "/proc/meminfo");
-    return spare(machine.number("MemAvailable:").value_or(0),
-                 machine.number("MemTotal:").value_or(0)) *
+    return spare_bytes(machine.number("MemAvailable:").value_or(0),
+                       machine.number("MemTotal:").value_or(0)) *
            1024;
   }();
   const SmallFile groups(root, "/proc/self/cgroup");

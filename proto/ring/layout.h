@@ -6,7 +6,7 @@
 //  - Records have one order: that in which writers advanced `head`.
 //  - A record is whole or invisible. Only its first slot gets a sequence number, and gets it last.
 //  - A writer that finds the ring full waits while the reader advances. If the reader has not
-//    advanced for `patience_ms`, records are dropped and counted, and a kGap marks the place.
+//    advanced for `writer_timeout_ms`, records are dropped and counted, and a kGap marks the place.
 //  - The reader trusts nothing here: the job may have overwritten any of it.
 #pragma once
 
@@ -60,11 +60,11 @@ constexpr uint64_t slots_for_definition(uint64_t bytes) {
 }
 
 // The answer to a question about one device.
-struct Usage {
+struct DeviceUsage {
   std::atomic<uint64_t> reserved;   // on the card, by every event published before the question
   std::atomic<uint64_t> footprint;  // taken after the question; 0 if NVML does not show the job
 };
-inline constexpr size_t kDevicesAnswered = 64;
+inline constexpr size_t kMaxUsageDevices = 64;
 
 // To a kQuestion, about one device. Python's vramtap package declares it too: add only at the end.
 struct Reply {
@@ -86,9 +86,9 @@ struct Header {
   uint64_t job_address;  // where the job has this ring mapped
   int32_t pid;
   int32_t parent;
-  uint32_t patience_ms;
+  uint32_t writer_timeout_ms;
   bool stderr_is_own_pipe;  // the job has put a pipe or socket on descriptor 2 since it started
-  bool will_ask;
+  bool has_limit;
   char name[48];  // the memfd's, unique to this ring
 
   // Written by the job.
@@ -105,17 +105,17 @@ struct Header {
   // changes stood still from before it was taken until a moment with no call in flight.
   alignas(64) std::atomic<uint64_t> driver_calls_in_flight;
   std::atomic<uint64_t> driver_changes;
-  std::atomic<uint32_t> doorbell;  // a futex: the collector sleeps on it
-  std::atomic<uint32_t> asked;     // the number of the latest question
+  std::atomic<uint32_t> doorbell;         // a futex: the collector sleeps on it
+  std::atomic<uint32_t> usage_requested;  // the number of the latest question
 
   // Written by the collector.
   alignas(64) std::atomic<uint64_t> tail;
   alignas(64) std::atomic<CollectorState> collector;  // a futex
   std::atomic<uint32_t> last_sample_taken;            // a futex: answers JobState::kExiting
   std::atomic<uint64_t> heartbeat;
-  std::atomic<uint32_t> answered;  // a futex; stored after `usage`
-  std::atomic<uint32_t> replied;   // a futex: the ticket of `reply`, stored after it
-  alignas(64) Usage usage[kDevicesAnswered];
+  std::atomic<uint32_t> usage_answered;  // a futex; stored after `usage`
+  std::atomic<uint32_t> reply_ticket;    // a futex: the ticket of `reply`, stored after it
+  alignas(64) DeviceUsage usage[kMaxUsageDevices];
   Reply reply;
   char trace_path[4096];  // set before the collector is running
 };

@@ -26,19 +26,20 @@ inline std::string_view program_name(std::span<const char* const> command) {
     std::string_view word = command[index];
     // Short options may be run together, and the first that takes a value takes the rest of the
     // word.
-    const size_t valued = word.starts_with('-') && !word.starts_with("--")
-                              ? word.find_first_of("cmWX")
-                              : std::string_view::npos;
-    const char option = valued != std::string_view::npos ? word[valued] : '\0';
+    const size_t option_at = word.starts_with('-') && !word.starts_with("--")
+                                 ? word.find_first_of("cmWX")
+                                 : std::string_view::npos;
+    const char option = option_at != std::string_view::npos ? word[option_at] : '\0';
     // After an option that Python does not have, a word may be a secret and not a script.
-    const bool is_foreign =
+    const bool is_unknown_option =
         word.starts_with("--") && word != "--" && word != "--check-hash-based-pycs";
-    if (word == "-" || option == 'c' || is_foreign) {
+    if (word == "-" || option == 'c' || is_unknown_option) {
       break;
     }
     if (option == 'm') {
-      word.remove_prefix(valued + 1);
-    } else if ((option != '\0' && valued + 1 == word.size()) || word == "--check-hash-based-pycs") {
+      word.remove_prefix(option_at + 1);
+    } else if ((option != '\0' && option_at + 1 == word.size()) ||
+               word == "--check-hash-based-pycs") {
       ++index;
     }
     if (!word.starts_with('-') && !file_name(word).empty()) {
@@ -51,7 +52,7 @@ inline std::string_view program_name(std::span<const char* const> command) {
 }
 
 // Letters that need no quoting in a shell.
-inline void append_plain(Path& path, std::string_view word) {
+inline void append_shell_safe(Path& path, std::string_view word) {
   constexpr size_t kLongest = 40;
   for (size_t index = 0; index < word.size() && index < kLongest; ++index) {
     const char letter = word[index];
@@ -84,13 +85,13 @@ inline bool is_in_slurm_step() {
 inline Path first_run_folder(std::string_view parent, std::span<const char* const> command) {
   Path path;
   path << parent << (parent.ends_with('/') ? "vramtap-" : "/vramtap-");
-  append_plain(path, program_name(command));
+  append_shell_safe(path, program_name(command));
   path << '-';
   const char* job = std::getenv("SLURM_JOB_ID");
   const char* step = std::getenv("SLURM_STEP_ID");
   if (job != nullptr && step != nullptr && is_in_slurm_step()) {
-    append_plain(path << "slurm-", job);
-    append_plain(path << '-', step);
+    append_shell_safe(path << "slurm-", job);
+    append_shell_safe(path << '-', step);
   } else {
     append_date_and_time(path);
   }

@@ -7,12 +7,12 @@
 
 namespace vramtap {
 
-struct SizeReading {
+struct ParsedSize {
   uint64_t bytes = 0;
-  const char* fault = nullptr;  // why it is not a size, with the remedy
+  const char* error = nullptr;  // why it is not a size, with the remedy
 };
 
-namespace size_parts {
+namespace size_detail {
 
 constexpr std::string_view trim(std::string_view text) {
   text.remove_prefix(std::min(text.find_first_not_of(" \t\r\n"), text.size()));
@@ -34,21 +34,21 @@ constexpr int power_of(std::string_view unit) {
   return prefix != std::string_view::npos && known ? static_cast<int>(prefix) + 1 : -1;
 }
 
-}  // namespace size_parts
+}  // namespace size_detail
 
 // "24GiB", "24 gib", "24G" and "24GB" all mean 24 × 2^30, as card makers and nvidia-smi mean it.
-constexpr SizeReading read_size(std::string_view text) {
-  std::string_view unit = size_parts::trim(text);
+constexpr ParsedSize read_size(std::string_view text) {
+  std::string_view unit = size_detail::trim(text);
   if (unit.find(',') != std::string_view::npos) {
-    return {.fault = "a comma may separate thousands or decimals. Write 1500G or 1.5G."};
+    return {.error = "a comma may separate thousands or decimals. Write 1500G or 1.5G."};
   }
   const std::string_view number(unit.data(),
                                 std::min(unit.find_first_not_of("0123456789."), unit.size()));
   unit.remove_prefix(number.size());
   const auto points = static_cast<size_t>(std::ranges::count(number, '.'));
-  const int power = size_parts::power_of(size_parts::trim(unit));
+  const int power = size_detail::power_of(size_detail::trim(unit));
   if (points > 1 || number.size() == points || power < 0) {
-    return {.fault = "write a number and a unit, such as 512MiB, 1.5G or 24GB."};
+    return {.error = "write a number and a unit, such as 512MiB, 1.5G or 24GB."};
   }
   long double value = 0;
   long double divisor = 1;
@@ -60,20 +60,20 @@ constexpr SizeReading read_size(std::string_view text) {
   }
   value = value * static_cast<long double>(uint64_t{1} << (10 * power)) / divisor;
   if (!(value < 0x1p63L)) {
-    return {.fault = "it is too large. Write one such as 24GB."};
+    return {.error = "it is too large. Write one such as 24GB."};
   }
   const auto whole = static_cast<uint64_t>(value);
   if (power == 0 && value != whole) {
-    return {.fault = "bytes are whole. Add a unit, as in 1.5G."};
+    return {.error = "bytes are whole. Add a unit, as in 1.5G."};
   }
   return {whole + (value - whole >= 0.5L ? 1 : 0)};
 }
 
 // The same for a card, where "24" cannot be meant as bytes.
-constexpr SizeReading read_capacity(std::string_view text) {
-  const SizeReading size = read_size(text);
-  return size.fault == nullptr && size.bytes < (uint64_t{1} << 20)
-             ? SizeReading{.fault = "no card is under 1MiB. Give a unit, as in 24GiB."}
+constexpr ParsedSize read_capacity(std::string_view text) {
+  const ParsedSize size = read_size(text);
+  return size.error == nullptr && size.bytes < (uint64_t{1} << 20)
+             ? ParsedSize{.error = "no card is under 1MiB. Give a unit, as in 24GiB."}
              : size;
 }
 

@@ -27,11 +27,11 @@ class Writer {
   // Both return false if the record was lost.
   bool push(const Event& event) {
     if (header_.lost_unmarked.load(std::memory_order_relaxed) != 0 && !mark_gap(event.time)) {
-      return lose();
+      return count_lost();
     }
     const std::optional<uint64_t> position = claim(1);
     if (!position) {
-      return lose();
+      return count_lost();
     }
     publish(*position, bytes_of(event), 0);
     // The collector had these lines last, and the next claim would wait for them.
@@ -96,7 +96,7 @@ class Writer {
 
   // True once the reader has moved past `tail`.
   [[gnu::noinline]] bool wait_for_reader(uint64_t tail) {
-    const uint64_t deadline = now_ns() + header_.patience_ms * kMillisecond;
+    const uint64_t deadline = now_ns() + header_.writer_timeout_ms * kMillisecond;
     while (header_.tail.load() == tail) {
       if (header_.gave_up_at.load() == tail + 1 ||
           header_.collector.load() == CollectorState::kFinished) {
@@ -122,7 +122,7 @@ class Writer {
     return position.has_value();
   }
 
-  bool lose() {
+  bool count_lost() {
     header_.lost.fetch_add(1);
     header_.lost_unmarked.fetch_add(1);
     return false;

@@ -19,11 +19,11 @@ int64_t minus(uint64_t value, uint64_t before) { return static_cast<int64_t>(val
 uint64_t plus(uint64_t before, int64_t change) { return before + static_cast<uint64_t>(change); }
 
 // All of an event but its time.
-using Body = std::array<uint64_t, sizeof(Event) / sizeof(uint64_t) - 1>;
+using EventBody = std::array<uint64_t, sizeof(Event) / sizeof(uint64_t) - 1>;
 static_assert(std::has_unique_object_representations_v<Event> && offsetof(Event, time) == 0);
 
-Body body_of(const Event& event) {
-  Body body;
+EventBody body_of(const Event& event) {
+  EventBody body;
   std::memcpy(body.data(), reinterpret_cast<const char*>(&event) + sizeof event.time, sizeof body);
   return body;
 }
@@ -62,18 +62,18 @@ Event read_row(const pb::Events& columns, int row, const Event& before) {
 
 uint32_t Encoder::find_repeat(const Event& event) {
   constexpr int kTableBits = 18;
-  const Body body = body_of(event);
+  const EventBody body = body_of(event);
   uint64_t hash = 0;
   for (const uint64_t word : body) {
     hash = (std::rotl(hash, 23) ^ word) * 0x9e3779b97f4a7c15;
   }
-  latest_.resize(size_t{1} << kTableBits);
+  last_seen_by_hash_.resize(size_t{1} << kTableBits);
   // An entry has some bits of the hash above its count, which saves most looks into the history.
-  constexpr uint32_t kCounts = 2 * History::kLength;
+  constexpr uint32_t kCounts = 2 * EventHistory::kLength;
   const uint64_t pair = (hash + 3 * std::exchange(last_hash_, hash)) * 0x9e3779b97f4a7c15;
   const uint32_t now =
       static_cast<uint32_t>((pair >> 14) / kCounts * kCounts + history_.count() % kCounts);
-  const uint32_t then = std::exchange(latest_[pair >> (64 - kTableBits)], now);
+  const uint32_t then = std::exchange(last_seen_by_hash_[pair >> (64 - kTableBits)], now);
   const uint32_t since = now / kCounts == then / kCounts ? (now - then) % kCounts : 0;
   for (const uint32_t distance : {distance_, since}) {
     if (history_.reaches(distance) && body_of(history_.back(distance)) == body) {

@@ -13,7 +13,7 @@ namespace vramtap::trace {
 inline constexpr size_t kEventsInChunk = size_t{1} << 16;
 
 // The latest events of a file.
-class History {
+class EventHistory {
  public:
   static constexpr uint64_t kLength = uint64_t{1} << 18;
 
@@ -46,8 +46,9 @@ class Encoder {
   // How far back the same event was; 0 if it is not found.
   uint32_t find_repeat(const Event& event);
 
-  History history_;
-  std::vector<uint32_t> latest_;  // the count at which each pair of events was last seen, by hash
+  EventHistory history_;
+  std::vector<uint32_t>
+      last_seen_by_hash_;  // the count at which each pair of events was last seen, by hash
   uint64_t last_hash_ = 0;
   uint32_t distance_ = 0;
 };
@@ -59,7 +60,7 @@ class Decoder {
   bool decode(const pb::Events& columns, std::vector<Event>& events);
 
  private:
-  History history_;
+  EventHistory history_;
 };
 
 }  // namespace vramtap::trace

@@ -116,7 +116,7 @@ bool Reader::decode_events(std::vector<Event>& events) {
   return columns_.ParseFromString(plain_) && decoder_.decode(columns_, events);
 }
 
-void Reader::tell_progress(uint64_t offset) const {
+void Reader::report_progress(uint64_t offset) const {
   if (on_progress) {
     on_progress(path_, static_cast<double>(offset) / static_cast<double>(size_));
   }
@@ -125,7 +125,7 @@ void Reader::tell_progress(uint64_t offset) const {
 bool Reader::next_events(std::vector<Event>& events) {
   for (ChunkHeader header{};
        read_chunk(next_offset_, header) == Outcome::kRead && header.kind != ChunkKind::kIndex;) {
-    tell_progress(next_offset_ += sizeof header + header.stored_bytes);
+    report_progress(next_offset_ += sizeof header + header.stored_bytes);
     if (header.kind == ChunkKind::kEvents) {
       return decode_events(events);
     }
@@ -164,7 +164,7 @@ std::optional<Damage> Reader::read_all(const Visitor& visitor) {
     if (header.kind == ChunkKind::kIndex) {
       break;
     }
-    tell_progress(offset += sizeof header + header.stored_bytes);
+    report_progress(offset += sizeof header + header.stored_bytes);
   }
   return std::nullopt;
 }

@@ -65,7 +65,7 @@ class Reader {
 
   bool decode_events(std::vector<Event>& events);
   bool visit_all(const pb::Index& index, const Visitor& visitor);
-  void tell_progress(uint64_t offset) const;
+  void report_progress(uint64_t offset) const;
 
   std::filesystem::path path_;
   File file_;

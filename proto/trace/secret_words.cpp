@@ -31,9 +31,9 @@ constexpr std::string_view kHarmlessQualifiers[] = {
 constexpr std::string_view kNegations[] = {"no", "disable", "skip", "without"};
 
 // Ordinary names begin so too, as hf_model_checkpoint does.
-constexpr std::string_view kShortPrefixes[] = {"hf_",  "sk-", "sk_",   "AKIA", "ASIA", "eyJ",
-                                               "gsk_", "r8_", "pypi-", "dapi", "xai-"};
-constexpr std::string_view kSurePrefixes[] = {
+constexpr std::string_view kAmbiguousPrefixes[] = {"hf_",  "sk-", "sk_",   "AKIA", "ASIA", "eyJ",
+                                                   "gsk_", "r8_", "pypi-", "dapi", "xai-"};
+constexpr std::string_view kUnambiguousPrefixes[] = {
     "ghp_",  "gho_",  "ghs_", "ghu_",   "ghr_",      "github_pat_", "glpat-",   "xoxb-",
     "xoxp-", "xoxa-", "AIza", "nvapi-", "wandb_v1_", "ya29.",       "sk-proj-", "sk-ant-"};
 
@@ -58,7 +58,7 @@ std::vector<std::string> words_of(std::string_view name) {
 
 // Whether any stretch of letters and digits passes `test`.
 template <class Test>
-bool has_stretch(std::string_view text, Test test) {
+bool has_alphanumeric_run(std::string_view text, Test test) {
   size_t length = 0;
   bool has_digit = false;
   bool has_capital = false;
@@ -88,19 +88,20 @@ SecretName::SecretName(std::string_view name) {
   last.remove_suffix(is_plural ? 1 : 0);
   const std::string_view before = words.size() > 1 ? std::string_view(words.end()[-2]) : "";
   const bool is_ambiguous = is_among(last, kAmbiguousWords) || last.ends_with("token");
-  const bool is_sure =
+  const bool is_surely_secret =
       std::ranges::any_of(kSecretEndings, [&](auto ending) { return last.ends_with(ending); }) ||
       (is_ambiguous && is_among(before, kSecretQualifiers)) ||
       (last == "token" && before.empty() && !is_plural);
-  const bool may_be = is_ambiguous || std::ranges::any_of(words, [](const std::string& word) {
-                        return word.ends_with("key") || word == "token" || word == "secret";
-                      });
-  if (is_sure && !is_among(words.front(), kNegations)) {
+  const bool may_be_secret =
+      is_ambiguous || std::ranges::any_of(words, [](const std::string& word) {
+        return word.ends_with("key") || word == "token" || word == "secret";
+      });
+  if (is_surely_secret && !is_among(words.front(), kNegations)) {
     hides = Hides::kAnyValue;
   } else if (is_ambiguous && !is_plural && !is_among(before, kHarmlessQualifiers) &&
              !is_among(words.front(), kNegations)) {
     hides = Hides::kAllButNumbers;
-  } else if (may_be) {
+  } else if (may_be_secret) {
     hides = Hides::kRandomValues;
   }
   takes_list = is_plural || (before == "api" && last == "key");
@@ -131,15 +132,16 @@ bool has_token_form(std::string_view word) {
         std::ranges::find_if(prefixes, [&](auto one) { return word.starts_with(one); });
     return prefix != prefixes.end() ? word.substr(prefix->size()) : "";
   };
-  return rest_after(kSurePrefixes).size() >= kShortest ||
-         has_stretch(rest_after(kShortPrefixes), [](size_t length, bool digit, bool capital) {
-           return length >= (digit || capital ? kShortest : 2 * kShortest);
-         });
+  return rest_after(kUnambiguousPrefixes).size() >= kShortest ||
+         has_alphanumeric_run(rest_after(kAmbiguousPrefixes),
+                              [](size_t length, bool digit, bool capital) {
+                                return length >= (digit || capital ? kShortest : 2 * kShortest);
+                              });
 }
 
 bool looks_random(std::string_view text) {
   constexpr size_t kShortest = 20;
-  return has_stretch(text, [](size_t length, bool digit, bool capital) {
+  return has_alphanumeric_run(text, [](size_t length, bool digit, bool capital) {
     return length >= kShortest && (digit || capital);
   });
 }

@@ -10,14 +10,14 @@
 namespace vramtap::trace {
 namespace {
 
-constexpr size_t kNowhere = std::string_view::npos;
+constexpr size_t kNotFound = std::string_view::npos;
 
 bool is_in_name(char letter) {
   return std::isalnum(static_cast<unsigned char>(letter)) != 0 || letter == '_' || letter == '-' ||
          letter == '.';
 }
 
-struct Span {
+struct TextRange {
   size_t start = 0;
   size_t end = 0;
 
@@ -39,7 +39,7 @@ size_t end_of_name(std::string_view text, size_t from) {
 }
 
 // If the opening quote was escaped, so is the closing one.
-Span quoted_at(std::string_view text, size_t quote) {
+TextRange quoted_at(std::string_view text, size_t quote) {
   size_t end = quote + 1;
   while (end < text.size() && text[end] != text[quote]) {
     end += text[end] == '\\' && text[quote - 1] != '\\' ? 2 : 1;
@@ -48,9 +48,9 @@ Span quoted_at(std::string_view text, size_t quote) {
 }
 
 // Up to one of `stops`, or to the next setting of a list, as in token=VALUE,dtype=bf16.
-Span unquoted_at(std::string_view text, size_t start, std::string_view stops) {
+TextRange unquoted_at(std::string_view text, size_t start, std::string_view stops) {
   size_t end = start;
-  for (; end < text.size() && stops.find(text[end]) == kNowhere; ++end) {
+  for (; end < text.size() && stops.find(text[end]) == kNotFound; ++end) {
     if (const size_t next = text[end] == ',' ? end_of_name(text, end + 1) : 0;
         next > end + 1 && next + 1 < text.size() && text[next] == '=' && text[next + 1] != '=') {
       break;
@@ -70,7 +70,7 @@ size_t skip_scheme(std::string_view text, size_t at) {
 }
 
 // In NAME=VALUE, "NAME": "VALUE", --NAME VALUE and Bearer VALUE.
-Span value_after(std::string_view text, Span name, bool is_header, bool is_script) {
+TextRange value_after(std::string_view text, TextRange name, bool is_header, bool is_script) {
   const bool is_option = text[name.start] == '-';
   if (is_option && name.start == 0 && text.substr(name.end).starts_with('=')) {
     return {name.end + 1, text.size()};  // the shell has already said where it ends
@@ -89,7 +89,7 @@ Span value_after(std::string_view text, Span name, bool is_header, bool is_scrip
   }
   // Hydra puts + or ++ before a name.
   const bool is_whole_word =
-      name.start == skip(text, "+", 0) && (!is_script || text.find(' ') == kNowhere);
+      name.start == skip(text, "+", 0) && (!is_script || text.find(' ') == kNotFound);
   return unquoted_at(text, skip_scheme(text, at),
                      is_whole_word ? ""
                      : is_header   ? "\n\"'"
@@ -97,7 +97,7 @@ Span value_after(std::string_view text, Span name, bool is_header, bool is_scrip
 }
 
 // In SCHEME://USER:PASSWORD@HOST, or SCHEME://TOKEN@HOST.
-Span password_after(std::string_view text, Span scheme) {
+TextRange password_after(std::string_view text, TextRange scheme) {
   constexpr size_t kLongestLogin = 4096;
   if (!text.substr(scheme.end).starts_with("://")) {
     return {};
@@ -107,36 +107,36 @@ Span password_after(std::string_view text, Span scheme) {
   login = login.substr(0, std::min(login.find_first_of(" \t\n"), login.find("://")));
   login = login.substr(0, login.rfind('@') + 1);
   const size_t colon = login.find_first_of(":/");
-  if (colon == kNowhere) {
-    return looks_random(login) ? Span{start, start + login.size() - 1} : Span{};
+  if (colon == kNotFound) {
+    return looks_random(login) ? TextRange{start, start + login.size() - 1} : TextRange{};
   }
   // People do leave a slash in a password unescaped, but HOST:PORT/PATH@REVISION has none.
   const size_t after_port = login.find_first_not_of("0123456789", colon + 1);
   const bool is_password =
       login[colon] == ':' && (login[after_port] != '/' || after_port == colon + 1);
-  return is_password ? Span{start + colon + 1, start + login.size() - 1} : Span{};
+  return is_password ? TextRange{start + colon + 1, start + login.size() - 1} : TextRange{};
 }
 
-Span secret_at(std::string_view text, Span name, bool is_script) {
+TextRange secret_at(std::string_view text, TextRange name, bool is_script) {
   if (has_token_form(name.in(text))) {
     return name;
   }
-  if (const Span password = password_after(text, name); password.end != 0) {
+  if (const TextRange password = password_after(text, name); password.end != 0) {
     return password;
   }
   const SecretName kind(name.in(text));
-  const Span value = kind.hides != SecretName::Hides::kNothing
-                         ? value_after(text, name, kind.is_header, is_script)
-                         : Span{};
-  return kind.is_secret(value.in(text)) ? value : Span{};
+  const TextRange value = kind.hides != SecretName::Hides::kNothing
+                              ? value_after(text, name, kind.is_header, is_script)
+                              : TextRange{};
+  return kind.is_secret(value.in(text)) ? value : TextRange{};
 }
 
-std::string clean_word(std::string_view text, bool is_script) {
+std::string redact_word(std::string_view text, bool is_script) {
   std::string clean;
   size_t copied = 0;
   for (size_t at = 0; at < text.size();) {
-    const Span name{at, end_of_name(text, at)};
-    const Span secret = name.end != at ? secret_at(text, name, is_script) : Span{};
+    const TextRange name{at, end_of_name(text, at)};
+    const TextRange secret = name.end != at ? secret_at(text, name, is_script) : TextRange{};
     if (secret.end > secret.start) {
       clean.append(text.substr(copied, secret.start - copied)).append(kRedacted);
       copied = secret.end;
@@ -151,20 +151,20 @@ SecretName name_of_next_word(std::string_view word) {
   const bool is_a_name = end_of_name(word, 0) == word.size();
   const SecretName kind(is_a_name ? word : "");
   const bool is_a_setting = kind.hides == SecretName::Hides::kAnyValue &&
-                            (word.find_first_of("_.") != kNowhere || kind.is_header);
+                            (word.find_first_of("_.") != kNotFound || kind.is_header);
   return word.starts_with('-') || is_a_setting ? kind : SecretName("");
 }
 
 // After --user, as curl has it. Docker's 1000:1000 is no login.
 size_t password_in_login(std::string_view word) {
   const size_t colon = word.find(':');
-  return colon != kNowhere && word.find_first_not_of("0123456789:") != kNowhere ? colon + 1
-                                                                                : kNowhere;
+  return colon != kNotFound && word.find_first_not_of("0123456789:") != kNotFound ? colon + 1
+                                                                                  : kNotFound;
 }
 
 }  // namespace
 
-std::string without_secrets(std::string_view text) { return clean_word(text, true); }
+std::string without_secrets(std::string_view text) { return redact_word(text, true); }
 
 std::vector<std::string> without_secrets(std::vector<std::string> command) {
   SecretName name("");  // that this word is a value of
@@ -172,10 +172,10 @@ std::vector<std::string> without_secrets(std::vector<std::string> command) {
   std::string previous;
   for (std::string& word : command) {
     const bool is_value = is_first_value || (name.takes_list && !word.starts_with('-') &&
-                                             word.find_first_of("/.=") == kNowhere);
+                                             word.find_first_of("/.=") == kNotFound);
     const bool is_secret = is_value && name.is_secret(word);
     const size_t password =
-        previous == "-u" || previous == "--user" ? password_in_login(word) : kNowhere;
+        previous == "-u" || previous == "--user" ? password_in_login(word) : kNotFound;
     // After sh -c or -lc, and in a process's own title.
     const bool is_script = previous.empty() || (previous.starts_with('-') && previous.size() <= 4 &&
                                                 previous.ends_with('c'));
@@ -185,8 +185,8 @@ std::vector<std::string> without_secrets(std::vector<std::string> command) {
       word = kRedacted;
     } else {
       name = name_of_next_word(word);
-      word = password != kNowhere ? word.substr(0, password).append(kRedacted)
-                                  : clean_word(word, is_script);
+      word = password != kNotFound ? word.substr(0, password).append(kRedacted)
+                                   : redact_word(word, is_script);
     }
   }
   return command;

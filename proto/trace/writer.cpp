@@ -19,12 +19,12 @@ constexpr int kCompressionLevel = 3;
   throw Error("cannot write " + path.string() + ": " + cause);
 }
 
-std::filesystem::path draft_of(const std::filesystem::path& path) {
+std::filesystem::path temporary_path_of(const std::filesystem::path& path) {
   return path.parent_path() / ("." + path.filename().string() + ".new");
 }
 
 // A very regular job can compress better than a reader allows. zstd steps over this kind of frame.
-size_t pad(char* frame, size_t stored, size_t plain) {
+size_t pad_to_expansion_limit(char* frame, size_t stored, size_t plain) {
   const size_t least = plain / kMaxExpansion;
   if (stored >= least) {
     return stored;
@@ -51,11 +51,11 @@ Writer::Writer(const std::filesystem::path& folder, const pb::Process& process)
   try {
     append(&header, sizeof header);
     write(first);
-    if (rename(draft_of(path_).c_str(), path_.c_str()) != 0) {
+    if (rename(temporary_path_of(path_).c_str(), path_.c_str()) != 0) {
       fail(path_, std::strerror(errno));
     }
   } catch (const Error&) {
-    unlink(draft_of(path_).c_str());
+    unlink(temporary_path_of(path_).c_str());
     throw;
   }
 }
@@ -72,14 +72,15 @@ void Writer::create(const std::filesystem::path& folder, const pb::Process& proc
   for (int number = 0; !file_.is_open(); ++number) {
     path_ = folder / (host + "-" + std::to_string(process.pid()) + "-" + std::to_string(number));
     path_ += kExtension;
-    file_ = File(open(draft_of(path_).c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+    file_ =
+        File(open(temporary_path_of(path_).c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
     if (!file_.is_open() && errno != EEXIST) {
       fail(folder, std::strerror(errno));
     }
     // Whoever holds the draft has the name to itself, unless it has been taken before.
     if (file_.is_open() && access(path_.c_str(), F_OK) == 0) {
       file_ = File();
-      unlink(draft_of(path_).c_str());
+      unlink(temporary_path_of(path_).c_str());
     }
   }
   unlink(live_path_of(path_).c_str());
@@ -107,11 +108,12 @@ uint64_t Writer::write_live(const pb::Summary& summary) {
   const uint64_t summary_bytes = bytes.size();
   bytes += pack(ChunkKind::kIndex, index_);
   const std::filesystem::path live = live_path_of(path_);
-  const std::string draft = live.string() + ".new";
-  const File file(open(draft.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, 0666));
+  const std::string temporary = live.string() + ".new";
+  const File file(
+      open(temporary.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, 0666));
   if (::write(file.get(), bytes.data(), bytes.size()) != std::ssize(bytes) ||
-      rename(draft.c_str(), live.c_str()) != 0) {
-    unlink(draft.c_str());
+      rename(temporary.c_str(), live.c_str()) != 0) {
+    unlink(temporary.c_str());
   }
   return summary_bytes;
 }
@@ -143,7 +145,7 @@ std::string_view Writer::pack(ChunkKind kind, const google::protobuf::MessageLit
   if (ZSTD_isError(stored) != 0) {
     fail(path_, ZSTD_getErrorName(stored));
   }
-  stored = pad(stored_.data() + sizeof(ChunkHeader), stored, plain_.size());
+  stored = pad_to_expansion_limit(stored_.data() + sizeof(ChunkHeader), stored, plain_.size());
   ChunkHeader header{kind, static_cast<uint32_t>(stored), static_cast<uint32_t>(plain_.size())};
   header.check = header.expected_check();
   std::memcpy(stored_.data(), &header, sizeof header);

@@ -22,14 +22,14 @@ constexpr uint32_t kEndlessPatience = 3'600'000;
 // A ring that ends at an unmapped page, so that touching anything past it is a crash.
 class Ring {
  public:
-  explicit Ring(uint64_t slots, uint32_t patience_ms = 0) : slots_(slots) {
+  explicit Ring(uint64_t slots, uint32_t writer_timeout_ms = 0) : slots_(slots) {
     const size_t usable = (bytes_for_ring(slots) + kPage - 1) / kPage * kPage;
     size_ = usable + kPage;
     mapping_ = mmap(nullptr, size_, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     REQUIRE(mprotect(mapping_, usable, PROT_READ | PROT_WRITE) == 0);
     header_ = new (static_cast<char*>(mapping_) + usable - bytes_for_ring(slots)) Header{};
     header_->slot_count = slots;
-    header_->patience_ms = patience_ms;
+    header_->writer_timeout_ms = writer_timeout_ms;
     header_->collector = CollectorState::kRunning;
   }
   Ring(const Ring&) = delete;
@@ -253,7 +253,7 @@ TEST_CASE("with a stuck reader, losses are counted and a gap marks their place")
   CHECK_FALSE(ring.push(5));
 
   // Patience is spent once. If it were spent again, these would not return.
-  ring.header().patience_ms = kEndlessPatience;
+  ring.header().writer_timeout_ms = kEndlessPatience;
   CHECK_FALSE(ring.push(6));
   CHECK_FALSE(ring.push(7));
   CHECK_FALSE(ring.define(1, "not counted"));

@@ -4,9 +4,9 @@
 
 namespace sim {
 
-Range::~Range() { space_.give_back(start_, size_); }
+AddressRange::~AddressRange() { space_.give_back(start_, size_); }
 
-std::shared_ptr<Range> AddressSpace::take(uint64_t size, uint64_t alignment) {
+std::shared_ptr<AddressRange> AddressSpace::take(uint64_t size, uint64_t alignment) {
   if (size > size_ || alignment > size_) {
     return nullptr;
   }
@@ -25,12 +25,12 @@ std::shared_ptr<Range> AddressSpace::take(uint64_t size, uint64_t alignment) {
     if (start + size < gap_end) {
       gaps_[start + size] = gap_end - (start + size);
     }
-    return std::make_shared<Range>(*this, start, size);
+    return std::make_shared<AddressRange>(*this, start, size);
   }
   return nullptr;
 }
 
-std::shared_ptr<Range> AddressSpace::take(uint64_t size) {
+std::shared_ptr<AddressRange> AddressSpace::take(uint64_t size) {
   return take(size, size > kMiB ? 2 * kMiB : 512);
 }
 

@@ -15,13 +15,13 @@ constexpr uint64_t round_up(uint64_t value, uint64_t step) {
 class AddressSpace;
 
 // Gives its addresses back when destroyed.
-class Range {
+class AddressRange {
  public:
-  Range(AddressSpace& space, uint64_t start, uint64_t size)
+  AddressRange(AddressSpace& space, uint64_t start, uint64_t size)
       : space_(space), start_(start), size_(size) {}
-  ~Range();
-  Range(const Range&) = delete;
-  Range& operator=(const Range&) = delete;
+  ~AddressRange();
+  AddressRange(const AddressRange&) = delete;
+  AddressRange& operator=(const AddressRange&) = delete;
 
   uint64_t start() const { return start_; }
 
@@ -36,14 +36,14 @@ class AddressSpace {
   AddressSpace(uint64_t start, uint64_t size) : start_(start), size_(size), gaps_{{start, size}} {}
 
   // Null when nothing fits.
-  std::shared_ptr<Range> take(uint64_t size, uint64_t alignment);
+  std::shared_ptr<AddressRange> take(uint64_t size, uint64_t alignment);
   // With the alignment that cuMemAlloc gives to a request of this size.
-  std::shared_ptr<Range> take(uint64_t size);
+  std::shared_ptr<AddressRange> take(uint64_t size);
 
   bool contains(uint64_t address) const { return address - start_ < size_; }
 
  private:
-  friend class Range;
+  friend class AddressRange;
   void give_back(uint64_t start, uint64_t size);
 
   uint64_t start_;

@@ -64,7 +64,7 @@ CUresult create(Handles<Handle, Array>& table, Handle* out, const CUDA_ARRAY3D_D
   if (backed && !array.charge.resize(array.size)) {
     return CUDA_ERROR_OUT_OF_MEMORY;
   }
-  return answer(out, table.add(std::move(array)));
+  return write_result(out, table.add(std::move(array)));
 }
 
 CUresult requirements(CUDA_ARRAY_MEMORY_REQUIREMENTS* out, const std::shared_ptr<Array>& array,
@@ -72,7 +72,7 @@ CUresult requirements(CUDA_ARRAY_MEMORY_REQUIREMENTS* out, const std::shared_ptr
   if (!array || !array->deferred || !valid_device(device)) {
     return CUDA_ERROR_INVALID_VALUE;
   }
-  return answer(out, {.size = array->size, .alignment = 65536});
+  return write_result(out, {.size = array->size, .alignment = 65536});
 }
 
 }  // namespace

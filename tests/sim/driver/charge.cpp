@@ -8,19 +8,19 @@ namespace sim {
 namespace {
 
 uint64_t surely_free(int device) {
-  return settings().capacity - std::min(settings().capacity, state().board->used(device));
+  return settings().capacity - std::min(settings().capacity, state().usage_table->used(device));
 }
 
 }  // namespace
 
 uint64_t free_bytes(int device) {
-  state().board->forget_dead();
+  state().usage_table->forget_dead();
   return surely_free(device);
 }
 
 bool Charge::resize(uint64_t bytes) {
-  if (device_ != kHost && bytes > paid_here()) {
-    const uint64_t more = bytes - paid_here();
+  if (device_ != kHost && bytes > charged_to_this_process()) {
+    const uint64_t more = bytes - charged_to_this_process();
     // Looking for dead processes is slow, so it waits until it can change the answer.
     if (more > surely_free(device_) && more > free_bytes(device_)) {
       return false;
@@ -32,12 +32,12 @@ bool Charge::resize(uint64_t bytes) {
 
 void Charge::set(uint64_t bytes) {
   if (device_ != kHost) {
-    state().board->own(device_).bytes += bytes - paid_here();
+    state().usage_table->own(device_).bytes += bytes - charged_to_this_process();
   }
   bytes_ = bytes;
   payer_ = state().pid;
 }
 
-uint64_t Charge::paid_here() const { return payer_ == state().pid ? bytes_ : 0; }
+uint64_t Charge::charged_to_this_process() const { return payer_ == state().pid ? bytes_ : 0; }
 
 }  // namespace sim

@@ -25,7 +25,7 @@ class Charge {
 
  private:
   // What a forked child inherited is still paid for by its parent.
-  uint64_t paid_here() const;
+  uint64_t charged_to_this_process() const;
 
   int device_ = kHost;
   uint64_t bytes_ = 0;

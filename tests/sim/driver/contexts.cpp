@@ -16,7 +16,7 @@ thread_local ContextStack stack;
 bool activate(Context& context) {
   if (!context.active && context.overhead.resize(settings().overhead)) {
     context.active = true;
-    ++state().board->own(context.device).contexts;
+    ++state().usage_table->own(context.device).contexts;
   }
   return context.active;
 }
@@ -38,7 +38,7 @@ void deactivate(CUcontext handle) {
   all.external_memory.erase_if(owned);
   context->overhead.set(0);
   context->active = false;
-  --all.board->own(context->device).contexts;
+  --all.usage_table->own(context->device).contexts;
 }
 
 }  // namespace
@@ -59,7 +59,7 @@ void adopt_contexts() {
   state().contexts.for_each([](Context& context) {
     if (context.active) {
       context.overhead.set(settings().overhead);
-      ++state().board->own(context.device).contexts;
+      ++state().usage_table->own(context.device).contexts;
     }
   });
 }
@@ -79,7 +79,7 @@ CUresult primary_retain(CUcontext* out, CUdevice device) {
     return CUDA_ERROR_OUT_OF_MEMORY;
   }
   ++owner.retains;
-  return answer(out, owner.primary);
+  return write_result(out, owner.primary);
 }
 
 CUresult primary_release(CUdevice device) {
@@ -112,7 +112,8 @@ CUresult primary_state(CUdevice device, unsigned* flags, int* active) {
     return CUDA_ERROR_INVALID_VALUE;
   }
   *flags = 0;
-  return answer(active, check_context(state().devices[device].primary) == CUDA_SUCCESS ? 1 : 0);
+  return write_result(active,
+                      check_context(state().devices[device].primary) == CUDA_SUCCESS ? 1 : 0);
 }
 
 CUresult context_create_v2(CUcontext* out, unsigned /*flags*/, CUdevice device) {
@@ -153,7 +154,7 @@ CUresult context_destroy(CUcontext handle) {
   return current_context() == handle ? context_pop(nullptr) : CUDA_SUCCESS;
 }
 
-CUresult context_get_current(CUcontext* out) { return answer(out, current_context()); }
+CUresult context_get_current(CUcontext* out) { return write_result(out, current_context()); }
 
 CUresult context_set_current(CUcontext handle) {
   if (handle != nullptr && !state().contexts.find(handle)) {
@@ -181,7 +182,7 @@ CUresult context_pop(CUcontext* out) {
   if (stack.depth == 0) {
     return CUDA_ERROR_INVALID_CONTEXT;
   }
-  answer(out, stack.entries[--stack.depth]);  // `out` is optional.
+  write_result(out, stack.entries[--stack.depth]);  // `out` is optional.
   return CUDA_SUCCESS;
 }
 
@@ -190,7 +191,7 @@ CUresult context_device(CUdevice* out) { return context_device_v2(out, nullptr);
 CUresult context_device_v2(CUdevice* out, CUcontext handle) {
   handle = handle != nullptr ? handle : current_context();
   const CUresult status = check_context(handle);
-  return status == CUDA_SUCCESS ? answer(out, state().contexts.find(handle)->device) : status;
+  return status == CUDA_SUCCESS ? write_result(out, state().contexts.find(handle)->device) : status;
 }
 
 CUresult context_synchronize() { return context_synchronize_v2(nullptr); }

@@ -6,12 +6,12 @@
 namespace sim {
 namespace {
 
-CUresult allocate(Kind kind, CUdeviceptr* out, uint64_t size) {
+CUresult allocate(AllocationKind kind, CUdeviceptr* out, uint64_t size) {
   if (out == nullptr || size == 0) {
     return CUDA_ERROR_INVALID_VALUE;
   }
   // Managed pages move to the device only when a kernel touches them, and none ever runs.
-  Charge charge(kind == Kind::kManaged ? kHost : current_device());
+  Charge charge(kind == AllocationKind::kManaged ? kHost : current_device());
   const auto range = state().addresses.take(size);
   if (!range || !charge.resize(size)) {
     return CUDA_ERROR_OUT_OF_MEMORY;
@@ -19,19 +19,21 @@ CUresult allocate(Kind kind, CUdeviceptr* out, uint64_t size) {
   state().allocations.emplace(
       range->start(),
       Allocation{kind, size, current_device(), current_context(), range, std::move(charge)});
-  return answer(out, range->start());
+  return write_result(out, range->start());
 }
 
 }  // namespace
 
 CUresult memory_info(size_t* free, size_t* total) {
   // Either may be null.
-  answer(free, free_bytes(current_device()));
-  answer(total, settings().capacity);
+  write_result(free, free_bytes(current_device()));
+  write_result(total, settings().capacity);
   return CUDA_SUCCESS;
 }
 
-CUresult memory_alloc(CUdeviceptr* out, size_t size) { return allocate(Kind::kDevice, out, size); }
+CUresult memory_alloc(CUdeviceptr* out, size_t size) {
+  return allocate(AllocationKind::kDevice, out, size);
+}
 
 CUresult memory_alloc_pitch(CUdeviceptr* out, size_t* pitch, size_t width, size_t height,
                             unsigned element_size) {
@@ -43,15 +45,15 @@ CUresult memory_alloc_pitch(CUdeviceptr* out, size_t* pitch, size_t width, size_
   if (__builtin_mul_overflow(row, height, &size)) {
     return CUDA_ERROR_OUT_OF_MEMORY;
   }
-  const CUresult status = allocate(Kind::kDevice, out, size);
-  return status == CUDA_SUCCESS ? answer(pitch, row) : status;
+  const CUresult status = allocate(AllocationKind::kDevice, out, size);
+  return status == CUDA_SUCCESS ? write_result(pitch, row) : status;
 }
 
 CUresult memory_alloc_managed(CUdeviceptr* out, size_t size, unsigned flags) {
   if (flags != CU_MEM_ATTACH_GLOBAL && flags != CU_MEM_ATTACH_HOST) {
     return CUDA_ERROR_INVALID_VALUE;
   }
-  return allocate(Kind::kManaged, out, size);
+  return allocate(AllocationKind::kManaged, out, size);
 }
 
 CUresult memory_free(CUdeviceptr address) {
@@ -62,8 +64,9 @@ CUresult memory_free(CUdeviceptr address) {
   if (entry == state().allocations.end()) {
     return CUDA_ERROR_INVALID_VALUE;
   }
-  const Kind kind = entry->second.kind;
-  if (kind == Kind::kPinned || kind == Kind::kRegistered || kind == Kind::kIpc) {
+  const AllocationKind kind = entry->second.kind;
+  if (kind == AllocationKind::kPinned || kind == AllocationKind::kRegistered ||
+      kind == AllocationKind::kIpc) {
     return CUDA_ERROR_INVALID_VALUE;
   }
   state().allocations.erase(entry);

@@ -24,7 +24,7 @@ constexpr std::pair<CUdevice_attribute, int> kAttributes[] = {
 
 CUresult describe(CUresult code, const char* Status::* field, const char** out) {
   const Status* status = find_status(code);
-  const CUresult result = answer(out, status != nullptr ? status->*field : nullptr);
+  const CUresult result = write_result(out, status != nullptr ? status->*field : nullptr);
   return status != nullptr ? result : CUDA_ERROR_INVALID_VALUE;
 }
 
@@ -45,16 +45,16 @@ CUresult init(unsigned flags) {
   return state().initialized ? CUDA_SUCCESS : CUDA_ERROR_NO_DEVICE;
 }
 
-CUresult driver_version(int* out) { return answer(out, settings().driver_version); }
+CUresult driver_version(int* out) { return write_result(out, settings().driver_version); }
 
 CUresult error_name(CUresult code, const char** out) { return describe(code, &Status::name, out); }
 
 CUresult error_text(CUresult code, const char** out) { return describe(code, &Status::text, out); }
 
-CUresult device_count(int* out) { return answer(out, settings().devices); }
+CUresult device_count(int* out) { return write_result(out, settings().devices); }
 
 CUresult device_get(CUdevice* out, int ordinal) {
-  return valid_device(ordinal) ? answer(out, ordinal) : CUDA_ERROR_INVALID_DEVICE;
+  return valid_device(ordinal) ? write_result(out, ordinal) : CUDA_ERROR_INVALID_DEVICE;
 }
 
 CUresult device_name(char* out, int length, CUdevice device) {
@@ -76,7 +76,7 @@ CUresult device_pci_bus_id(char* out, int length, CUdevice device) {
 CUresult device_uuid(CUuuid* out, CUdevice device) {
   CUuuid uuid;
   std::memcpy(uuid.bytes, uuid_bytes(device).data(), sizeof uuid.bytes);
-  return valid_device(device) ? answer(out, uuid) : CUDA_ERROR_INVALID_DEVICE;
+  return valid_device(device) ? write_result(out, uuid) : CUDA_ERROR_INVALID_DEVICE;
 }
 
 CUresult device_attribute(int* out, CUdevice_attribute attribute, CUdevice device) {
@@ -84,19 +84,19 @@ CUresult device_attribute(int* out, CUdevice_attribute attribute, CUdevice devic
     return CUDA_ERROR_INVALID_DEVICE;
   }
   if (attribute == CU_DEVICE_ATTRIBUTE_PCI_BUS_ID) {
-    return answer(out, static_cast<int>(kFirstPciBus) + device);
+    return write_result(out, static_cast<int>(kFirstPciBus) + device);
   }
   for (const auto& [known, value] : kAttributes) {
     if (known == attribute) {
-      return answer(out, value);
+      return write_result(out, value);
     }
   }
   const bool exists = attribute > 0 && attribute < CU_DEVICE_ATTRIBUTE_MAX;
-  return exists ? answer(out, 0) : CUDA_ERROR_INVALID_VALUE;
+  return exists ? write_result(out, 0) : CUDA_ERROR_INVALID_VALUE;
 }
 
 CUresult device_total_memory(size_t* out, CUdevice device) {
-  return valid_device(device) ? answer(out, settings().capacity) : CUDA_ERROR_INVALID_DEVICE;
+  return valid_device(device) ? write_result(out, settings().capacity) : CUDA_ERROR_INVALID_DEVICE;
 }
 
 }  // namespace sim

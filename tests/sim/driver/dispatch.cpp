@@ -23,14 +23,14 @@ constinit std::mutex driver_lock;
 }
 
 // Compares pids because a raw clone runs no fork handler.
-void join_board_once_per_process() {
+void join_usage_table_once_per_process() {
   const int pid = getpid();
   if (state().pid == pid) {
     return;
   }
   state().pid = pid;
   // A parent's board is not mapped in its child, so there is nothing to release.
-  state().board = new Board(Board::Role::kMember);
+  state().usage_table = new UsageTable(UsageTable::Role::kMember);
   adopt_contexts();
 }
 
@@ -71,18 +71,18 @@ CUresult admit(std::string_view symbol, Needs needs) {
   if (!state().initialized) {
     return CUDA_ERROR_NOT_INITIALIZED;
   }
-  join_board_once_per_process();
+  join_usage_table_once_per_process();
   return needs == Needs::kContext ? check_context(current_context()) : CUDA_SUCCESS;
 }
 
 }  // namespace
 
-Call::Call(std::string_view symbol, Needs needs) : saved_errno_(errno) {
+DriverCall::DriverCall(std::string_view symbol, Needs needs) : saved_errno_(errno) {
   driver_lock.lock();
   status_ = admit(symbol, needs);
 }
 
-Call::~Call() {
+DriverCall::~DriverCall() {
   driver_lock.unlock();
   errno = saved_errno_;  // So that a test can blame any change of errno on vramtap.
 }

@@ -10,12 +10,12 @@ namespace sim {
 enum class Needs { kNothing, kInit, kContext };
 
 // Holds the driver's lock for as long as it lives.
-class Call {
+class DriverCall {
  public:
-  Call(std::string_view symbol, Needs needs);
-  ~Call();
-  Call(const Call&) = delete;
-  Call& operator=(const Call&) = delete;
+  DriverCall(std::string_view symbol, Needs needs);
+  ~DriverCall();
+  DriverCall(const DriverCall&) = delete;
+  DriverCall& operator=(const DriverCall&) = delete;
 
   // Anything but success is the call's result, and the call must do nothing else.
   CUresult status() const { return status_; }

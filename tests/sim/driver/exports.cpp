@@ -44,7 +44,7 @@ struct Dispatch {
   Needs needs;
 
   CUresult operator()(auto... arguments) const {
-    const Call call(symbol, needs);
+    const DriverCall call(symbol, needs);
     if (call.status() != CUDA_SUCCESS) {
       return call.status();
     }

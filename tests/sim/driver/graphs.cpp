@@ -28,7 +28,7 @@ uint64_t peak_of(const Graph& graph) {
 }
 
 // What an earlier launch allocated and nobody has freed.
-uint64_t left_over(const Graph& graph) {
+uint64_t unfreed_bytes(const Graph& graph) {
   uint64_t bytes = 0;
   for (const MemoryNode& node : graph.nodes) {
     bytes += state().allocations.contains(node.address) ? node.size : 0;
@@ -48,7 +48,7 @@ void run(const Graph& graph) {
       continue;
     }
     state().allocations.emplace(node.address,
-                                Allocation{.kind = Kind::kGraph,
+                                Allocation{.kind = AllocationKind::kGraph,
                                            .size = node.size,
                                            .device = graph.device,
                                            .addresses = node.range,
@@ -64,7 +64,7 @@ CUresult capture_alloc(Graph& graph, CUdeviceptr* out, size_t size) {
     return CUDA_ERROR_OUT_OF_MEMORY;
   }
   graph.nodes.push_back({range->start(), size, range});
-  return answer(out, range->start());
+  return write_result(out, range->start());
 }
 
 CUresult capture_free(Graph& graph, CUdeviceptr address) {
@@ -76,7 +76,7 @@ CUresult capture_free(Graph& graph, CUdeviceptr address) {
 }
 
 CUresult graph_create(CUgraph* out, unsigned flags) {
-  return out != nullptr && flags == 0 ? answer(out, state().graphs.add(Graph{}))
+  return out != nullptr && flags == 0 ? write_result(out, state().graphs.add(Graph{}))
                                       : CUDA_ERROR_INVALID_VALUE;
 }
 
@@ -92,7 +92,8 @@ CUresult graph_add_allocation(CUgraphNode* out, CUgraph handle, const CUgraphNod
   }
   graph->device = *device;
   const CUresult status = capture_alloc(*graph, &node->dptr, node->bytesize);
-  return status == CUDA_SUCCESS ? answer(out, reinterpret_cast<CUgraphNode>(node->dptr)) : status;
+  return status == CUDA_SUCCESS ? write_result(out, reinterpret_cast<CUgraphNode>(node->dptr))
+                                : status;
 }
 
 CUresult graph_add_node(CUgraphNode* out, CUgraph handle, const CUgraphNode* dependencies,
@@ -115,7 +116,8 @@ CUresult graph_instantiate(CUgraphExec* out, CUgraph handle, unsigned long long 
     return CUDA_ERROR_INVALID_VALUE;
   }
   const bool auto_free = (flags & CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH) != 0;
-  return answer(out, state().executable_graphs.add(Graph{graph->device, graph->nodes, auto_free}));
+  return write_result(out,
+                      state().executable_graphs.add(Graph{graph->device, graph->nodes, auto_free}));
 }
 
 CUresult graph_upload(CUgraphExec handle, CUstream stream) {
@@ -126,13 +128,13 @@ CUresult graph_upload(CUgraphExec handle, CUstream stream) {
   if (const CUresult status = find_stream(stream).status; status != CUDA_SUCCESS) {
     return status;
   }
-  const bool fits = graph_memory(graph->device)->make_room(peak_of(*graph) - left_over(*graph));
+  const bool fits = graph_memory(graph->device)->make_room(peak_of(*graph) - unfreed_bytes(*graph));
   return fits ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
 }
 
 CUresult graph_launch(CUgraphExec handle, CUstream stream) {
   const auto graph = state().executable_graphs.find(handle);
-  if (!graph || (!graph->auto_free && left_over(*graph) != 0)) {
+  if (!graph || (!graph->auto_free && unfreed_bytes(*graph) != 0)) {
     return CUDA_ERROR_INVALID_VALUE;
   }
   const CUresult status = graph_upload(handle, stream);
@@ -158,13 +160,13 @@ CUresult graph_memory_attribute(CUdevice device, CUgraphMem_attribute attribute,
   auto* out = static_cast<uint64_t*>(value);
   switch (attribute) {
     case CU_GRAPH_MEM_ATTR_USED_MEM_CURRENT:
-      return answer(out, pool.used);
+      return write_result(out, pool.used);
     case CU_GRAPH_MEM_ATTR_USED_MEM_HIGH:
-      return answer(out, pool.used_high);
+      return write_result(out, pool.used_high);
     case CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT:
-      return answer(out, pool.reserved.bytes());
+      return write_result(out, pool.reserved.bytes());
     case CU_GRAPH_MEM_ATTR_RESERVED_MEM_HIGH:
-      return answer(out, pool.reserved_high);
+      return write_result(out, pool.reserved_high);
     default:
       return CUDA_ERROR_INVALID_VALUE;
   }

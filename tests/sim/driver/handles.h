@@ -17,7 +17,7 @@ class Handles {
   explicit Handles(uint64_t kind) : values_(kind << 32, uint64_t{1} << 32) {}
 
   Handle add(std::shared_ptr<Object> object) {
-    std::shared_ptr<Range> value = values_.take(kSpacing, kSpacing);
+    std::shared_ptr<AddressRange> value = values_.take(kSpacing, kSpacing);
     const auto handle = Handle(value->start());
     entries_[handle] = {std::move(value), std::move(object)};
     return handle;
@@ -48,7 +48,7 @@ class Handles {
   static constexpr uint64_t kSpacing = 64;  // Real handles are pointers to aligned objects.
 
   struct Entry {
-    std::shared_ptr<Range> value;
+    std::shared_ptr<AddressRange> value;
     std::shared_ptr<Object> object;
   };
 

@@ -8,7 +8,7 @@
 namespace sim {
 namespace {
 
-CUresult release(Kind kind, void* pointer, CUresult if_unknown) {
+CUresult release(AllocationKind kind, void* pointer, CUresult if_unknown) {
   const auto entry = state().allocations.find(reinterpret_cast<uint64_t>(pointer));
   if (entry == state().allocations.end() || entry->second.kind != kind) {
     return if_unknown;
@@ -24,7 +24,7 @@ CUresult host_alloc(void** out, size_t size) {
     return CUDA_ERROR_INVALID_VALUE;
   }
   if (size == 0) {
-    return answer(out, nullptr);
+    return write_result(out, nullptr);
   }
   void* pages = mmap(nullptr, size, PROT_READ | PROT_WRITE,
                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -34,8 +34,8 @@ CUresult host_alloc(void** out, size_t size) {
   const std::shared_ptr<void> owner(pages, [size](void* start) { munmap(start, size); });
   state().allocations.emplace(
       reinterpret_cast<uint64_t>(pages),
-      Allocation{Kind::kPinned, size, current_device(), current_context(), owner});
-  return answer(out, pages);
+      Allocation{AllocationKind::kPinned, size, current_device(), current_context(), owner});
+  return write_result(out, pages);
 }
 
 CUresult host_alloc_with_flags(void** out, size_t size, unsigned flags) {
@@ -46,7 +46,7 @@ CUresult host_alloc_with_flags(void** out, size_t size, unsigned flags) {
 
 CUresult host_free(void* pointer) {
   return pointer == nullptr ? CUDA_SUCCESS
-                            : release(Kind::kPinned, pointer, CUDA_ERROR_INVALID_VALUE);
+                            : release(AllocationKind::kPinned, pointer, CUDA_ERROR_INVALID_VALUE);
 }
 
 CUresult host_register(void* pointer, size_t size, unsigned /*flags*/) {
@@ -58,14 +58,14 @@ CUresult host_register(void* pointer, size_t size, unsigned /*flags*/) {
     return CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED;
   }
   state().allocations.emplace(
-      address, Allocation{Kind::kRegistered, size, current_device(), current_context()});
+      address, Allocation{AllocationKind::kRegistered, size, current_device(), current_context()});
   return CUDA_SUCCESS;
 }
 
 CUresult host_unregister(void* pointer) {
   return pointer == nullptr
              ? CUDA_ERROR_INVALID_VALUE
-             : release(Kind::kRegistered, pointer, CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED);
+             : release(AllocationKind::kRegistered, pointer, CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED);
 }
 
 CUresult host_device_pointer(CUdeviceptr* out, void* pointer, unsigned flags) {
@@ -74,9 +74,9 @@ CUresult host_device_pointer(CUdeviceptr* out, void* pointer, unsigned flags) {
   if (flags != 0 || entry == state().allocations.end()) {
     return CUDA_ERROR_INVALID_VALUE;
   }
-  const Kind kind = entry->second.kind;
-  const bool on_host = kind == Kind::kPinned || kind == Kind::kRegistered;
-  return on_host ? answer(out, address) : CUDA_ERROR_INVALID_VALUE;
+  const AllocationKind kind = entry->second.kind;
+  const bool on_host = kind == AllocationKind::kPinned || kind == AllocationKind::kRegistered;
+  return on_host ? write_result(out, address) : CUDA_ERROR_INVALID_VALUE;
 }
 
 }  // namespace sim

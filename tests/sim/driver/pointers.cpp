@@ -5,7 +5,7 @@
 namespace sim {
 namespace {
 
-struct PointerFacts {
+struct PointerAttributes {
   uint64_t start = 0;
   uint64_t size = 0;
   int device = CU_DEVICE_INVALID;
@@ -15,13 +15,13 @@ struct PointerFacts {
   bool managed = false;
 };
 
-PointerFacts located(uint64_t start, uint64_t size, int device) {
+PointerAttributes located(uint64_t start, uint64_t size, int device) {
   return {start, size, std::max(device, 0),
           device == kHost ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE};
 }
 
 // The size is 0 for an unknown address.
-PointerFacts look_up(uint64_t address) {
+PointerAttributes look_up(uint64_t address) {
   State& all = state();
   if (const auto entry = find_covering(all.mappings, address); entry != all.mappings.end()) {
     return located(entry->first, entry->second.size,
@@ -32,35 +32,36 @@ PointerFacts look_up(uint64_t address) {
     return {};
   }
   const Allocation& allocation = entry->second;
-  PointerFacts facts = located(entry->first, allocation.size, allocation.device);
-  if (allocation.kind == Kind::kPinned || allocation.kind == Kind::kRegistered) {
+  PointerAttributes facts = located(entry->first, allocation.size, allocation.device);
+  if (allocation.kind == AllocationKind::kPinned ||
+      allocation.kind == AllocationKind::kRegistered) {
     facts.memory_type = CU_MEMORYTYPE_HOST;
   }
   facts.context = allocation.context;
   facts.pool = allocation.use.handle();
-  facts.managed = allocation.kind == Kind::kManaged || allocation.use.is_managed();
+  facts.managed = allocation.kind == AllocationKind::kManaged || allocation.use.is_managed();
   if (facts.managed) {
     facts.memory_type = CU_MEMORYTYPE_DEVICE;
   }
   return facts;
 }
 
-CUresult tell(void* out, CUpointer_attribute attribute, const PointerFacts& facts) {
+CUresult tell(void* out, CUpointer_attribute attribute, const PointerAttributes& facts) {
   switch (attribute) {
     case CU_POINTER_ATTRIBUTE_CONTEXT:
-      return answer(static_cast<CUcontext*>(out), facts.context);
+      return write_result(static_cast<CUcontext*>(out), facts.context);
     case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
-      return answer(static_cast<unsigned*>(out), facts.memory_type);
+      return write_result(static_cast<unsigned*>(out), facts.memory_type);
     case CU_POINTER_ATTRIBUTE_IS_MANAGED:
-      return answer(static_cast<unsigned*>(out), facts.managed ? 1 : 0);
+      return write_result(static_cast<unsigned*>(out), facts.managed ? 1 : 0);
     case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
-      return answer(static_cast<int*>(out), facts.device);
+      return write_result(static_cast<int*>(out), facts.device);
     case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
-      return answer(static_cast<CUdeviceptr*>(out), facts.start);
+      return write_result(static_cast<CUdeviceptr*>(out), facts.start);
     case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
-      return answer(static_cast<size_t*>(out), facts.size);
+      return write_result(static_cast<size_t*>(out), facts.size);
     case CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE:
-      return answer(static_cast<CUmemoryPool*>(out), facts.pool);
+      return write_result(static_cast<CUmemoryPool*>(out), facts.pool);
     default:
       return CUDA_ERROR_INVALID_VALUE;
   }
@@ -69,7 +70,7 @@ CUresult tell(void* out, CUpointer_attribute attribute, const PointerFacts& fact
 }  // namespace
 
 CUresult pointer_attribute(void* out, CUpointer_attribute attribute, CUdeviceptr address) {
-  const PointerFacts facts = look_up(address);
+  const PointerAttributes facts = look_up(address);
   return facts.size != 0 ? tell(out, attribute, facts) : CUDA_ERROR_INVALID_VALUE;
 }
 
@@ -79,7 +80,7 @@ CUresult pointer_attributes(unsigned count, CUpointer_attribute* attributes, voi
     return CUDA_ERROR_INVALID_VALUE;
   }
   // Here an unknown address is no error: it gets the defaults.
-  const PointerFacts facts = look_up(address);
+  const PointerAttributes facts = look_up(address);
   CUresult status = CUDA_SUCCESS;
   for (unsigned i = 0; i < count && status == CUDA_SUCCESS; ++i) {
     status = tell(out[i], attributes[i], facts);
@@ -88,13 +89,13 @@ CUresult pointer_attributes(unsigned count, CUpointer_attribute* attributes, voi
 }
 
 CUresult address_range(CUdeviceptr* start, size_t* size, CUdeviceptr address) {
-  const PointerFacts facts = look_up(address);
+  const PointerAttributes facts = look_up(address);
   if (facts.size == 0) {
     return CUDA_ERROR_NOT_FOUND;
   }
   // Either may be null.
-  answer(start, facts.start);
-  answer(size, facts.size);
+  write_result(start, facts.start);
+  write_result(size, facts.size);
   return CUDA_SUCCESS;
 }
 

@@ -38,14 +38,14 @@ CUresult pool_create(CUmemoryPool* out, const CUmemPoolProps* properties) {
   if (properties != nullptr && properties->allocType == CU_MEM_ALLOCATION_TYPE_MANAGED) {
     CUmemoryPool handle = add_pool(kHost);
     state().pools.find(handle)->is_managed = true;
-    return answer(out, handle);
+    return write_result(out, handle);
   }
   if (out == nullptr || properties == nullptr ||
       properties->allocType != CU_MEM_ALLOCATION_TYPE_PINNED) {
     return CUDA_ERROR_INVALID_VALUE;
   }
   const std::optional<int> device = device_of(properties->location);
-  return device ? answer(out, add_pool(*device)) : CUDA_ERROR_INVALID_VALUE;
+  return device ? write_result(out, add_pool(*device)) : CUDA_ERROR_INVALID_VALUE;
 }
 
 CUresult pool_destroy(CUmemoryPool handle) {
@@ -84,17 +84,17 @@ CUresult pool_get_attribute(CUmemoryPool handle, CUmemPool_attribute attribute, 
   auto* out = static_cast<uint64_t*>(value);
   switch (attribute) {
     case CU_MEMPOOL_ATTR_RELEASE_THRESHOLD:
-      return answer(out, pool->release_threshold);
+      return write_result(out, pool->release_threshold);
     case CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT:
-      return answer(out, pool->reserved.bytes());
+      return write_result(out, pool->reserved.bytes());
     case CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH:
-      return answer(out, pool->reserved_high);
+      return write_result(out, pool->reserved_high);
     case CU_MEMPOOL_ATTR_USED_MEM_CURRENT:
-      return answer(out, pool->used);
+      return write_result(out, pool->used);
     case CU_MEMPOOL_ATTR_USED_MEM_HIGH:
-      return answer(out, pool->used_high);
+      return write_result(out, pool->used_high);
     default:
-      return is_reuse_policy(attribute) ? answer(static_cast<int*>(value), 1)
+      return is_reuse_policy(attribute) ? write_result(static_cast<int*>(value), 1)
                                         : CUDA_ERROR_INVALID_VALUE;
   }
 }
@@ -121,12 +121,12 @@ CUresult pool_set_attribute(CUmemoryPool handle, CUmemPool_attribute attribute, 
 }
 
 CUresult device_default_pool(CUmemoryPool* out, CUdevice device) {
-  return valid_device(device) ? answer(out, with_pools(device).default_pool)
+  return valid_device(device) ? write_result(out, with_pools(device).default_pool)
                               : CUDA_ERROR_INVALID_DEVICE;
 }
 
 CUresult device_get_pool(CUmemoryPool* out, CUdevice device) {
-  return valid_device(device) ? answer(out, with_pools(device).current_pool)
+  return valid_device(device) ? write_result(out, with_pools(device).current_pool)
                               : CUDA_ERROR_INVALID_DEVICE;
 }
 
@@ -158,7 +158,7 @@ CUresult alloc_from_pool(CUdeviceptr* out, size_t size, CUmemoryPool pool_handle
     return CUDA_ERROR_INVALID_VALUE;
   }
   if (size == 0) {
-    return answer(out, 0);
+    return write_result(out, 0);
   }
   if (stream->capture) {
     return capture_alloc(*stream->capture, out, size);
@@ -167,12 +167,12 @@ CUresult alloc_from_pool(CUdeviceptr* out, size_t size, CUmemoryPool pool_handle
   if (!range || !pool->make_room(size)) {
     return CUDA_ERROR_OUT_OF_MEMORY;
   }
-  state().allocations.emplace(range->start(), Allocation{.kind = Kind::kPooled,
+  state().allocations.emplace(range->start(), Allocation{.kind = AllocationKind::kPooled,
                                                          .size = size,
                                                          .device = pool->device,
                                                          .addresses = range,
                                                          .use = PoolUse(pool, size)});
-  return answer(out, range->start());
+  return write_result(out, range->start());
 }
 
 CUresult free_async(CUdeviceptr address, CUstream handle) {

@@ -30,7 +30,7 @@ CUresult get_proc_address_v2(const char* name, void** out, int version, cuuint64
       result = CU_GET_PROC_ADDRESS_VERSION_NOT_SUFFICIENT;
     }
   }
-  answer(found, result);  // `found` is optional.
+  write_result(found, result);  // `found` is optional.
   return CUDA_SUCCESS;
 }
 

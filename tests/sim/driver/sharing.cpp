@@ -27,7 +27,7 @@ struct ExportedHandle {
 };
 
 template <class Opaque>
-CUresult export_pointer(Opaque* out, CUdeviceptr address, Kind kind) {
+CUresult export_pointer(Opaque* out, CUdeviceptr address, AllocationKind kind) {
   const auto entry = find_covering(state().allocations, address);
   if (entry == state().allocations.end() || entry->second.kind != kind) {
     return CUDA_ERROR_INVALID_VALUE;
@@ -36,7 +36,7 @@ CUresult export_pointer(Opaque* out, CUdeviceptr address, Kind kind) {
                                  entry->second.size, entry->second.device};
   Opaque opaque{};
   std::memcpy(opaque.reserved, &exported, sizeof exported);
-  return answer(out, opaque);
+  return write_result(out, opaque);
 }
 
 template <class Opaque>
@@ -56,26 +56,26 @@ CUresult import_pointer(CUdeviceptr* out, Allocation allocation) {
   }
   allocation.addresses = range;
   state().allocations.emplace(range->start(), std::move(allocation));
-  return answer(out, range->start());
+  return write_result(out, range->start());
 }
 
 }  // namespace
 
 CUresult ipc_get_handle(CUipcMemHandle* out, CUdeviceptr address) {
-  return export_pointer(out, address, Kind::kDevice);
+  return export_pointer(out, address, AllocationKind::kDevice);
 }
 
 CUresult ipc_open(CUdeviceptr* out, CUipcMemHandle handle, unsigned /*flags*/) {
   const ExportedPointer exported = decode(handle);
   const std::pair origin(exported.pid, exported.address);
   for (auto& [address, opened] : state().allocations) {
-    if (out != nullptr && opened.kind == Kind::kIpc && opened.origin == origin &&
+    if (out != nullptr && opened.kind == AllocationKind::kIpc && opened.origin == origin &&
         opened.context == current_context()) {
       ++opened.opens;
-      return answer(out, address);
+      return write_result(out, address);
     }
   }
-  return import_pointer(out, {.kind = Kind::kIpc,
+  return import_pointer(out, {.kind = AllocationKind::kIpc,
                               .size = exported.size,
                               .device = exported.device,
                               .context = current_context(),
@@ -84,7 +84,7 @@ CUresult ipc_open(CUdeviceptr* out, CUipcMemHandle handle, unsigned /*flags*/) {
 
 CUresult ipc_close(CUdeviceptr address) {
   const auto entry = state().allocations.find(address);
-  if (entry == state().allocations.end() || entry->second.kind != Kind::kIpc) {
+  if (entry == state().allocations.end() || entry->second.kind != AllocationKind::kIpc) {
     return CUDA_ERROR_INVALID_VALUE;
   }
   if (--entry->second.opens == 0) {
@@ -94,7 +94,7 @@ CUresult ipc_close(CUdeviceptr address) {
 }
 
 CUresult pool_export_pointer(CUmemPoolPtrExportData* out, CUdeviceptr address) {
-  return export_pointer(out, address, Kind::kPooled);
+  return export_pointer(out, address, AllocationKind::kPooled);
 }
 
 CUresult pool_import_pointer(CUdeviceptr* out, CUmemoryPool handle, CUmemPoolPtrExportData* data) {
@@ -102,7 +102,7 @@ CUresult pool_import_pointer(CUdeviceptr* out, CUmemoryPool handle, CUmemPoolPtr
   if (!pool || data == nullptr) {
     return CUDA_ERROR_INVALID_VALUE;
   }
-  return import_pointer(out, {.kind = Kind::kPooled,
+  return import_pointer(out, {.kind = AllocationKind::kPooled,
                               .size = decode(*data).size,
                               .device = pool->device,
                               .use = PoolUse(pool, 0)});
@@ -124,7 +124,7 @@ CUresult physical_export(void* out, CUmemGenericAllocationHandle handle,
     close(fd);
     return CUDA_ERROR_OPERATING_SYSTEM;
   }
-  return answer(static_cast<int*>(out), fd);
+  return write_result(static_cast<int*>(out), fd);
 }
 
 CUresult physical_import(CUmemGenericAllocationHandle* out, void* descriptor,
@@ -137,8 +137,8 @@ CUresult physical_import(CUmemGenericAllocationHandle* out, void* descriptor,
   if (out == nullptr || pread(fd, &exported, sizeof exported, 0) != sizeof exported) {
     return CUDA_ERROR_INVALID_VALUE;
   }
-  return answer(
-      out, state().physical.add(Physical{exported.size, exported.device, exported.properties}));
+  return write_result(out, state().physical.add(PhysicalMemory{exported.size, exported.device,
+                                                               exported.properties}));
 }
 
 CUresult external_import(CUexternalMemory* out,
@@ -146,8 +146,8 @@ CUresult external_import(CUexternalMemory* out,
   if (out == nullptr || description == nullptr || description->size == 0) {
     return CUDA_ERROR_INVALID_VALUE;
   }
-  return answer(out,
-                state().external_memory.add(ExternalMemory{current_context(), description->size}));
+  return write_result(
+      out, state().external_memory.add(ExternalMemory{current_context(), description->size}));
 }
 
 CUresult external_buffer(CUdeviceptr* out, CUexternalMemory handle,
@@ -160,7 +160,8 @@ CUresult external_buffer(CUdeviceptr* out, CUexternalMemory handle,
       buffer->offset > memory->size - buffer->size) {
     return CUDA_ERROR_INVALID_VALUE;
   }
-  return import_pointer(out, {Kind::kExternal, buffer->size, current_device(), current_context()});
+  return import_pointer(
+      out, {AllocationKind::kExternal, buffer->size, current_device(), current_context()});
 }
 
 CUresult external_destroy(CUexternalMemory handle) {

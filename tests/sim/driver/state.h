@@ -17,7 +17,7 @@
 #include "driver/charge.h"
 #include "driver/handles.h"
 #include "driver/pool.h"
-#include "machine/board.h"
+#include "machine/usage_table.h"
 
 namespace sim {
 
@@ -35,10 +35,19 @@ struct Device {
   std::shared_ptr<Pool> graph_memory;
 };
 
-enum class Kind { kDevice, kManaged, kPinned, kRegistered, kPooled, kGraph, kIpc, kExternal };
+enum class AllocationKind {
+  kDevice,
+  kManaged,
+  kPinned,
+  kRegistered,
+  kPooled,
+  kGraph,
+  kIpc,
+  kExternal
+};
 
 struct Allocation {
-  Kind kind;
+  AllocationKind kind;
   uint64_t size;
   int device;
   CUcontext context = nullptr;      // Null for memory that outlives contexts.
@@ -52,7 +61,7 @@ struct Allocation {
 struct MemoryNode {
   uint64_t address;
   uint64_t size;  // 0 in a node that frees.
-  std::shared_ptr<Range> range;
+  std::shared_ptr<AddressRange> range;
 };
 
 struct Graph {
@@ -72,7 +81,7 @@ struct Event {
 };
 
 // What cuMemCreate makes.
-struct Physical {
+struct PhysicalMemory {
   uint64_t size;
   int device;
   CUmemAllocationProp properties;
@@ -83,7 +92,7 @@ struct Physical {
 
 struct Reservation {
   uint64_t size;
-  std::shared_ptr<Range> range;
+  std::shared_ptr<AddressRange> range;
 };
 
 struct Mapping {
@@ -108,7 +117,7 @@ struct State {
 
   bool initialized = false;
   int pid = 0;
-  Board* board = nullptr;
+  UsageTable* usage_table = nullptr;
   std::array<Device, kMaxDevices> devices;
 
   // Far below where Linux puts programs, heaps and libraries.
@@ -124,7 +133,7 @@ struct State {
   Handles<CUstream, Stream> streams{2};
   Handles<CUevent, Event> events{3};
   Handles<CUmemoryPool, Pool> pools{4};
-  Handles<CUmemGenericAllocationHandle, Physical> physical{5};
+  Handles<CUmemGenericAllocationHandle, PhysicalMemory> physical{5};
   Handles<CUarray, Array> arrays{6};
   Handles<CUmipmappedArray, Array> mipmapped_arrays{7};
   Handles<CUexternalMemory, ExternalMemory> external_memory{8};
@@ -159,7 +168,7 @@ inline std::optional<int> device_of(const CUmemLocation& location) {
 
 // Writes a result through the caller's pointer.
 template <class Value>
-CUresult answer(Value* out, const std::type_identity_t<Value>& value) {
+CUresult write_result(Value* out, const std::type_identity_t<Value>& value) {
   if (out == nullptr) {
     return CUDA_ERROR_INVALID_VALUE;
   }

@@ -52,7 +52,7 @@ CUresult stream_create(CUstream* out, unsigned flags) {
   if (out == nullptr || flags > CU_STREAM_NON_BLOCKING) {
     return CUDA_ERROR_INVALID_VALUE;
   }
-  return answer(out, state().streams.add(Stream{current_context()}));
+  return write_result(out, state().streams.add(Stream{current_context()}));
 }
 
 CUresult stream_create_with_priority(CUstream* out, unsigned flags, int /*priority*/) {
@@ -83,11 +83,11 @@ CUresult stream_wait_event(CUstream handle, CUevent event, unsigned /*flags*/) {
 
 CUresult stream_context(CUstream handle, CUcontext* out) {
   const auto [stream, status] = find_stream(handle);
-  return stream != nullptr ? answer(out, stream->context) : status;
+  return stream != nullptr ? write_result(out, stream->context) : status;
 }
 
 CUresult stream_context_v2(CUstream handle, CUcontext* out, CUgreenCtx* green) {
-  answer(green, nullptr);  // `green` is optional.
+  write_result(green, nullptr);  // `green` is optional.
   return stream_context(handle, out);
 }
 
@@ -97,10 +97,10 @@ CUresult stream_is_capturing(CUstream handle, CUstreamCaptureStatus* out) {
     return status;
   }
   if (stream->capture_failed) {
-    return answer(out, CU_STREAM_CAPTURE_STATUS_INVALIDATED);
+    return write_result(out, CU_STREAM_CAPTURE_STATUS_INVALIDATED);
   }
-  return answer(out,
-                stream->capture ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE);
+  return write_result(
+      out, stream->capture ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE);
 }
 
 CUresult stream_begin_capture(CUstream handle, CUstreamCaptureMode /*mode*/) {
@@ -139,7 +139,7 @@ CUresult event_create(CUevent* out, unsigned /*flags*/) {
   if (out == nullptr) {
     return CUDA_ERROR_INVALID_VALUE;
   }
-  return answer(out, state().events.add(Event{current_context()}));
+  return write_result(out, state().events.add(Event{current_context()}));
 }
 
 CUresult event_record(CUevent event, CUstream handle) {

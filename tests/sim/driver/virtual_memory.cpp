@@ -43,7 +43,7 @@ CUresult address_reserve(CUdeviceptr* out, size_t size, size_t alignment, CUdevi
     return CUDA_ERROR_OUT_OF_MEMORY;
   }
   state().reservations[range->start()] = {size, range};
-  return answer(out, range->start());
+  return write_result(out, range->start());
 }
 
 CUresult address_free(CUdeviceptr start, size_t size) {
@@ -58,7 +58,7 @@ CUresult address_free(CUdeviceptr start, size_t size) {
 
 CUresult allocation_granularity(size_t* out, const CUmemAllocationProp* properties,
                                 CUmemAllocationGranularity_flags /*option*/) {
-  return properties != nullptr ? answer(out, kGranularity) : CUDA_ERROR_INVALID_VALUE;
+  return properties != nullptr ? write_result(out, kGranularity) : CUDA_ERROR_INVALID_VALUE;
 }
 
 CUresult physical_create(CUmemGenericAllocationHandle* out, size_t size,
@@ -71,11 +71,11 @@ CUresult physical_create(CUmemGenericAllocationHandle* out, size_t size,
   if (!device) {
     return CUDA_ERROR_INVALID_DEVICE;
   }
-  Physical memory{size, *device, *properties, Charge(*device)};
+  PhysicalMemory memory{size, *device, *properties, Charge(*device)};
   if (!memory.charge.resize(size)) {
     return CUDA_ERROR_OUT_OF_MEMORY;
   }
-  return answer(out, state().physical.add(std::move(memory)));
+  return write_result(out, state().physical.add(std::move(memory)));
 }
 
 CUresult physical_release(CUmemGenericAllocationHandle handle) {
@@ -94,12 +94,12 @@ CUresult physical_retain(CUmemGenericAllocationHandle* out, void* address) {
     return CUDA_ERROR_INVALID_VALUE;
   }
   ++state().physical.find(mapping->second.handle)->references;
-  return answer(out, mapping->second.handle);
+  return write_result(out, mapping->second.handle);
 }
 
 CUresult physical_properties(CUmemAllocationProp* out, CUmemGenericAllocationHandle handle) {
   const auto memory = state().physical.find(handle);
-  return memory ? answer(out, memory->properties) : CUDA_ERROR_INVALID_VALUE;
+  return memory ? write_result(out, memory->properties) : CUDA_ERROR_INVALID_VALUE;
 }
 
 CUresult map(CUdeviceptr start, size_t size, size_t offset, CUmemGenericAllocationHandle handle,

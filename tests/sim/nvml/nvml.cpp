@@ -8,8 +8,8 @@
 #include <cstring>
 #include <utility>
 
-#include "machine/board.h"
 #include "machine/identity.h"
+#include "machine/usage_table.h"
 
 // A handle points at one of these. Its position is CUDA's number for the device.
 struct nvmlDevice_st {};
@@ -66,9 +66,9 @@ nvmlReturn_t copy_text(const std::string& text, char* out, unsigned length) {
 }
 
 std::vector<ProcessUsage> living_processes(nvmlDevice_t device) {
-  Board board(Board::Role::kReader);
-  board.forget_dead();
-  return board.processes(number_of(device));
+  UsageTable usage_table(UsageTable::Role::kReader);
+  usage_table.forget_dead();
+  return usage_table.processes(number_of(device));
 }
 
 template <class Memory>

@@ -37,7 +37,7 @@ std::string Command::text(size_t first) const {
   return joined;
 }
 
-bool Command::says(std::string_view word) const {
+bool Command::has_word(std::string_view word) const {
   return std::find(words.begin() + 1, words.end(), word) != words.end();
 }
 

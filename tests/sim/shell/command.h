@@ -19,7 +19,7 @@ struct Command {
   std::string text(size_t first = 0) const;
   bool has(size_t index) const { return index < words.size(); }
   // Whether any argument is this word.
-  bool says(std::string_view word) const;
+  bool has_word(std::string_view word) const;
 
   // These end the program if the argument is missing or malformed.
   const std::string& word(size_t index) const;

@@ -31,13 +31,13 @@ CUresult map_handles(const Command& command) {
   const std::vector<std::string> handles = command.rest(2).words;
   size_t total = 0;
   for (const std::string& name : handles) {
-    total += recall(name).size;
+    total += value_named(name).size;
   }
   CUdeviceptr address = 0;
   CUresult status = cuda().cuMemAddressReserve(&address, total, 0, 0, 0);
   remember(command.word(1), {address, total});
   for (size_t i = 0; i < handles.size() && status == CUDA_SUCCESS; ++i) {
-    const Named handle = recall(handles[i]);
+    const NamedValue handle = value_named(handles[i]);
     status = cuda().cuMemMap(address, handle.size, 0, handle.value, 0);
     address += handle.size;
   }
@@ -45,17 +45,17 @@ CUresult map_handles(const Command& command) {
 }
 
 CUresult map_again(const Command& command) {
-  const Named handle = recall(command.word(2));
+  const NamedValue handle = value_named(command.word(2));
   return cuda().cuMemMap(named(command.word(1)), handle.size, 0, handle.value, 0);
 }
 
 CUresult unmap(const Command& command) {
-  const Named range = recall(command.word(1));
+  const NamedValue range = value_named(command.word(1));
   return cuda().cuMemUnmap(range.value, command.has(2) ? command.number(2) : range.size);
 }
 
 CUresult retain_handle(const Command& command) {
-  const Named range = recall(command.word(2));
+  const NamedValue range = value_named(command.word(2));
   const auto retain = [&](auto* out) {
     return cuda().cuMemRetainAllocationHandle(out, reinterpret_cast<void*>(range.value));
   };
@@ -63,7 +63,7 @@ CUresult retain_handle(const Command& command) {
 }
 
 CUresult export_handle(const Command& command) {
-  const Named handle = recall(command.word(2));
+  const NamedValue handle = value_named(command.word(2));
   return define<int>(
       command.word(1),
       [&](auto* out) {
@@ -73,7 +73,7 @@ CUresult export_handle(const Command& command) {
 }
 
 CUresult import_handle(const Command& command) {
-  const Named file = recall(command.word(2));
+  const NamedValue file = value_named(command.word(2));
   const auto import_file = [&](auto* out) {
     return cuda().cuMemImportFromShareableHandle(out, reinterpret_cast<void*>(file.value),
                                                  kDescriptor);
@@ -116,7 +116,7 @@ CUresult import_external(const Command& command) {
 }
 
 CUresult map_external(const Command& command) {
-  const CUDA_EXTERNAL_MEMORY_BUFFER_DESC buffer{.size = recall(command.word(2)).size};
+  const CUDA_EXTERNAL_MEMORY_BUFFER_DESC buffer{.size = value_named(command.word(2)).size};
   return define<CUdeviceptr>(command.word(1), [&](auto* out) {
     return cuda().cuExternalMemoryGetMappedBuffer(out, named<CUexternalMemory>(command.word(2)),
                                                   &buffer);

@@ -71,7 +71,7 @@ CUresult create_array(const Command& command) {
 }
 
 CUresult create_array_3d(const Command& command) {
-  const unsigned flags = command.says("deferred") ? CUDA_ARRAY3D_DEFERRED_MAPPING : 0;
+  const unsigned flags = command.has_word("deferred") ? CUDA_ARRAY3D_DEFERRED_MAPPING : 0;
   const CUDA_ARRAY3D_DESCRIPTOR shape{
       command.number(2), command.number(3), command.number(4), CU_AD_FORMAT_FLOAT, 1, flags};
   return define<CUarray>(command.word(1),

@@ -12,9 +12,9 @@ namespace {
 
 constinit std::mutex names_lock;
 
-std::map<std::string, Named>& names() {
+std::map<std::string, NamedValue>& names() {
   // Never destroyed: other threads and exit handlers run commands during exit.
-  static auto* const table = new std::map<std::string, Named>;
+  static auto* const table = new std::map<std::string, NamedValue>;
   return *table;
 }
 
@@ -25,12 +25,12 @@ std::map<std::string, Named>& names() {
 
 }  // namespace
 
-void remember(const std::string& name, Named named) {
+void remember(const std::string& name, NamedValue named) {
   const std::lock_guard guard(names_lock);
   names()[name] = named;
 }
 
-Named recall(const std::string& name) {
+NamedValue value_named(const std::string& name) {
   const std::lock_guard guard(names_lock);
   const auto entry = names().find(name);
   if (entry == names().end()) {

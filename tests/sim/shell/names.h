@@ -7,14 +7,14 @@
 
 namespace shell {
 
-struct Named {
+struct NamedValue {
   uint64_t value;
   uint64_t size;
 };
 
-void remember(const std::string& name, Named named);
+void remember(const std::string& name, NamedValue named);
 // Ends the program for an unknown name.
-Named recall(const std::string& name);
+NamedValue value_named(const std::string& name);
 
 // Calls `make` with somewhere to put a Value, and names it: 0 if `make` fails.
 template <class Value, class Make>
@@ -27,7 +27,7 @@ auto define(const std::string& name, Make make, uint64_t size = 0) {
 
 template <class Value = uint64_t>
 Value named(const std::string& name) {
-  return Value(recall(name).value);
+  return Value(value_named(name).value);
 }
 
 }  // namespace shell

@@ -11,7 +11,7 @@ namespace {
 using Resolver = CUresult (*)(const char*, void**, int, cuuint64_t);
 using ResolverV2 = decltype(&cuGetProcAddress_v2);
 
-struct Wanted {
+struct WantedFunction {
   const char* name;
   const char* symbol;
   int version;
@@ -33,38 +33,38 @@ void* ask(void* resolver, const char* name, int version, cuuint64_t flags) {
   return address;
 }
 
-void* by_dlsym(const Wanted& wanted) { return exported(wanted.symbol); }
+void* by_dlsym(const WantedFunction& wanted) { return exported(wanted.symbol); }
 
-void* by_proc(const Wanted& wanted) {
+void* by_proc(const WantedFunction& wanted) {
   static const auto resolver = reinterpret_cast<Resolver>(exported("cuGetProcAddress"));
   void* address = nullptr;
   resolver(wanted.name, &address, wanted.version, CU_GET_PROC_ADDRESS_DEFAULT);
   return address;
 }
 
-void* by_proc2(const Wanted& wanted) {
+void* by_proc2(const WantedFunction& wanted) {
   return ask(exported("cuGetProcAddress_v2"), wanted.name, wanted.version,
              CU_GET_PROC_ADDRESS_DEFAULT);
 }
 
 // As the CUDA runtime does it.
-void* by_nested(const Wanted& wanted) {
+void* by_nested(const WantedFunction& wanted) {
   static void* const resolver = by_proc2({.name = "cuGetProcAddress", .version = 12000});
   return ask(resolver, wanted.name, wanted.version, CU_GET_PROC_ADDRESS_DEFAULT);
 }
 
-void* by_per_thread(const Wanted& wanted) {
+void* by_per_thread(const WantedFunction& wanted) {
   return ask(exported("cuGetProcAddress_v2"), wanted.name, wanted.version,
              CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM);
 }
 
-void* by_dlsym_per_thread(const Wanted& wanted) {
+void* by_dlsym_per_thread(const WantedFunction& wanted) {
   return exported((std::string(wanted.symbol) + (wanted.has_twin ? "_ptsz" : "")).c_str());
 }
 
 struct Route {
   std::string_view name;
-  void* (*find)(const Wanted&);
+  void* (*find)(const WantedFunction&);
 };
 
 constexpr Route kRoutes[] = {
@@ -82,7 +82,7 @@ CUresult missing(Parameters... /*arguments*/) {
 }
 
 template <class... Parameters>
-void resolve(CUresult (*&slot)(Parameters...), const Wanted& wanted) {
+void resolve(CUresult (*&slot)(Parameters...), const WantedFunction& wanted) {
   void* address = chosen->find(wanted);
   slot = address != nullptr ? reinterpret_cast<CUresult (*)(Parameters...)>(address)
                             : &missing<Parameters...>;

@@ -104,7 +104,7 @@ CUresult begin_capture(const Command& command) {
 
 CUresult end_capture(const Command& command) {
   const unsigned flags =
-      command.says("auto-free") ? CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH : 0;
+      command.has_word("auto-free") ? CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH : 0;
   return define<CUgraphExec>(command.word(1), [&](auto* out) {
     CUgraph graph = nullptr;
     CUresult status = cuda().cuStreamEndCapture(stream(command, 2), &graph);

@@ -1,4 +1,4 @@
-#include "collector/announce.h"
+#include "collector/report_printer.h"
 
 #include <spawn.h>
 #include <spdlog/spdlog.h>
@@ -24,17 +24,17 @@ bool failed(const pb::End& end) {
 
 }  // namespace
 
-bool Announcer::wants_verdict() {
+bool ReportPrinter::wants_verdict() {
   reap(WNOHANG);
   return !is_quiet() && child_ == 0 && !verdict_given_;
 }
 
-void Announcer::start_verdict() {
+void ReportPrinter::start_verdict() {
   child_ = start_report("--verdict");
   verdict_given_ = child_ == 0;
 }
 
-void Announcer::print_summary(const pb::End& end) {
+void ReportPrinter::print_summary(const pb::End& end) {
   reap(0);
   if (!is_quiet() && (is_first_rank_ || failed(end))) {
     child_ = start_report("--brief");
@@ -42,7 +42,7 @@ void Announcer::print_summary(const pb::End& end) {
   }
 }
 
-void Announcer::reap(int options) {
+void ReportPrinter::reap(int options) {
   constexpr int kNothingToJudge = 3;
   if (int status = 0; child_ != 0 && waitpid(child_, &status, options) != 0) {
     child_ = 0;
@@ -50,14 +50,14 @@ void Announcer::reap(int options) {
   }
 }
 
-pid_t Announcer::start_report(const char* option) const {
+pid_t ReportPrinter::start_report(const char* option) const {
   // This program is PREFIX/lib/vramtap/vramtap-collector.
   std::error_code ignored;
   const std::filesystem::path self = std::filesystem::read_symlink("/proc/self/exe", ignored);
   const std::string program = self.parent_path().parent_path().parent_path() / "bin/vramtap";
   const char* arguments[] = {program.c_str(), "report", option, "--", trace_.c_str(), nullptr};
 
-  const BorrowStderr borrowed;
+  const ScopedJobStderr borrowed;
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);

@@ -25,7 +25,7 @@ struct Holding {
   }
 };
 
-struct End {
+struct FreeInfo {
   uint64_t time;
   uint32_t phase;
   StackId stack;
@@ -34,13 +34,13 @@ struct End {
 void write_block(const Holding& block, pb::Block& out);
 void write_segment(const Event& event, pb::Segment& out);
 
-class Moment {
+class LazySnapshot {
  public:
   // `serial` is that of the last holding to have entered.
   void move_to(uint64_t serial, uint64_t time, uint64_t allocated, uint64_t reserved);
 
-  void block_left(const Holding& block, const End& end);
-  void segment_left(const Holding& segment);
+  void note_block_freed(const Holding& block, const FreeInfo& end);
+  void note_segment_removed(const Holding& segment);
 
   // Takes what is alive now.
   void write(std::span<const Holding* const> holdings, std::span<const Holding* const> segments,
@@ -51,8 +51,8 @@ class Moment {
   uint64_t time_ = 0;
   uint64_t allocated_ = 0;
   uint64_t reserved_ = 0;
-  std::vector<std::pair<Holding, End>> blocks_gone_;
-  std::vector<Holding> segments_gone_;
+  std::vector<std::pair<Holding, FreeInfo>> freed_blocks_;
+  std::vector<Holding> removed_segments_;
 };
 
 }  // namespace vramtap::ledger

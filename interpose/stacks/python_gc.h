@@ -8,6 +8,6 @@ namespace vramtap::interpose {
 
 // The collector's own flag, in the interpreter of a thread state; null if it cannot be found for
 // sure. `runtime` is _PyRuntime.
-const int* find_collecting_flag(int minor, const std::byte* runtime, const std::byte* thread_state);
+const int* find_gc_running_flag(int minor, const std::byte* runtime, const std::byte* thread_state);
 
 }  // namespace vramtap::interpose

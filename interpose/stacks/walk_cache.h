@@ -6,38 +6,39 @@
 #include <cstdint>
 
 #include "interpose/process/x86_64.h"
-#include "interpose/stacks/foresight.h"
+#include "interpose/stacks/prefetch_hints.h"
 
 namespace vramtap::interpose {
 
 // The words on which one walk depended.
-class Footholds {
+class WalkInputs {
  public:
-  explicit Footholds(const Registers& start) : start_(start) {}
+  explicit WalkInputs(const Registers& start) : start_(start) {}
 
   void add_return_address(uintptr_t where, uintptr_t value) { add(where, value, false); }
   // A word that points into the stack. `where` is 0 for the frame pointer at the start.
   void add_pointer(uintptr_t where, uintptr_t value);
-  void spoil() { count_ = kMost + 1; }
+  void mark_uncacheable() { count_ = kMaxWords + 1; }
 
-  // `label`, which is not 0, is what recall() will give.
-  void remember(bool to_outermost, uint32_t label) const;
+  // `chain_id`, which is not 0, is what recall() will give.
+  void remember(bool to_outermost, uint32_t chain_id) const;
 
  private:
-  static constexpr size_t kMost = 256;
+  static constexpr size_t kMaxWords = 256;
 
   void add(uintptr_t where, uintptr_t value, bool is_relative);
 
   Registers start_;
   size_t count_ = 0;
   bool uses_first_fp_ = false;
-  uint64_t words_[kMost];
+  uint64_t words_[kMaxWords];
 };
 
 // 0 unless the stack from `start` up to `top` is one that was remembered.
-uint32_t recall(const Registers& start, uintptr_t top, bool to_outermost, Foresight& foresight);
+uint32_t find_cached_walk(const Registers& start, uintptr_t top, bool to_outermost,
+                          PrefetchHints& hints);
 
 // The same addresses may now mean other code.
-void forget_footholds();
+void invalidate_cached_walks();
 
 }  // namespace vramtap::interpose

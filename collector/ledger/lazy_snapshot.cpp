@@ -1,4 +1,4 @@
-#include "collector/ledger/moment.h"
+#include "collector/ledger/lazy_snapshot.h"
 
 #include <algorithm>
 
@@ -46,29 +46,29 @@ void write_block(const Holding& block, pb::Block& out) {
   out.set_born_phase(block.phase);
 }
 
-void Moment::move_to(uint64_t serial, uint64_t time, uint64_t allocated, uint64_t reserved) {
+void LazySnapshot::move_to(uint64_t serial, uint64_t time, uint64_t allocated, uint64_t reserved) {
   serial_ = serial;
   time_ = time;
   allocated_ = allocated;
   reserved_ = reserved;
-  blocks_gone_.clear();
-  segments_gone_.clear();
+  freed_blocks_.clear();
+  removed_segments_.clear();
 }
 
-void Moment::block_left(const Holding& block, const End& end) {
+void LazySnapshot::note_block_freed(const Holding& block, const FreeInfo& end) {
   if (block.serial <= serial_) {
-    blocks_gone_.emplace_back(block, end);
+    freed_blocks_.emplace_back(block, end);
   }
 }
 
-void Moment::segment_left(const Holding& segment) {
+void LazySnapshot::note_segment_removed(const Holding& segment) {
   if (segment.serial <= serial_) {
-    segments_gone_.push_back(segment);
+    removed_segments_.push_back(segment);
   }
 }
 
-void Moment::write(std::span<const Holding* const> holdings,
-                   std::span<const Holding* const> segments, pb::Snapshot& out) const {
+void LazySnapshot::write(std::span<const Holding* const> holdings,
+                         std::span<const Holding* const> segments, pb::Snapshot& out) const {
   out.set_time(time_);
   out.set_allocated(allocated_);
   out.set_reserved(reserved_);
@@ -77,7 +77,7 @@ void Moment::write(std::span<const Holding* const> holdings,
       write_block(*holding, *out.add_blocks());
     }
   }
-  for (const auto& [holding, end] : blocks_gone_) {
+  for (const auto& [holding, end] : freed_blocks_) {
     pb::Block& block = *out.add_blocks();
     write_block(holding, block);
     block.set_died(end.time);
@@ -89,7 +89,7 @@ void Moment::write(std::span<const Holding* const> holdings,
       write_segment(segment->event, *out.add_segments());
     }
   }
-  for (const Holding& segment : segments_gone_) {
+  for (const Holding& segment : removed_segments_) {
     write_segment(segment.event, *out.add_segments());
   }
   sort_by_address(*out.mutable_blocks());

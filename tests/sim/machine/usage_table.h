@@ -14,14 +14,14 @@
 
 namespace sim {
 
-struct Holding {
+struct DeviceUsage {
   std::atomic<uint64_t> bytes;
   std::atomic<uint32_t> contexts;
 };
 
 struct Row {
   std::atomic<int> pid;  // 0 while the row is being taken, and once its owner is known to be gone.
-  std::array<Holding, kMaxDevices> devices;
+  std::array<DeviceUsage, kMaxDevices> devices;
 };
 
 struct ProcessUsage {
@@ -29,18 +29,18 @@ struct ProcessUsage {
   uint64_t bytes;
 };
 
-class Board {
+class UsageTable {
  public:
   enum class Role { kReader, kMember };
 
   // Without SIM_STATE the board is private to this object.
-  explicit Board(Role role);
-  ~Board();
-  Board(const Board&) = delete;
-  Board& operator=(const Board&) = delete;
+  explicit UsageTable(Role role);
+  ~UsageTable();
+  UsageTable(const UsageTable&) = delete;
+  UsageTable& operator=(const UsageTable&) = delete;
 
   // Members only.
-  Holding& own(int device) { return own_->devices[device]; }
+  DeviceUsage& own(int device) { return own_->devices[device]; }
 
   // Both count processes that have ended since the last forget_dead(), and make no system call.
   uint64_t used(int device) const;

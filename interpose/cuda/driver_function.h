@@ -9,7 +9,7 @@ namespace vramtap::interpose {
 // A call of the library's own, which no hook sees. An exported symbol keeps its signature for ever,
 // unlike a name given to cuGetProcAddress.
 template <class Pointer>
-struct Query {
+struct DriverFunction {
   Original original;
 
   bool operator()(auto... arguments) {

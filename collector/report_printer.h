@@ -9,9 +9,9 @@
 
 namespace vramtap::collector {
 
-class Announcer {
+class ReportPrinter {
  public:
-  Announcer(std::filesystem::path trace, bool is_first_rank)
+  ReportPrinter(std::filesystem::path trace, bool is_first_rank)
       : trace_(std::move(trace)), is_first_rank_(is_first_rank) {}
 
   // Servers and notebooks outlive their OOM, so the first one is explained at once. False while an

@@ -1,4 +1,4 @@
-#include "interpose/stacks/python_collector.h"
+#include "interpose/stacks/python_gc.h"
 
 #include <cstdint>
 #include <string_view>
@@ -39,7 +39,7 @@ const std::byte* look_up(int minor, const std::byte* runtime, const std::byte* i
 
 }  // namespace
 
-const int* find_collecting_flag(int minor, const std::byte* runtime,
+const int* find_gc_running_flag(int minor, const std::byte* runtime,
                                 const std::byte* thread_state) {
   const auto* interpreter =
       reinterpret_cast<const std::byte*>(word_at(thread_state + kInterpreterInThreadState));

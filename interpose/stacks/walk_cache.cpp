@@ -1,4 +1,4 @@
-#include "interpose/stacks/footholds.h"
+#include "interpose/stacks/walk_cache.h"
 
 #include <algorithm>
 #include <atomic>
@@ -14,21 +14,21 @@ namespace {
 
 // A foothold is one word: its place above the starting sp, in words; whether its value is relative
 // to that sp; and the value.
-constexpr int kPlaceShift = 48;
+constexpr int kOffsetShift = 48;
 constexpr uint64_t kRelative = uint64_t{1} << 47;
 
 // Never changed once published. Its footholds follow it. Stacks at different depths share one.
-struct Trail {
+struct CachedWalk {
   uintptr_t pc;
-  uint32_t label;
-  uint32_t era;
+  uint32_t chain_id;
+  uint32_t generation;
   uint32_t span;      // bytes above sp that its footholds lie in
   uint32_t first_fp;  // 1 + its distance from sp, or 0 if it does not matter
   uint32_t count;
   uint32_t to_outermost;
 };
 
-struct Trails {
+struct WalkCache {
   static constexpr size_t kSets = 2048;
   static constexpr size_t kWays = 8;
   static constexpr size_t kWords = size_t{1} << 19;  // 4 MiB; after that, new stacks are walked
@@ -36,8 +36,8 @@ struct Trails {
 
   // By sp, newest first. Each is a check on sp, then an index for at().
   alignas(64) std::atomic<uint32_t> sets[kSets][kWays];
-  std::atomic<uint32_t> era;
-  ColdLock lock;
+  std::atomic<uint32_t> generation;
+  SpinLock lock;
   uint64_t used;
   Memo by_content;
   std::atomic<uint64_t*> pieces[kWords / kWordsInPiece];
@@ -58,7 +58,7 @@ struct Trails {
     }
     std::atomic<uint64_t*>& piece = pieces[start / kWordsInPiece];
     if (piece == nullptr) {
-      piece = static_cast<uint64_t*>(map_close_together(kWordsInPiece * sizeof(uint64_t)));
+      piece = static_cast<uint64_t*>(map_in_huge_page(kWordsInPiece * sizeof(uint64_t)));
     }
     used = start + length;
     return piece != nullptr ? start : 0;
@@ -69,12 +69,12 @@ struct Trails {
   }
   auto& set_of(uintptr_t sp) { return sets[(key_for_word(sp) >> 32) % kSets]; }
 };
-constinit PerProcess<Trails> trails;
+constinit PerProcess<WalkCache> walk_cache;
 
-bool holds(const uint64_t* words, uint32_t count, uintptr_t sp) {
+bool stack_matches(const uint64_t* words, uint32_t count, uintptr_t sp) {
   const auto* stack = reinterpret_cast<const uintptr_t*>(sp);
   for (const uint64_t word : std::span(words, count)) {
-    if (stack[word >> kPlaceShift] !=
+    if (stack[word >> kOffsetShift] !=
         (word & (kRelative - 1)) + ((word & kRelative) != 0 ? sp : 0)) {
       return false;
     }
@@ -84,16 +84,17 @@ bool holds(const uint64_t* words, uint32_t count, uintptr_t sp) {
 
 }  // namespace
 
-void Footholds::add(uintptr_t where, uintptr_t value, bool is_relative) {
-  const uint64_t place = (where - start_.sp) / sizeof value;
-  if (count_ >= kMost || place > UINT16_MAX || where % sizeof value != 0 || value >= kRelative) {
-    spoil();
+void WalkInputs::add(uintptr_t where, uintptr_t value, bool is_relative) {
+  const uint64_t offset = (where - start_.sp) / sizeof value;
+  if (count_ >= kMaxWords || offset > UINT16_MAX || where % sizeof value != 0 ||
+      value >= kRelative) {
+    mark_uncacheable();
     return;
   }
-  words_[count_++] = place << kPlaceShift | (is_relative ? kRelative : 0) | value;
+  words_[count_++] = offset << kOffsetShift | (is_relative ? kRelative : 0) | value;
 }
 
-void Footholds::add_pointer(uintptr_t where, uintptr_t value) {
+void WalkInputs::add_pointer(uintptr_t where, uintptr_t value) {
   if (where == 0) {
     uses_first_fp_ = true;
   } else {
@@ -101,70 +102,72 @@ void Footholds::add_pointer(uintptr_t where, uintptr_t value) {
   }
 }
 
-void Footholds::remember(bool to_outermost, uint32_t label) const {
-  Trails* all = trails.get();
-  if (all == nullptr || count_ > kMost || (uses_first_fp_ && start_.fp - start_.sp >= INT32_MAX)) {
+void WalkInputs::remember(bool to_outermost, uint32_t chain_id) const {
+  WalkCache* all = walk_cache.get();
+  if (all == nullptr || count_ > kMaxWords ||
+      (uses_first_fp_ && start_.fp - start_.sp >= INT32_MAX)) {
     return;
   }
   const std::span words(words_, count_);
-  const uint64_t highest = words.empty() ? 0 : std::ranges::max(words) >> kPlaceShift;
-  const Trail trail{
+  const uint64_t highest = words.empty() ? 0 : std::ranges::max(words) >> kOffsetShift;
+  const CachedWalk walk{
       .pc = start_.pc,
-      .label = label,
-      .era = all->era,
+      .chain_id = chain_id,
+      .generation = all->generation,
       .span = static_cast<uint32_t>((highest + 1) * sizeof(uintptr_t)),
       .first_fp = uses_first_fp_ ? static_cast<uint32_t>(start_.fp - start_.sp + 1) : 0,
       .count = static_cast<uint32_t>(count_),
       .to_outermost = to_outermost ? 1U : 0U};
   const uint64_t key =
-      Hash().add(std::as_bytes(std::span(&trail, 1))).add(std::as_bytes(words)).key();
+      Hash().add(std::as_bytes(std::span(&walk, 1))).add(std::as_bytes(words)).key();
   uint64_t index = all->by_content.find(key);
   if (index == 0) {
-    const size_t length = sizeof trail / sizeof(uint64_t) + count_;
+    const size_t length = sizeof walk / sizeof(uint64_t) + count_;
     index = all->make_room(length);
     if (index == 0) {
       return;
     }
-    std::memcpy(all->at(index), &trail, sizeof trail);
-    std::memcpy(all->at(index) + sizeof trail / sizeof(uint64_t), words_, words.size_bytes());
+    std::memcpy(all->at(index), &walk, sizeof walk);
+    std::memcpy(all->at(index) + sizeof walk / sizeof(uint64_t), words_, words.size_bytes());
     all->by_content.remember(key, index);
   }
-  auto entry = static_cast<uint32_t>(Trails::tag_of(start_.sp) | index);
+  auto entry = static_cast<uint32_t>(WalkCache::tag_of(start_.sp) | index);
   for (std::atomic<uint32_t>& way : all->set_of(start_.sp)) {
     // Pairs with the acquire in recall().
     entry = way.exchange(entry, std::memory_order_acq_rel);
   }
 }
 
-uint32_t recall(const Registers& start, uintptr_t top, bool to_outermost, Foresight& foresight) {
-  Trails* all = trails.peek();
+uint32_t find_cached_walk(const Registers& start, uintptr_t top, bool to_outermost,
+                          PrefetchHints& hints) {
+  WalkCache* all = walk_cache.peek();
   if (all == nullptr) {
     return 0;
   }
-  const uint32_t tag = Trails::tag_of(start.sp);
-  foresight.note(Sight::kSet, all->set_of(start.sp));
+  const uint32_t tag = WalkCache::tag_of(start.sp);
+  hints.note(HintKind::kSet, all->set_of(start.sp));
   for (const std::atomic<uint32_t>& way : all->set_of(start.sp)) {
     const uint32_t index = way.load(std::memory_order_acquire) ^ tag;
-    if (index == 0 || index >= Trails::kWords) {
+    if (index == 0 || index >= WalkCache::kWords) {
       continue;
     }
     const uint64_t* words = all->at(index);
-    Trail trail;
-    std::memcpy(&trail, words, sizeof trail);
-    if (trail.pc == start.pc && trail.era == all->era.load(std::memory_order_relaxed) &&
-        (trail.to_outermost != 0) == to_outermost && trail.span <= top - start.sp &&
-        (trail.first_fp == 0 || start.fp - start.sp == trail.first_fp - 1) &&
-        holds(words + sizeof trail / sizeof(uint64_t), trail.count, start.sp)) {
-      foresight.note(Sight::kTrail, words);
-      return trail.label;
+    CachedWalk walk;
+    std::memcpy(&walk, words, sizeof walk);
+    if (walk.pc == start.pc && walk.generation == all->generation.load(std::memory_order_relaxed) &&
+        (walk.to_outermost != 0) == to_outermost && walk.span <= top - start.sp &&
+        (walk.first_fp == 0 || start.fp - start.sp == walk.first_fp - 1) &&
+        stack_matches(words + sizeof walk / sizeof(uint64_t), walk.count, start.sp)) {
+      hints.note(HintKind::kCachedWalk, words);
+      return walk.chain_id;
     }
   }
   return 0;
 }
 
-void forget_footholds() {
-  if (Trails* all = trails.peek()) {
-    ++all->era;
+void invalidate_cached_walks() {
+  if (WalkCache* all = walk_cache.peek()) {
+    ++all->generation;
   }
 }
 

@@ -10,12 +10,12 @@
 
 namespace vramtap::collector {
 
-class Answers {
+class LimitResponder {
  public:
-  explicit Answers(ring::Header& header) : header_(header), is_wanted_(header.will_ask) {}
+  explicit LimitResponder(ring::Header& header) : header_(header), has_limit_(header.has_limit) {}
 
-  void follow(const Event& event) {
-    if (is_wanted_ && event.kind != Kind::kBlockTake && event.kind != Kind::kBlockFree) {
+  void add(const Event& event) {
+    if (has_limit_ && event.kind != Kind::kBlockTake && event.kind != Kind::kBlockFree) {
       ledger_.apply(event);
     }
   }
@@ -23,15 +23,15 @@ class Answers {
 
   // If there is a new one, calls catch_up() to have the ring read, and returns true: the caller
   // must then ask for a sample.
-  bool take_question(const std::function<void()>& catch_up);
-  void offer(const Sampler::Round& round);
+  bool take_request(const std::function<void()>& catch_up);
+  void respond_if_fresh(const Sampler::Reading& reading);
 
  private:
   ring::Header& header_;
-  bool is_wanted_;
+  bool has_limit_;
   ledger::Ledger ledger_;
-  uint32_t question_ = 0;
-  std::optional<uint64_t> asked_ns_;
+  uint32_t request_ = 0;
+  std::optional<uint64_t> requested_ns_;
 };
 
 }  // namespace vramtap::collector

@@ -1,4 +1,4 @@
-#include "machine/board.h"
+#include "machine/usage_table.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -21,9 +21,9 @@ constexpr uint32_t kMaxRows = 16384;  // Rows are never reused. The file is spar
 }
 
 // Holds the descriptor -1 when there is no SIM_STATE.
-class BoardFile {
+class UsageTableFile {
  public:
-  BoardFile() {
+  UsageTableFile() {
     const std::string& folder = settings().state_folder;
     if (folder.empty()) {
       return;
@@ -34,13 +34,13 @@ class BoardFile {
       fail();
     }
   }
-  ~BoardFile() {
+  ~UsageTableFile() {
     if (fd_ >= 0) {
       close(fd_);
     }
   }
-  BoardFile(const BoardFile&) = delete;
-  BoardFile& operator=(const BoardFile&) = delete;
+  UsageTableFile(const UsageTableFile&) = delete;
+  UsageTableFile& operator=(const UsageTableFile&) = delete;
 
   void* map(size_t size) const {
     if (fd_ >= 0 && ftruncate(fd_, static_cast<off_t>(size)) != 0) {
@@ -76,15 +76,15 @@ class BoardFile {
 
 }  // namespace
 
-struct Board::Layout {
+struct UsageTable::Layout {
   std::atomic<uint32_t> taken;
   std::array<Row, kMaxRows> all;
 
   std::span<Row> rows() { return {all.data(), std::min(taken.load(), kMaxRows)}; }
 };
 
-Board::Board(Role role) {
-  const BoardFile file;
+UsageTable::UsageTable(Role role) {
+  const UsageTableFile file;
   layout_ = static_cast<Layout*>(file.map(sizeof(Layout)));
   if (role == Role::kReader) {
     return;
@@ -99,9 +99,9 @@ Board::Board(Role role) {
   own_->pid = getpid();
 }
 
-Board::~Board() { munmap(layout_, sizeof(Layout)); }
+UsageTable::~UsageTable() { munmap(layout_, sizeof(Layout)); }
 
-uint64_t Board::used(int device) const {
+uint64_t UsageTable::used(int device) const {
   uint64_t total = 0;
   for (const Row& row : layout_->rows()) {
     total += row.pid != 0 ? row.devices[device].bytes.load() : 0;
@@ -109,10 +109,10 @@ uint64_t Board::used(int device) const {
   return total;
 }
 
-std::vector<ProcessUsage> Board::processes(int device) const {
+std::vector<ProcessUsage> UsageTable::processes(int device) const {
   std::vector<ProcessUsage> found;
   for (const Row& row : layout_->rows()) {
-    const Holding& holding = row.devices[device];
+    const DeviceUsage& holding = row.devices[device];
     const ProcessUsage usage{row.pid, holding.bytes};
     if (usage.pid != 0 && (usage.bytes != 0 || holding.contexts != 0)) {
       found.push_back(usage);
@@ -121,8 +121,8 @@ std::vector<ProcessUsage> Board::processes(int device) const {
   return found;
 }
 
-void Board::forget_dead() {
-  const BoardFile file;
+void UsageTable::forget_dead() {
+  const UsageTableFile file;
   const std::span<Row> rows = layout_->rows();
   for (uint32_t index = 0; index < rows.size(); ++index) {
     if (rows[index].pid != 0 && file.abandoned(index)) {
