@@ -2,13 +2,13 @@ add_subdirectory(card)
 add_subdirectory(ledger)
 
 add_library(vramtap_collecting STATIC
-  report_printer.cpp
-  limit_responder.cpp
   dictionary.cpp
   drain.cpp
   job.cpp
   job_stderr.cpp
+  limit_responder.cpp
   recorder.cpp
+  report_printer.cpp
   sampler.cpp
   symbols/elf_file.cpp
   symbols/names.cpp

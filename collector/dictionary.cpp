@@ -33,7 +33,7 @@ std::string shortened(std::string_view text) {
   return std::string(text.substr(0, trace::kMaxTextBytes));
 }
 
-// As nvidia-smi writes it.
+// Formats the UUID as nvidia-smi does.
 std::string uuid_text(const ring::DeviceHead& head) {
   std::string text = "GPU";
   for (size_t index = 0; index < sizeof head.uuid; ++index) {
@@ -181,7 +181,7 @@ void Dictionary::add_shape(uint32_t id, std::string_view bytes) {
   shape.set_item_bytes(head->item_bytes);
 }
 
-// Written at once as a module and an address, and again when its names are known.
+// A location is written at once as a module and an address, and again when its names are resolved.
 uint32_t Dictionary::native_location(uint64_t frame) {
   uint32_t& id = native_locations_[frame];
   if (id == 0) {

@@ -7,15 +7,16 @@ using ring::kMillisecond;
 using Unfinished = ring::Reader::Unfinished;
 
 constexpr uint64_t kBatchSlots = 8192;
-// At the longest, the default ring holds what a million events a second bring meanwhile. A writer
-// that finds it full rings the doorbell.
+// During the longest sleep, the default ring can absorb a million events a second. A writer that
+// finds it full rings the doorbell.
 constexpr uint64_t kShortestSleepNs = 2 * kMillisecond;
 constexpr uint64_t kLongestSleepNs = 100 * kMillisecond;
 constexpr uint64_t kCheckIntervalNs = 90 * kMillisecond;
-// In microseconds: time enough for the card to be read, and for a retry to succeed.
+// This is long enough for the card to be read and for a retry to succeed. These three are in
+// microseconds.
 constexpr uint64_t kOomSettleTime = 300'000;
-// PyTorch takes over a second to end. A job that dies of the OOM has the verdict in its summary,
-// and should not get it twice.
+// A job that dies of the OOM gets the verdict in its summary, and should not get it twice. PyTorch
+// takes over a second to exit, so the first verdict waits longer than that.
 constexpr uint64_t kFirstVerdictDelay = 3'000'000;
 constexpr uint64_t kLongestVerdictDelay = 10'000'000;
 
@@ -34,7 +35,8 @@ Drain::Drain(ring::Header& header, uint64_t slot_count, const Job& job, Recorder
       limit_responder_(header),
       verdict_delay_(kFirstVerdictDelay) {}
 
-// Threads read the clock before they take their place in the ring, so their times can cross.
+// Threads read the clock before they claim a slot, so times in the ring can be out of order. This
+// keeps time from going backwards.
 uint64_t Drain::since_start(uint64_t monotonic_ns) {
   time_ = std::max(time_, (std::max(monotonic_ns, start_ns_) - start_ns_) / 1000);
   return time_;
@@ -65,7 +67,7 @@ uint64_t Drain::read(Unfinished unfinished) {
       });
 }
 
-// Bounded, since a thread of an exiting job may go on writing.
+// It stops at the current head, because a thread of an exiting job may keep writing.
 void Drain::read_to_head(Unfinished unfinished) {
   const uint64_t head = std::min(header_.head.load(), reader_.position() + slot_count_);
   while (reader_.position() < head && read(unfinished) != 0) {
@@ -84,7 +86,7 @@ void Drain::take_samples() {
     limit_responder_.respond_if_fresh(reading);
     reading_ = std::move(reading);
   }
-  // In this order: see ring::Header.
+  // `driver_calls_in_flight` must be read before `driver_changes`: see ring::Header.
   if (!sampling_ || !reading_ || reader_.position() < reading_->ring_head ||
       header_.driver_calls_in_flight != 0) {
     return;
@@ -100,7 +102,7 @@ void Drain::take_samples() {
   reading_->footprints.clear();
 }
 
-// An exiting job waits for one more sample. Any after that would show CUDA being torn down.
+// An exiting job waits for one last sample. Later samples would show CUDA being torn down.
 void Drain::take_exit_sample() {
   if (!sampling_ || header_.job == ring::JobState::kRunning) {
     return;
@@ -177,7 +179,8 @@ pb::Summary Drain::run() {
     }
     take_exit_sample();
     const bool caught_up = count < kBatchSlots;
-    // The clock is not advanced: an event from before that reading may still be on its way.
+    // This does not advance `time_`, because an event with an earlier time may still be
+    // unpublished.
     const uint64_t time = caught_up ? std::max(time_, (before_read - start_ns_) / 1000) : time_;
     recorder_.advance_to(time);
     send_reply(time);

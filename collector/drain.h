@@ -39,14 +39,15 @@ class Drain {
   ring::Reader reader_;
   Sampler sampler_;
   LimitResponder limit_responder_;
-  std::optional<Sampler::Reading> reading_;  // taken, and not yet known to be clean
+  // The latest; not yet checked for overlapping driver calls.
+  std::optional<Sampler::Reading> reading_;
   std::optional<uint64_t> exit_seen_ns_;
   bool sampling_ = true;
   uint64_t time_ = 0;
   uint64_t checked_ns_ = 0;
-  std::optional<uint64_t> unexplained_since_;  // the time of an OOM that nobody has been told of
+  std::optional<uint64_t> unexplained_since_;  // the time of an OOM that has not been explained yet
   std::optional<uint64_t> last_oom_;
-  std::optional<Recorder::PendingReply> pending_reply_;  // that has not been given yet
+  std::optional<Recorder::PendingReply> pending_reply_;  // not yet sent
   uint64_t verdict_delay_;
 };
 

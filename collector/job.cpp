@@ -21,7 +21,7 @@ namespace {
 
 constexpr long kPidfdOpen = 434;  // headers before Linux 5.3, as the wheel's are, lack its name
 
-// Never the whole environment: it holds tokens, and traces get sent around.
+// Only these are recorded. The whole environment holds tokens, and traces get sent around.
 constexpr const char* kKeptVariables[] = {"LOCAL_RANK",
                                           "NODE_RANK",
                                           "WORLD_SIZE",
@@ -49,7 +49,8 @@ std::vector<std::string> split(const std::string& text, char separator) {
   return words;
 }
 
-// Numbered as in proc(5). The second field is the name, which may hold spaces and brackets.
+// Returns a field of /proc/PID/stat, numbered as in proc(5). The second field is the name, which
+// may hold spaces and brackets.
 std::string stat_field(const std::string& stat, size_t number) {
   const std::vector<std::string> fields = split(stat.substr(stat.rfind(')') + 1), ' ');
   return number - 2 < fields.size() ? fields[number - 2] : "";
@@ -93,7 +94,7 @@ std::string Job::read_link(const std::string& name) const {
   return {target, static_cast<size_t>(std::max<ssize_t>(size, 0))};
 }
 
-// The folder of a thread that still runs, with its slash.
+// Returns "task/TID/" for a thread that is still running.
 std::string Job::live_thread() const {
   std::error_code error;
   const std::string threads = fmt::format("/proc/self/fd/{}/task", folder_.get());
@@ -134,7 +135,8 @@ pb::Process Job::describe() const {
     process.set_rank(*rank);
   }
   for (const char* name : kKeptVariables) {
-    // An interactive shell is told how many tasks there may be, and starts none.
+    // In an interactive shell this says how many tasks there may be, although the shell starts
+    // none.
     const bool misleads = std::string_view(name) == "SLURM_STEP_NUM_TASKS" &&
                           std::getenv("SLURM_PTY_PORT") != nullptr;
     if (const char* value = std::getenv(name); value != nullptr && !misleads) {
@@ -146,12 +148,13 @@ pb::Process Job::describe() const {
   return process;
 }
 
-// An exec keeps the pid, and unmaps the ring.
+// This is how an exec is detected: it keeps the pid, but unmaps the ring.
 bool Job::has_unmapped_ring() const {
   if (read_link(ring_link_).find(ring_name_) != std::string::npos) {
     return false;
   }
-  // A dying process has no map, and one that is torn down while it is read has half of one.
+  // A dying process has an empty map, and one that dies during the read gives half a map. So the
+  // ring must be missing from two reads.
   const auto lacks_ring = [&] {
     const std::string map = read("maps").value_or("");
     return !map.empty() && map.find(ring_name_) == std::string::npos;
@@ -186,11 +189,13 @@ std::optional<pb::End> Job::check_for_end() const {
     return is_gone ? std::optional(end_from_kernel()) : std::nullopt;
   }
   const auto field = [&](size_t number) { return stat_field(*stat, number); };
-  // The first thread is a zombie too if it alone has ended.
+  // The first thread is also a zombie when it has ended and other threads still run, so check the
+  // thread count.
   if ((field(3) == "Z" || field(3) == "X") && trace::read_count(field(20)).value_or(0) <= 1) {
     const std::string last = field(52);
     const int status = trace::read_count(last.substr(0, last.find('\n'))).value_or(0);
-    // A 0 is also what shows without the right to see it. A real exit is told through the ring.
+    // The status also reads as 0 without permission to see it. A normal exit is reported through
+    // the ring, so 0 is taken as unknown.
     return status != 0 ? end_from_status(status) : pb::End{};
   }
   if (has_unmapped_ring()) {

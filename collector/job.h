@@ -12,12 +12,13 @@ namespace vramtap::collector {
 
 class Job {
  public:
-  // `folder` is the job's own folder in /proc, which cannot come to mean another process.
+  // `folder` is the job's open folder in /proc. Unlike a pid, it can never refer to another
+  // process.
   Job(const ring::Header& header, File folder);
 
   [[nodiscard]] pb::Process describe() const;
 
-  // Something if the process has died or replaced its program.
+  // Returns how the process ended, if it has died or called exec.
   [[nodiscard]] std::optional<pb::End> check_for_end() const;
 
  private:

@@ -1,5 +1,5 @@
-// Tells a job under --limit how much it holds. The recorder's ledger waits for claims, so this has
-// one of its own, which does not.
+// Tells a job under --limit how much memory it holds. The recorder's ledger lags, because events
+// wait there for claims, so this class keeps a ledger of its own that gets them at once.
 #pragma once
 
 #include <functional>
@@ -21,9 +21,10 @@ class LimitResponder {
   }
   void define(const pb::Pool& pool) { ledger_.define(pool); }
 
-  // If there is a new one, calls catch_up() to have the ring read, and returns true: the caller
-  // must then ask for a sample.
+  // If the job has made a new request, calls catch_up() to read the ring and returns true. The
+  // caller must then ask for a sample.
   bool take_request(const std::function<void()>& catch_up);
+  // Answers the open request, if `reading` was started after that request was taken.
   void respond_if_fresh(const Sampler::Reading& reading);
 
  private:

@@ -44,7 +44,8 @@ void set_up_process() {
   spdlog::set_formatter(std::move(formatter));
   spdlog::set_level(read_switch("VRAMTAP_DEBUG") == Switch::kOn ? spdlog::level::debug
                                                                 : spdlog::level::info);
-  // A scheduler sends these to every process of a job. The collector ends when its job has.
+  // A scheduler sends these to every process of a job. The collector must keep going until its job
+  // ends.
   for (const int number : {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGPIPE, SIGXFSZ}) {
     std::signal(number, SIG_IGN);
   }
@@ -89,7 +90,8 @@ uint64_t max_bytes() {
   }
 }
 
-// Without destructors: a thread that is stuck in NVML or in a file would never be joined.
+// Exits without running destructors, which would wait for ever for a thread stuck in NVML or in a
+// file.
 [[noreturn]] void finish(ring::Header& header, int status) {
   ring::store_and_wake(header.collector, ring::CollectorState::kFinished);
   std::_Exit(status);

@@ -7,11 +7,12 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// With the time that an event may be held back, this keeps the file within 250 ms of the job.
+// Together with the time for which Claims may hold an event, this keeps the file within 250 ms of
+// the job.
 constexpr uint64_t kFlushInterval = 95'000;
-// Stacks matter more than a limit that is too small for them.
+// Definitions may use this much even under a smaller size limit, because a trace needs its stacks.
 constexpr uint64_t kMinDefinitionBytes = uint64_t{4} << 20;
-// A summary of more would keep the job waiting for the ring.
+// Summarising more blocks would take so long that the ring would fill and the job would wait.
 constexpr size_t kMostLiveBlocks = 100'000;
 constexpr auto kSymbolGrace = 50ms;
 constexpr auto kSymbolLimit = 60s;
@@ -53,7 +54,8 @@ void Recorder::advance_to(uint64_t time) {
   }
 }
 
-// It gets at most 0.5% of the time, and 50 kB a second of a file system that many ranks may share.
+// The live file gets at most 0.5% of the time. It also gets at most 50 kB a second, because many
+// ranks may share the file system.
 void Recorder::write_live(uint64_t time) {
   const auto start = std::chrono::steady_clock::now();
   write_definitions();
@@ -76,7 +78,8 @@ void Recorder::checkpoint(uint64_t time) {
   }
 }
 
-// Shapes can go on being new for ever, so they are the first to go.
+// A job can produce new shapes without end, so shapes are dropped first when the file is nearly
+// full.
 void Recorder::write_definitions() {
   pb::Definitions definitions = dictionary_.take_unwritten();
   const uint64_t limit = std::max(max_bytes_, kMinDefinitionBytes);
@@ -126,7 +129,8 @@ pb::Summary Recorder::close(uint64_t time, uint64_t lost_events, const pb::End& 
   pb::Summary summary = summarize(time);
   *summary.mutable_end() = end;
   if (!dictionary_.wait_for_symbols(kSymbolGrace)) {
-    // The job stops waiting, and its scheduler may then kill this process.
+    // Write a summary before the long wait: the job stops waiting, and its scheduler may then kill
+    // this process.
     write_definitions();
     if (has_room_for_summary()) {
       writer_.write(summary);

@@ -26,7 +26,8 @@ class Recorder {
   // Every event before `time` has been added. Writes whatever is due.
   void advance_to(uint64_t time);
 
-  // To the latest kQuestion, once all events before it have been booked.
+  // The reply to the latest kQuestion. It is ready once the ledger has all events before the
+  // question.
   struct PendingReply {
     Event question;
     ring::Reply reply;

@@ -14,10 +14,11 @@ class ReportPrinter {
   ReportPrinter(std::filesystem::path trace, bool is_first_rank)
       : trace_(std::move(trace)), is_first_rank_(is_first_rank) {}
 
-  // Servers and notebooks outlive their OOM, so the first one is explained at once. False while an
-  // attempt is under way, and for good once one has had something to say.
+  // Servers and notebooks keep running after an OOM, so the first OOM is explained at once. This is
+  // false while an attempt is running, and stays false once an attempt has printed a verdict.
   bool wants_verdict();
-  // Does not wait. It prints nothing if the failures so far were only probes.
+  // Starts the report and does not wait for it. It prints nothing if the failures so far were only
+  // probes.
   void start_verdict();
 
   // Of many ranks, only rank 0 and those that fail print.

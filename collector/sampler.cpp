@@ -17,7 +17,8 @@ using namespace std::chrono_literals;
 // Overhead grows as kernels are first used, which is mostly while the job is also allocating.
 constexpr auto kIntervalWhileChanging = 20ms;
 constexpr auto kIntervalWhileSteady = 500ms;
-// Whatever NVML costs on this machine, it gets at most this share of the time.
+// However slow NVML is on this machine, the pause after a reading is at least this many times as
+// long.
 constexpr int kPauseToCostRatio = 20;
 
 std::optional<card::Nvml> open_nvml() {
@@ -34,7 +35,7 @@ struct SampledDevice {
   std::optional<std::string> others;  // as last recorded
 };
 
-// Nothing if the others are as they were.
+// Returns nothing if the other processes have not changed since the last call.
 std::optional<pb::Card> read_other_processes(const card::Nvml& nvml, SampledDevice& device,
                                              int pid) {
   pb::Card card = nvml.read_card(device.handle);

@@ -16,7 +16,7 @@ class Sampler {
  public:
   struct Reading {
     uint64_t started_ns;
-    // As they stood before NVML was asked.
+    // These two are read from the ring's header before NVML is asked.
     uint64_t driver_changes;
     uint64_t ring_head;
     std::vector<std::pair<DeviceOrdinal, uint64_t>> footprints;
@@ -28,10 +28,10 @@ class Sampler {
 
   void watch(const pb::Device& device);
   void sample_now();
-  // Has the next round also ask who else is on each device.
+  // Makes the next reading also list the other processes on each device.
   void read_cards();
 
-  // The rounds that have ended since the last call.
+  // The readings that have finished since the last call.
   std::vector<Reading> take_readings();
 
  private:

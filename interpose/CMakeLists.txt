@@ -40,7 +40,6 @@ add_library(vramtap_preload SHARED
   process/system.cpp
   process/x86_64.S
   stacks/capture.cpp
-  stacks/walk_cache.cpp
   stacks/mappings.cpp
   stacks/memo.cpp
   stacks/modules.cpp
@@ -48,7 +47,8 @@ add_library(vramtap_preload SHARED
   stacks/python.cpp
   stacks/python_gc.cpp
   stacks/scope.cpp
-  stacks/step_rules.cpp)
+  stacks/step_rules.cpp
+  stacks/walk_cache.cpp)
 vramtap_publish_headers(vramtap_preload PRIVATE)
 # As one unit, so that the path of an allocation is inlined across files.
 vramtap_compile_together(vramtap_preload)

@@ -20,8 +20,9 @@ std::string contents(const std::filesystem::path& path) {
   return text.str();
 }
 
-// NVML gives the pids of the machine's first namespace, whose inode number is fixed. In any other,
-// the process with that pid here is believed only if it has the driver loaded.
+// NVML reports pids of the machine's initial pid namespace, whose inode number is fixed. In any
+// other namespace the pid may belong to an unrelated process, so it is trusted only if that process
+// has the driver loaded.
 bool is_the_same_process(const std::filesystem::path& folder) {
   std::error_code ignored;
   return std::filesystem::read_symlink("/proc/self/ns/pid", ignored) == "pid:[4026531836]" ||
@@ -51,7 +52,8 @@ void identify(pb::Holder& holder) {
   const bool is_file = has_script && line.find(std::string(script) + ".py") != std::string::npos;
   holder.set_name(program + (has_script ? " " + std::string(script) : "") + (is_file ? ".py" : ""));
 
-  // A service's parent is pid 1 too, and so is that of a script that a container's command started.
+  // Having pid 1 as parent is not enough: that is also true of a service, and of a script started
+  // by a container's command.
   holder.set_orphan(program.starts_with("python") &&
                     getsid(static_cast<pid_t>(holder.pid())) != 1 &&
                     contents(folder / "status").find("\nPPid:\t1\n") != std::string::npos);

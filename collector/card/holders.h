@@ -4,9 +4,9 @@
 
 namespace vramtap::card {
 
-// Adds a name to a holder that has only its pid: the program's, with a Python script's, and no
-// other argument, since those may be secret. Leaves it nameless if the pid may be another
-// namespace's.
+// Fills in the name of a holder from its pid. The name is the program and any Python script; other
+// arguments are left out, because they may be secret. The holder stays nameless if the pid may
+// belong to another namespace.
 void identify(pb::Holder& holder);
 
 }  // namespace vramtap::card

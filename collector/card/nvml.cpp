@@ -92,7 +92,7 @@ std::vector<Nvml::Handle> Nvml::devices() const {
   call_->count(&count);
   std::vector<Handle> handles;
   for (unsigned index = 0; index < count; ++index) {
-    // A container may be barred from some.
+    // A container may be denied access to some devices.
     if (Handle device = nullptr; call_->by_index(index, &device) == NVML_SUCCESS) {
       handles.push_back(device);
     }
@@ -111,7 +111,8 @@ Nvml::Handle Nvml::find_device(const std::string& uuid) const {
 pb::Device Nvml::describe(Handle device) const {
   pb::Device described;
   char text[NVML_DEVICE_NAME_V2_BUFFER_SIZE] = {};
-  // A MIG slice's own index counts only within its card, and would pass for another card's.
+  // A MIG slice's index is relative to its card, and would be mistaken for the index of another
+  // card.
   Handle card = nullptr;
   if (call_->parent_of_slice == nullptr || call_->parent_of_slice(device, &card) != NVML_SUCCESS) {
     card = device;

@@ -27,7 +27,8 @@ class Nvml {
   // Index, UUID and name, as far as they are known.
   [[nodiscard]] pb::Device describe(Handle device) const;
 
-  // What nvidia-smi shows for the process: 0 if it is not listed, nothing if NVML cannot say.
+  // What nvidia-smi shows for the process. It is 0 if the process is not listed, and nothing if
+  // NVML cannot tell.
   [[nodiscard]] std::optional<uint64_t> footprint(Handle device, int pid) const;
 
   // Total, free, and every holder by pid, largest first. Total and free are 0 on a card that shares

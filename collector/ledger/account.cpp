@@ -120,7 +120,7 @@ void DeviceAccount::count(const Holding& holding, int64_t sign, uint64_t time) {
     if (listener_ != nullptr) {
       listener_->on_block(holding, sign > 0);
     }
-  } else if (event.kind == Kind::kBlockTake) {  // inside memory that is counted already
+  } else if (event.kind == Kind::kBlockTake) {  // a block inside memory that is already counted
     pools_[event.pool].allocated.change(bytes, time);
   } else if (event.memory == Memory::kManaged) {
     managed_.change(bytes, time);
@@ -188,7 +188,8 @@ void DeviceAccount::lose_guest_segments(uint64_t address, uint64_t size, uint64_
   }
 }
 
-// An expandable segment's pool does its own unmapping, and says so next.
+// Expandable segments are skipped: their pool unmaps them itself, and reports that in its next
+// event.
 std::vector<Event> DeviceAccount::unmap_segments(uint64_t address, uint64_t size, uint64_t time) {
   std::vector<Event> unmapped;
   for (auto& [id, pool] : pools_) {
@@ -266,7 +267,7 @@ void DeviceAccount::set_pool_reserved(const Event& event) {
     pool.reserved_by_cuda_pool.erase(event.address);
   }
   pool.reserved.change(change, event.time);
-  // The bytes of a pool inside another are counted by the outer one.
+  // The outer pool already counts the bytes of a pool that is built on it.
   if (traits(event.pool).parent == PoolId::kNone) {
     change_reserved(change, event.time);
   }
@@ -282,7 +283,7 @@ void DeviceAccount::change_pending(const Event& taken, int64_t sign, uint64_t ti
 
 void DeviceAccount::take_sample(uint64_t footprint, uint64_t time) {
   const uint64_t on_card = reserved_.current - spilled_.current;
-  // Either means that the process is being torn down, or that NVML spoke of another process.
+  // Such a sample means that the process is being torn down, or that NVML reported another process.
   if (footprint < on_card || (footprint == 0 && (contexts_ > 0 || !overhead_))) {
     return;
   }

@@ -1,4 +1,4 @@
-// The figures of one device, and what was alive at its peak.
+// The figures of one device, and the blocks that were alive at its peak and at its OOMs.
 #pragma once
 
 #include <array>
@@ -27,26 +27,27 @@ struct PoolTraits {
 class Listener {
  public:
   virtual ~Listener() = default;
-  // Something that counts as allocated has come, or gone.
+  // Called when a block that counts as allocated is added (`came` is true) or removed.
   virtual void on_block(const Holding& block, bool came) = 0;
-  // Likewise for a segment or a part of one. It has no device.
+  // The same for a segment, or a part of one. The event's device is not set.
   virtual void on_segment(const Event& segment, bool came) = 0;
 };
 
-// What is true of the whole process at the event being applied.
+// The state of the whole process at the event being applied.
 struct ProcessState {
   std::array<PoolTraits, 256> pools{};
   uint32_t phase = 0;  // odd in backward
   StackId stack = StackId::kNone;
 };
 
-// A device's figures as they stand.
+// A device's current figures.
 struct Levels {
   uint64_t allocated = 0;
   uint64_t reserved = 0;
-  uint64_t spilled = 0;  // of `reserved`
-  uint64_t backing = 0;  // of `reserved`: PyTorch's segments
-  uint64_t in_use = 0;   // allocated, less the pools that cannot be seen into
+  uint64_t spilled = 0;  // the part of `reserved` that is in host memory
+  // The part of `reserved` that backs pools for which reports_streams() is true.
+  uint64_t backing = 0;
+  uint64_t in_use = 0;  // allocated, less the pools of which only reserved bytes are known
   std::optional<uint64_t> overhead;
   uint64_t allocated_peak = 0;
 };
@@ -57,13 +58,14 @@ class DeviceAccount {
 
   void tell(Listener& listener) { listener_ = &listener; }
 
-  // A driver allocation or a block starts or stops counting.
+  // Starts or stops counting a driver allocation or a block.
   void add(Holding& holding, uint64_t time);
   void remove(const Holding& holding, uint64_t time);
-  // Takes back the last leave() and enter() from the counts: they were one and the same holding.
+  // Takes the last remove() and add() back out of the counts of frees and allocations, because they
+  // were about the same memory.
   void undo_counts(const Holding& left, const Holding& entered);
 
-  // As leave() and enter(), for a block that stays alive while its memory is away.
+  // Like remove() and add(), for a block that stays alive while its memory is unmapped.
   void suspend(const Holding& block, uint64_t time);
   void resume(Holding& block, uint64_t time);
   void change_unmapped(const Event& block, int64_t sign, uint64_t time);
@@ -71,16 +73,19 @@ class DeviceAccount {
 
   void gain_segment(const Event& segment);
   void lose_segments(const Event& range);
-  // `range` went back to the driver, so any segment that was only implied by it is gone.
+  // The range has gone back to the driver, so the implied segments, or guests' segments, in it are
+  // gone.
   void lose_implied_segments(uint64_t address, uint64_t size, uint64_t time);
   void lose_guest_segments(uint64_t address, uint64_t size, uint64_t time);
-  // Each returns the segments, or the parts of them, to which it was done.
+  // The range was unmapped, or mapped again, without its pool knowing. Each returns the segments,
+  // or parts of segments, that were affected.
   std::vector<Event> unmap_segments(uint64_t address, uint64_t size, uint64_t time);
   std::vector<Event> remap_segments(uint64_t address, uint64_t size, uint64_t time);
   [[nodiscard]] bool has_segment_at(PoolId pool, uint64_t address) const;
   void note_nesting(PoolId pool, PoolId outer) { pools_[pool].inside = outer; }
   void set_pool_reserved(const Event& event);
-  // `taken` is the event that made the block; `sign` is 1 as it starts to wait and -1 as it stops.
+  // A pending block is freed but not reusable yet. `taken` is the event that allocated it; `sign`
+  // is 1 when it becomes pending and -1 when it becomes reusable.
   void change_pending(const Event& taken, int64_t sign, uint64_t time);
 
   void take_sample(uint64_t footprint, uint64_t time);
@@ -95,13 +100,13 @@ class DeviceAccount {
   void note_failure(pb::Failure& failure, uint32_t thread);
   void forget_oom(uint64_t failure_number);
 
-  // The most that has been allocated since it was last forgotten.
+  // The highest allocated bytes since the last reset_recent_peak().
   [[nodiscard]] uint64_t recent_peak() const { return recent_peak_; }
   void reset_recent_peak() { recent_peak_ = allocated_.current; }
 
   [[nodiscard]] Levels levels() const;
 
-  // `live` is every holding of this device that has entered and not left.
+  // `live` is every holding of this device that has been added and not removed.
   void write(std::span<const Holding* const> live, uint64_t time, pb::DeviceSummary& out) const;
 
  private:
@@ -109,13 +114,12 @@ class DeviceAccount {
     Figure allocated;
     Figure reserved;
     Figure pending;
-    bool reports_pending = false;  // a pool that reports its segments reports this too
+    bool reports_pending = false;  // true for every pool that reports its own segments
     Segments segments;
     Segments unmapped_segments;
     std::optional<PoolId> inside;
     UntouchedRange untouched;
-    std::map<uint64_t, uint64_t>
-        reserved_by_cuda_pool;  // reserved bytes of a pool that has no segments
+    std::map<uint64_t, uint64_t> reserved_by_cuda_pool;  // for a pool that has no segments
   };
 
   [[nodiscard]] const PoolTraits& traits(PoolId pool) const {
@@ -163,7 +167,7 @@ class DeviceAccount {
 
   uint64_t bytes_taken_ = 0;
   std::optional<uint32_t> oom_thread_;  // of the latest OOM
-  Progress after_oom_;                  // of that thread alone
+  Progress after_oom_;                  // counts only that thread's allocations
   StackId context_stack_ = StackId::kNone;
   Holding largest_pinned_;
   Holding most_pending_;

@@ -64,7 +64,7 @@ void Ages::StackHistory::begin_stretch(const Progress& now) {
   stretches.push_back({.start = now, .low = held, .fewest = blocks_held});
 }
 
-// Nearly all stacks hold only what they made last, and are left out of the summary.
+// Nearly all stacks hold only their latest blocks. Those are left out of the summary.
 bool Ages::StackHistory::may_grow() const {
   constexpr size_t kFewestStretches = 3;
   if (stretches.size() < kFewestStretches || kept == 0) {
@@ -77,7 +77,8 @@ bool Ages::StackHistory::may_grow() const {
          (stretches[1].low < middle && middle < stretches.back().low);
 }
 
-// A pool that tells only its total is one block, which each change replaces, whoever made it.
+// A pool that reports only its total is modelled as one block that each change replaces. That block
+// belongs to no stack.
 uint32_t Ages::index_of(const Event& block) {
   const bool has_room = histories_.size() < kMaxHistories || indexes_.contains(block.stack);
   const StackId stack = has_room && block.kind != Kind::kPoolUsed ? block.stack : StackId::kNone;
@@ -140,7 +141,7 @@ StackId Ages::find_gatherer(const StackHistory& keeper) const {
   };
   const auto first = std::ranges::upper_bound(histories_, keeper.last.allocations, {}, start_of);
   const auto end = first + std::min(histories_.end() - first, kMostTried);
-  // Rounding can make the parts up to twice their sum, or the whole larger than it.
+  // Because of rounding, the small blocks may add up to twice the large one, or to less than it.
   const auto gatherer = std::find_if(first, end, [&](const StackHistory& one) {
     return one.largest >= keeper.kept / 2 && one.largest / 2 <= keeper.kept;
   });
@@ -176,7 +177,8 @@ void Ages::write_keeper(const StackHistory& history, pb::Keeper& out) const {
 }
 
 void Ages::write_ended_with_it(pb::Ages& out) const {
-  std::vector<std::pair<uint64_t, uint64_t>> ends;  // and the bytes of all that had ended by then
+  // Each stack's last allocation, with the bytes allocated by all stacks that had ended by then.
+  std::vector<std::pair<uint64_t, uint64_t>> ends;
   ends.reserve(histories_.size());
   for (const StackHistory& history : histories_) {
     ends.emplace_back(history.last.allocations, history.bytes_taken);
@@ -197,7 +199,8 @@ void Ages::write_ended_with_it(pb::Ages& out) const {
 }
 
 void Ages::write_training_went_on(pb::Ages& out) const {
-  // When each stack of a backward pass began, and the latest end of any that had begun by then.
+  // For each stack of a backward pass: its first allocation, and the latest last allocation among
+  // those stacks that had begun by then.
   std::vector<std::pair<uint64_t, uint64_t>> spans = {{0, 0}};
   for (const StackHistory& history : histories_) {
     const Progress& first = history.stretches.front().start;

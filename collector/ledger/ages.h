@@ -1,5 +1,6 @@
-// The facts from which a reader finds leaks: of the blocks that each stack made in each stretch of
-// its run, how many bytes were still alive when that stack last allocated.
+// Collects the facts from which a reader finds leaks. A turn is one allocation by a stack, and each
+// stack's turns are split into equal stretches. For each stretch, this counts how many of its bytes
+// were still alive when that stack last allocated.
 //
 // Counting to the stack's own last allocation keeps a leak visible after the job has tidied up or
 // moved on to another phase.
@@ -13,7 +14,7 @@
 
 namespace vramtap::ledger {
 
-// How far a device's work has come.
+// A device's counts at one point in the run.
 struct Progress {
   uint64_t time = 0;
   uint64_t allocations = 0;
@@ -24,8 +25,8 @@ struct Progress {
 
 class Ages {
  public:
-  // Notes in `block` which allocation of which stack it is. One that has such a note is back after
-  // a free that failed, and is as old as it was.
+  // Records in `block` which turn of which stack it is. A block that already has a turn is being
+  // restored, as after a failed free, and keeps its age.
   void add(Holding& block, const Progress& now);
   void remove(const Holding& block, const Progress& now);
 
@@ -35,7 +36,7 @@ class Ages {
   struct Stretch {
     Progress start;
     uint64_t kept = 0;                   // alive at the stack's last allocation
-    uint64_t freed_since = 0;            // of `kept`
+    uint64_t freed_since = 0;            // the part of `kept` that has been freed since then
     uint64_t oldest_freed = UINT64_MAX;  // the earliest turn among those
     uint64_t low = 0;                    // the least that the stack held before an allocation
     uint64_t fewest = 0;                 // likewise, in blocks
@@ -43,16 +44,16 @@ class Ages {
   struct StackHistory {
     StackId stack = StackId::kNone;
     uint64_t largest = 0;
-    ShapeId shape;  // of the latest block of that size
+    ShapeId shape;  // of the latest block whose size is `largest`
     uint64_t turns = 0;
     uint64_t stride = 1;  // turns in a stretch: a power of two
     uint64_t bytes_taken = 0;
     uint64_t held = 0;
     uint64_t blocks_held = 0;
-    uint64_t first_free = 0;  // the turn before it
-    uint64_t kept = 0;        // in all stretches
+    uint64_t first_free = 0;  // the turn after which a block was first freed
+    uint64_t kept = 0;        // the sum over all stretches
     uint64_t longest_life = 0;
-    uint32_t stretches_with_frees = 0;  // a bit for each
+    uint32_t stretches_with_frees = 0;  // one bit for each stretch
     Progress last;
     std::optional<Progress> emptied;
     std::vector<Stretch> stretches;

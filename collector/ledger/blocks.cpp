@@ -15,8 +15,8 @@ void Blocks::take(const Event& event) {
   }
   const auto [block, is_new] = blocks_.try_emplace(key_of(event.pool, event.address));
   if (!is_new) {
-    accounts_.of(block->second.event.device)
-        .remove(block->second, event.time);  // its free was lost
+    // The free of the previous block at this address was lost.
+    accounts_.of(block->second.event.device).remove(block->second, event.time);
   }
   block->second = {event};
   accounts_.of(event.device).add(block->second, event.time);
@@ -29,7 +29,7 @@ DeviceOrdinal Blocks::free(const Event& event) {
   const auto block = blocks_.find(key_of(event.pool, event.address));
   if (block == blocks_.end()) {
     const DeviceOrdinal device = free_unmapped({event.address, event.pool}, event.time);
-    // A guest may have been in host memory.
+    // A guest's block may have been in host memory, which is not tracked.
     unmatched_frees_ += device == kNoDevice && !event.has(flag::kGuest) ? 1 : 0;
     return device;
   }
@@ -67,7 +67,7 @@ void Blocks::mark_reusable(const Event& event) {
   }
 }
 
-// A pool that tells only its total is kept as one block, made by whoever last changed it.
+// A pool that reports only its total is modelled as one block, attributed to the latest change.
 void Blocks::set_total(const Event& event) {
   DeviceAccount& account = accounts_.of(event.device);
   const uint64_t key = key_of(event.pool, event.device);

@@ -20,7 +20,7 @@ class Blocks {
   void mark_reusable(const Event& event);
   void set_total(const Event& event);
 
-  // Ends the guests that start in the range: those of `pool`, or with kNone those of all.
+  // Frees the guests' blocks that start in the range: those of `pool`, or of every pool for kNone.
   DeviceOrdinal free_guests_in(PoolId pool, uint64_t address, uint64_t size, uint64_t time);
 
   // A segment's memory has been unmapped, or mapped again, and its pool does not know.
@@ -32,7 +32,7 @@ class Blocks {
   [[nodiscard]] uint64_t unmatched_frees() const { return unmatched_frees_; }
 
  private:
-  using AddressInPool = std::pair<uint64_t, PoolId>;  // an address
+  using AddressInPool = std::pair<uint64_t, PoolId>;
 
   DeviceOrdinal free_unmapped(const AddressInPool& place, uint64_t time);
 

@@ -1,4 +1,5 @@
-// Finds the questions "how much is free?" that were followed by the largest allocations.
+// Finds the job's queries of free memory that were followed by the largest allocations. Such a job
+// probably sizes a cache by the answer.
 #pragma once
 
 #include <algorithm>
@@ -18,7 +19,7 @@ class CardQueries {
     allocations_left_ = kMaxFollowingAllocations;
   }
 
-  // After each allocation.
+  // Call this after each allocation.
   void note_allocation(uint64_t allocated, uint64_t time) {
     if (allocations_left_ == 0) {
       return;
@@ -44,9 +45,10 @@ class CardQueries {
   }
 
  private:
-  // A cache is a tensor or two for each layer of a model.
+  // This covers a cache that has a tensor or two for each layer of a model.
   static constexpr int kMaxFollowingAllocations = 1024;
-  // The weights may follow a question too, and be larger than the cache.
+  // Several are kept, because loading the weights may follow a query too, and take more than the
+  // cache.
   static constexpr size_t kMostQueries = 4;
 
   struct TrackedQuery {

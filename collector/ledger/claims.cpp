@@ -11,7 +11,7 @@ bool is_candidate(const Event& event) {
          (event.pool == PoolId::kNone || event.has(flag::kAskedByPool));
 }
 
-// What a thread does between getting memory and claiming it.
+// Whether a thread may produce this event between getting memory and claiming it.
 bool may_precede_claim(const Event& event) {
   switch (event.kind) {
     case Kind::kHandleCreate:
@@ -84,7 +84,8 @@ void Claims::follow_segments(const Event& event) {
   }
 }
 
-// Another thread has freed a candidate if its address is given out again. No claim can mean it now.
+// If a candidate's address is given out again, another thread has freed it. A later claim on that
+// address is then not about this candidate.
 void Claims::forget_reused(const Event& range) {
   for (auto& [id, thread] : threads_) {
     for (Candidate& candidate : thread.candidates) {
@@ -126,7 +127,7 @@ void Claims::follow_handle(ThreadClaims& thread, Event& event) {
   }
   if (event.kind == Kind::kMap) {
     found->range = &event;
-    // Whoever took a segment's memory away is putting it back.
+    // This maps memory back into a segment that was unmapped without its pool knowing.
     const std::vector<Holding> pieces = unmapped_.cut(event.address, event.size);
     if (!pieces.empty()) {
       std::ranges::for_each(pieces, [&](const Holding& piece) { segments_.add(piece); });
@@ -158,9 +159,9 @@ void Claims::settle_unclaimed(ThreadClaims& thread, bool timed_out) {
   for (const Candidate& candidate : thread.candidates) {
     Event& event = candidate.memory->event;
     const PoolHistory& pool = pools_[static_cast<size_t>(event.pool)];
-    // Its thread was stopped or killed on the way to the claim; or these are pages that a pool
-    // without segment reports has mapped, and has put no block on yet. What a guest asks for is
-    // always its own.
+    // The memory is the pool's even without a claim in three cases. A guest pool asked for it. Or
+    // the thread was stopped or killed before it could claim. Or a pool that reports no segments
+    // has mapped these pages and put no block on them yet.
     const bool is_the_pools = event.has(flag::kGuest) || (timed_out && pool.has_claimed) ||
                               (event.kind == Kind::kHandleCreate && !pool.reports_segments);
     if (event.has(flag::kAskedByPool) && is_the_pools) {

@@ -1,10 +1,11 @@
 // Decides whether memory from the driver is a direct allocation or a pool's segment.
 //
-// The driver's event comes before the pool's, with other threads' events between. Counting a
-// segment as allocated for even that moment would make a false peak. So events are held back, in
-// order, until each new piece of memory is settled: its thread claims it for a pool, moves on to
-// something else, or stays silent for a while. What comes out has the verdict in its flags, and the
-// ledger needs no look-ahead.
+// A pool claims memory by reporting a segment or block in it. The driver's event comes first, and
+// other threads' events may come between the two. Counting a segment as allocated for even that
+// moment would make a false peak. So events are held back, in order, until each new piece of memory
+// is settled: its thread claims it for a pool, moves on to something else, or stays silent for a
+// while. The events that come out carry the decision in their flags, so the ledger needs no
+// look-ahead.
 #pragma once
 
 #include <array>
@@ -39,8 +40,8 @@ class Claims {
     Event event;
     bool unsettled = false;
   };
-  // Both point into `queue_`, which leaves its elements in place as it grows and shrinks at the
-  // ends.
+  // Memory that is not settled yet. Both pointers point into `queue_`; a deque does not move its
+  // elements when it grows or shrinks at the ends.
   struct Candidate {
     QueuedEvent* memory;
     Event* range;  // what gave it an address: the same event, a kMap, or null

@@ -61,7 +61,7 @@ DeviceOrdinal DriverMemory::create(ReferenceMap& table, uint64_t key, const Even
         old->second.allocation->holding.event.memory == Memory::kImported) {
       return add_reference(table, key, old->second, event.time);
     }
-    // Its release was not seen.
+    // The key is still in use, so the release of its previous memory was not seen.
     const auto is_plain = [](const Event& one) {
       return one.kind == Kind::kAllocate && one.memory == Memory::kDevice;
     };
@@ -189,7 +189,7 @@ void DriverMemory::retract(const Event& event) {
     const auto now = released.table->find(key);
     if (now != released.table->end() &&
         (now->second.allocation != reference.allocation || released.table == &mappings_)) {
-      continue;  // given out again, so it was free after all
+      continue;  // given out again, so the release did succeed
     }
     const Holding& holding = reference.allocation->holding;
     const bool had_left = reference.allocation->references == 0;

@@ -20,13 +20,15 @@ class DriverMemory {
   // For the driver's kinds of event. Returns the device that the event was about, if it is known.
   DeviceOrdinal apply(const Event& event);
 
-  // `claim` shows that what looked like a direct allocation at its address is a pool's segment.
+  // Turns the direct allocation at the address of `claim` into a segment of the pool that claims
+  // it.
   void claim_late(const Event& claim);
 
-  // What made the memory at `address`, or null.
+  // The event that allocated the memory at `address`, or null.
   [[nodiscard]] const Event* find(uint64_t address) const;
 
-  // Addresses that have lost or gained their memory since this was last asked.
+  // An address range that has lost or regained its memory. take_changed_ranges() returns those
+  // since its last call.
   struct ChangedRange {
     uint64_t address;
     uint64_t size;
@@ -47,14 +49,15 @@ class DriverMemory {
     Holding holding;
     uint64_t references = 0;
   };
+  // An address, a handle or a mapping that keeps an allocation alive.
   struct Reference {
     std::shared_ptr<DriverAllocation> allocation;
     uint64_t count = 0;  // a handle may be retained, and an imported address opened, many times
-    Event origin;        // the event that gave the memory this name
+    Event origin;        // the event that created this reference
   };
   using ReferenceMap = std::map<uint64_t, Reference>;
 
-  // What a thread's last release took away, in case the call fails.
+  // What a thread's last release removed, so that it can be restored if the call fails.
   struct LastRelease {
     ReferenceMap* table = nullptr;
     std::vector<std::pair<uint64_t, Reference>> entries;

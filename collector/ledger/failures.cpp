@@ -7,7 +7,8 @@ namespace {
 
 constexpr size_t kMostKept = 1024;
 constexpr size_t kMaxConsecutiveRefusals = 64;
-// Emptying a cache waits for the GPU. After longer than this, it is the program that has reacted.
+// A pool's own retry can take this many microseconds, because emptying its cache waits for the GPU.
+// A later allocation is the program's reaction, and not a retry.
 constexpr uint64_t kRetryTime = 2'000'000;
 
 }  // namespace
@@ -60,7 +61,8 @@ void Failures::add(const Event& event) {
   if (event.address != 0) {
     failure.set_free(event.address - 1);
   }
-  // A pool that the driver refuses empties its cache and asks again, and says so if that fails too.
+  // A refusal to a pool is not an OOM yet. The pool empties its cache and asks again, and reports
+  // its own failure if that is refused too.
   const bool on_device = event.takes_device_memory();
   failure.set_is_oom(on_device && event.device != kNoDevice && !event.has(flag::kAskedByPool));
 

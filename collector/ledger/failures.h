@@ -1,4 +1,4 @@
-// Requests that failed for want of memory, and what their threads did next.
+// Requests that failed for lack of memory, and what their threads did next.
 #pragma once
 
 #include <deque>
@@ -35,11 +35,11 @@ class Failures {
 
  private:
   void look_for_retry(const Event& event);
-  // Ends the thread's run of refusals, and returns those that are still kept.
+  // Clears the thread's list of refusals, and returns those that are still in `kept_`.
   std::vector<pb::Failure*> take_refusals(uint32_t thread);
 
   Accounts& accounts_;
-  std::deque<pb::Failure> kept_;  // by number: half from the start, half from the end
+  std::deque<pb::Failure> kept_;  // sorted by number; holds the first and the latest failures
   uint64_t count_ = 0;
   // By thread: the numbers of the driver's refusals since its last allocation.
   std::unordered_map<uint32_t, std::deque<uint64_t>> refusals_;

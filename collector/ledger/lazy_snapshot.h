@@ -1,5 +1,5 @@
-// What was alive at one instant, kept without copying it: that is whatever had entered by then, and
-// is still there or has left since.
+// A snapshot that copies nothing when it is taken. It records only a serial number, and keeps the
+// blocks and segments that are removed afterwards, so its contents can be rebuilt.
 #pragma once
 
 #include <span>
@@ -10,12 +10,14 @@
 
 namespace vramtap::ledger {
 
-// Memory in someone's hands: the event that made it, and its place in the device's history.
+// A block, a segment or a driver allocation: the event that created it, and when that happened.
 struct Holding {
   Event event;
+  // Numbers the holdings of a device in the order in which they were added.
   uint64_t serial = 0;
   uint32_t phase = 0;
-  // For Ages: whose it is, and which of that stack's allocations, from 1.
+  // Set by Ages: the index of its stack's history, and which allocation of that stack it is, from
+  // 1.
   uint32_t history = 0;
   uint64_t turn = 0;
 
@@ -36,13 +38,13 @@ void write_segment(const Event& event, pb::Segment& out);
 
 class LazySnapshot {
  public:
-  // `serial` is that of the last holding to have entered.
+  // Moves the snapshot to the present. `serial` is that of the latest holding.
   void move_to(uint64_t serial, uint64_t time, uint64_t allocated, uint64_t reserved);
 
   void note_block_freed(const Holding& block, const FreeInfo& end);
   void note_segment_removed(const Holding& segment);
 
-  // Takes what is alive now.
+  // `holdings` and `segments` are those that are alive now.
   void write(std::span<const Holding* const> holdings, std::span<const Holding* const> segments,
              pb::Snapshot& out) const;
 

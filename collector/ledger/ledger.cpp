@@ -43,7 +43,7 @@ DeviceOrdinal Ledger::apply(Event event) {
       event.kind <= Kind::kBlockFree) {
     return apply_guest(event);
   }
-  // Host memory can be had on a thread with no context. It is booked with the first device.
+  // A thread with no context can allocate host memory. That is counted under the first device.
   if (event.device == kNoDevice && needs_device(event.kind)) {
     event.device = accounts_.by_device.empty() ? 0 : accounts_.by_device.begin()->first;
   }
@@ -54,9 +54,9 @@ DeviceOrdinal Ledger::apply(Event event) {
       follow_backward(event);
       break;
     case Kind::kBlockTake:
+      // A pool that reports no requested size reports no segments either, so a block is its claim.
       if (event.extra == 0) {
-        driver_.claim_late(
-            event);  // a pool that knows no requested size reports no segments either
+        driver_.claim_late(event);
       }
       blocks_.take(event);
       break;
@@ -142,8 +142,8 @@ DeviceOrdinal Ledger::apply_guest(Event event) {
   return event.device;
 }
 
-// Gives a new block or segment its device, and marks it if its bytes are counted already. False if
-// it is not in device memory.
+// Sets the device of a guest's new block or segment, and flags it as kBacking if its bytes are
+// already counted. Returns false if it is not in device memory.
 bool Ledger::locate_guest(Event& guest) {
   const Event* allocation = driver_.find(guest.address);
   if (allocation == nullptr || !allocation->takes_device_memory()) {
@@ -168,7 +168,7 @@ bool Ledger::locate_guest(Event& guest) {
   return true;
 }
 
-// Blocks cannot outlast the memory that they are in.
+// When driver memory goes away, so do the blocks and segments in it.
 DeviceOrdinal Ledger::apply_to_driver(const Event& event) {
   const DeviceOrdinal device = driver_.apply(event);
   for (const DriverMemory::ChangedRange& range : driver_.take_changed_ranges()) {

@@ -18,10 +18,11 @@ class Ledger {
   // Returns the device that the event was about: a free does not know its own.
   DeviceOrdinal apply(Event event);
 
-  // Has the summary tell what is alive now, as its `at_mark`.
+  // Makes later summaries include, as `at_mark`, the blocks that are alive now.
   void keep_this_instant(DeviceOrdinal device);
 
-  // For a kQuestion. With no device, it is about the one on which most was added.
+  // Answers a kQuestion. If that names no device, the reply is for the device whose allocated bytes
+  // rose most.
   [[nodiscard]] ring::Reply reply_to(const Event& question) const;
 
   void tell(DeviceOrdinal device, Listener& listener) { accounts_.of(device).tell(listener); }

@@ -14,8 +14,8 @@ constexpr size_t kMostStacks = size_t{1} << 14;
 constexpr size_t kMostLoops = 128;
 constexpr size_t kMostLevels = size_t{1} << 18;
 
-// A job that only ever grows would fill the list. Dropping every other level of its older half
-// makes an extreme since a tick in that half too mild by one event's bytes.
+// A job that only ever grows would fill the list, so this drops every other entry of its older
+// half. A low or high that is looked up in that half may then be off by one event's bytes.
 template <class Extremes>
 void thin_out(Extremes& levels) {
   if (levels.size() == kMostLevels) {
@@ -45,7 +45,7 @@ void Loops::set_allocated(uint64_t bytes) {
 
 void Loops::add_step(Series& series, uint64_t time, std::optional<uint64_t> overhead) {
   const auto since = [&](const std::vector<AllocatedAtTick>& levels) {
-    // Each tick adds at most one level, so a recent turn is near the end.
+    // Each tick adds at most one entry, so only the end of the list needs to be searched.
     const auto recent =
         std::span(levels).last(std::min<uint64_t>(levels.size(), tick_ - series.tick + 1));
     const auto found = std::ranges::lower_bound(recent, series.tick, {}, &AllocatedAtTick::tick);
@@ -106,7 +106,7 @@ void Loops::begin_backward() {
 void Loops::end_backward(uint64_t time, std::optional<uint64_t> overhead) {
   in_backward_ = false;
   generation_tick_ = tick_;
-  // A compiler traces backward on fake tensors, and that is no step.
+  // A compiler traces backward on fake tensors. Such a pass allocates nothing, and is not a step.
   if (tick_ != backward_tick_) {
     add_step(backward_, time, overhead);
   }
@@ -134,7 +134,8 @@ void Loops::write(pb::DeviceSummary& out) const {
       current[stack] = &known;
     }
   }
-  // Stacks with one count are nearly always in one loop, so the widest speaks for them all.
+  // Stacks with the same count nearly always belong to one loop, so the one that spans the most
+  // allocations represents them all.
   std::map<uint64_t, const Recurrence*> widest;
   for (const auto& [stack, known] : current) {
     pb::Recurrence& added = *out.add_recurrences();

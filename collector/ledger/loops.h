@@ -1,5 +1,5 @@
-// The facts from which a reader finds a job's steps: how low and how high allocated bytes went
-// between one backward pass and the next, and between the turns of each stack that recurs.
+// Collects the facts from which a reader finds a job's steps: the lowest and highest allocated
+// bytes between two backward passes, and between two occurrences of each stack that recurs.
 #pragma once
 
 #include <optional>
@@ -24,7 +24,8 @@ class Loops {
   void set_allocated(uint64_t bytes);
   void add_occurrence(const Occurrence& occurrence);
 
-  // What recurs inside one training step is a layer, not a step, so all of that is forgotten.
+  // Forgets the recurrences so far: what recurs inside one training step is a layer, and not a
+  // step.
   void begin_backward();
   void end_backward(uint64_t time, std::optional<uint64_t> overhead);
 
@@ -45,11 +46,11 @@ class Loops {
   struct Series {
     uint64_t count = 0;
     uint64_t stride = 1;  // how many steps an entry stands for: a power of two
-    uint64_t tick = 0;    // of its last turn
+    uint64_t tick = 0;    // of its last occurrence
     std::vector<Steps> steps;
   };
   struct Recurrence {
-    uint64_t generation = 0;  // stale unless it is `generation_`
+    uint64_t generation = 0;  // the entry is stale unless this equals `generation_`
     uint64_t first = 0;
     uint64_t last = 0;
     bool frees = false;
@@ -59,7 +60,9 @@ class Loops {
   void add_step(Series& series, uint64_t time, std::optional<uint64_t> overhead);
   static void write_loop(const Series& series, pb::Loop& out);
 
-  // Each level that no later one has passed, so the extreme since any tick is one search away.
+  // Monotonic stacks: `lows_` keeps each value that is below all later ones, and `highs_` each that
+  // is above. So one binary search finds the extreme since any tick. A tick is one change of
+  // allocated bytes.
   std::vector<AllocatedAtTick> lows_;
   std::vector<AllocatedAtTick> highs_;
   uint64_t tick_ = 0;

@@ -32,7 +32,7 @@ class Marks {
   }
 
  private:
-  std::deque<pb::Mark> kept_;  // half from the start, half from the end
+  std::deque<pb::Mark> kept_;  // the first and the latest marks
   uint64_t count_ = 0;
 };
 

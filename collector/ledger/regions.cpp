@@ -1,4 +1,5 @@
-// An account keeps one high, however many regions are open. They take it over at each boundary.
+// An account tracks one recent peak, however many regions are open. Whenever a region begins or
+// ends, each open region takes that peak into its own, and the account's is reset.
 #include "collector/ledger/regions.h"
 
 #include <algorithm>

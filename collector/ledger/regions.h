@@ -1,4 +1,4 @@
-// Stretches of a run that the job has named. They may nest and overlap, on any threads.
+// Parts of a run that the job has named. They may nest and overlap, on any threads.
 #pragma once
 
 #include <map>
@@ -9,7 +9,7 @@
 
 namespace vramtap::ledger {
 
-// Of allocated bytes on one device.
+// The allocated bytes of one device at a region's start, peak and end.
 struct RegionUsage {
   uint64_t start = 0;
   uint64_t peak = 0;
@@ -24,7 +24,7 @@ class Regions {
   void begin(const Event& event);
   void end(const Event& event);
 
-  // As it stands. Nothing unless a region with that number is open.
+  // The region's figures so far. Nothing unless a region with that number is open.
   [[nodiscard]] std::optional<RegionUsageByDevice> measure(uint64_t number) const;
 
   void write(pb::Summary& out) const;

@@ -19,7 +19,8 @@ class Segments {
     return segment.event.size != 0 && by_address_.emplace(segment.event.address, segment).second;
   }
 
-  // Cuts the range out of those that pass, and returns the pieces that went.
+  // Cuts the range out of the segments that match `filter`, and returns the pieces that were
+  // removed.
   std::vector<Holding> cut(uint64_t address, uint64_t size, Filter filter = {});
 
   [[nodiscard]] const Holding* find(uint64_t address) const;
@@ -29,8 +30,8 @@ class Segments {
   std::map<uint64_t, Holding> by_address_;
 };
 
-// The longest stretch of a pool's largest segment on which no block has been. A pool that took its
-// memory ahead of need could have done without that much.
+// The longest range in a pool's largest segment that no block has ever used. A pool that
+// preallocates its memory could have done without that much.
 class UntouchedRange {
  public:
   void gain(const Event& segment);

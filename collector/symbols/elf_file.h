@@ -20,7 +20,7 @@ struct SourceFrame {
 
 class ElfFile {
  public:
-  // Knows nothing if the file is gone, or is no longer the one with this build id.
+  // Resolves nothing if the file is gone, or no longer has this build id.
   ElfFile(const std::string& path, const std::string& build_id);
 
   // The frames of the call that returns to `address`: inlined functions first.

@@ -23,7 +23,7 @@ bool starts_with_word(std::string_view text, std::string_view word) {
   return text.starts_with(word) && (text.size() == word.size() || !is_in_word(text[word.size()]));
 }
 
-// How much of `rest` is the sign after "operator", brackets and all.
+// The length of the symbol that follows "operator", such as () or <<=.
 size_t length_of_sign(std::string_view rest) {
   if (rest.starts_with("()") || rest.starts_with("[]")) {
     return 2;
@@ -33,13 +33,15 @@ size_t length_of_sign(std::string_view rest) {
   return std::min(end, rest.size());
 }
 
-// How much of `rest`, which starts with an opening bracket, lies up to the one that closes it.
+// `rest` starts with an opening bracket. Returns the length up to and including the one that closes
+// it.
 size_t length_of_brackets(std::string_view rest) {
   int round = 0;
   int angle = 0;
   for (size_t at = 0; at < rest.size(); ++at) {
     const char letter = rest[at];
-    // An expression in a template argument is written as (a)<(b), and a > only inside parentheses.
+    // In a template argument the demangler writes a comparison as (a)<(b), and puts any > inside
+    // parentheses.
     const bool is_operator = at > 0 && rest[at - 1] == ')' && letter == '<';
     if (round == 0 && starts_with_word(rest.substr(at), "operator")) {
       at += 7 + length_of_sign(rest.substr(at + 8));
@@ -57,7 +59,7 @@ size_t length_of_brackets(std::string_view rest) {
   return rest.size();
 }
 
-// How much of `rest` is to be left out: brackets with what is in them, or a qualifier.
+// The length of the bracketed text or qualifier at the start of `rest`; 0 if there is none.
 size_t length_to_skip(std::string_view rest) {
   for (const std::string_view word : {" const", " volatile", " restrict"}) {
     if (starts_with_word(rest, word)) {

@@ -1,4 +1,4 @@
-// C++ names as a person would say them.
+// Shortens C++ names for reports.
 #pragma once
 
 #include <string>
@@ -6,10 +6,12 @@
 
 namespace vramtap::collector {
 
-// Demangled, without return type, template arguments or parameters: PyTorch's run to kilobytes.
+// Demangles a symbol and drops its return type, template arguments and parameters. PyTorch's full
+// names run to kilobytes.
 std::string function_name(const char* symbol);
 
-// From a mangled type, such as "N5torch8autograd9generated11MmBackward0E", its last part.
+// Returns the last part of a mangled type: MmBackward0 for
+// "N5torch8autograd9generated11MmBackward0E".
 std::string node_name(std::string_view mangled_type);
 
 }  // namespace vramtap::collector

@@ -10,7 +10,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// NAME-VERSION.dist-info. CuPy's is named after its CUDA, as in cupy_cuda13x.
+// Reads the version from the folder NAME-VERSION.dist-info. CuPy's name includes its CUDA version,
+// as in cupy_cuda13x.
 std::string installed_version(const fs::path& folder, const std::string& name) {
   std::error_code error;
   for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
@@ -24,7 +25,7 @@ std::string installed_version(const fs::path& folder, const std::string& name) {
   return "";
 }
 
-// A PyTorch that was built in place is not installed, but it too has this file.
+// Reads version.py, because a PyTorch that was built in place has no .dist-info folder.
 std::string pytorch_version(const fs::path& package) {
   constexpr std::string_view kStart = "__version__ = '";
   std::ifstream stream(package / "version.py");

@@ -14,7 +14,8 @@ struct Package {
 
 class Packages {
  public:
-  // For the first file of each package only, and only if its version can be found.
+  // Returns the package that `file` belongs to, the first time that package is seen and only if its
+  // version can be found.
   std::optional<Package> discover(const std::string& file);
 
  private:

@@ -1,5 +1,5 @@
-// Finds out what files say about a location, on a thread of its own, so that draining the ring
-// never waits for one.
+// Resolves locations to names and source lines on its own thread, so that draining the ring never
+// waits for a file.
 #pragma once
 
 #include <condition_variable>
@@ -36,7 +36,7 @@ class Resolver {
   void ask(Request request);
   std::vector<Result> take_results();
 
-  // True when everything has been answered; false after `limit`.
+  // Waits until every request is resolved. Returns false if `limit` passes first.
   bool wait(std::chrono::milliseconds limit);
 
  private:

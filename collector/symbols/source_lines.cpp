@@ -9,7 +9,7 @@ namespace {
 
 constexpr uintmax_t kLargestSource = 4 << 20;
 
-// FNV-1a, folded. Traces of different releases are compared, so this never changes.
+// FNV-1a, folded to 16 bits. Never change it: traces from different releases are compared.
 uint16_t digest_of(const std::string& text) {
   uint32_t hash = 2166136261;
   bool is_blank = true;
@@ -24,7 +24,8 @@ uint16_t digest_of(const std::string& text) {
 
 std::vector<uint16_t> digests_of(const std::filesystem::path& file) {
   std::vector<uint16_t> digests;
-  // Only a regular file has a size: a script that came through a pipe must not be read again.
+  // file_size() fails for anything but a regular file, so a script that came through a pipe is not
+  // read again.
   std::error_code error;
   if (!file.is_absolute() || std::filesystem::file_size(file, error) > kLargestSource) {
     return digests;

@@ -1,5 +1,5 @@
-// Digests of source lines, by which a diff knows a line again after it has moved. At 16 bits they
-// tell the lines of a function apart, and are too short to give the text away.
+// Hashes of source lines, which let a diff recognise a line after it has moved. 16 bits are enough
+// to tell the lines of a function apart, and too few to reveal the text.
 #pragma once
 
 #include <cstdint>

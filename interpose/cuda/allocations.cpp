@@ -90,7 +90,7 @@ void on_free_object(Call& call, void* address_or_handle) {
   on_free(call, reinterpret_cast<uintptr_t>(address_or_handle));
 }
 
-// A job that asks may go on to size its memory by the answer.
+// The query is recorded because the job may size its memory by the answer.
 void on_memory_info(Call& call, size_t* free, size_t* /*total*/) {
   if (call.run() && free != nullptr && Recording::current() != nullptr) {
     Observation(Recording::current(), Observation::Effect::kUsuallyNone)

@@ -40,7 +40,8 @@ constexpr FormatRange kFormats[] = {
 template <class Handle, class Size>
 void observe_array(Call& call, const Handle* out, Size size) {
   observe_allocation(call, [&](bool succeeded) {
-    // The driver has read the description if it got as far as asking for memory.
+    // The descriptor is safe to read only if the driver has read it, which it has if it tried to
+    // allocate.
     const bool readable = succeeded || call.result() == CUDA_ERROR_OUT_OF_MEMORY;
     return Event{.address = succeeded && out != nullptr ? reinterpret_cast<uintptr_t>(*out) : 0,
                  .size = readable ? size() : 0};

@@ -7,7 +7,7 @@
 namespace vramtap::interpose {
 
 // One call that the job has made. A handler runs it exactly once and cannot change its arguments,
-// its result or errno. Only policy/ can.
+// its result or errno. Only the code in policy/ may change a call.
 class Call {
  public:
   template <class Forward>
@@ -28,7 +28,7 @@ class Call {
   [[nodiscard]] CUresult result() const { return result_; }
   [[nodiscard]] void* function() const { return function_; }
 
-  // The handle that means the same stream to any entry point, with or without _ptsz.
+  // Returns a handle that names the same stream in every entry point, with or without _ptsz.
   [[nodiscard]] CUstream explicit_stream(CUstream stream) const {
     return stream == nullptr && per_thread_stream_ ? CU_STREAM_PER_THREAD : stream;
   }

@@ -22,7 +22,8 @@ struct CudaPool {
 };
 
 struct CudaPools {
-  // Held from asking to publishing, so that an older answer cannot overtake a newer one.
+  // Held from the query until its result is published, so that an older result cannot overtake a
+  // newer one.
   SpinLock lock;
   std::atomic<size_t> count;
   CudaPool entries[kMaxPools];
@@ -158,7 +159,7 @@ void destroy_cuda_pool(Observation& observation, Call& call, CUmemoryPool pool) 
   const std::lock_guard hold(all->lock);
   if (!destroyed) {
     publish(observation, *known, reserved);
-  } else if (known->reserved == 0) {  // or a new pool has the same handle already
+  } else if (known->reserved == 0) {  // otherwise a new pool already has the same handle
     known->handle = nullptr;
   }
 }

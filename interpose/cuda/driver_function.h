@@ -6,8 +6,9 @@
 
 namespace vramtap::interpose {
 
-// A call of the library's own, which no hook sees. An exported symbol keeps its signature for ever,
-// unlike a name given to cuGetProcAddress.
+// A driver function that the library calls for itself, bypassing the hooks. It is found by exported
+// symbol, because a symbol's signature never changes, unlike that of a name given to
+// cuGetProcAddress.
 template <class Pointer>
 struct DriverFunction {
   Original original;

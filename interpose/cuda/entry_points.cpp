@@ -22,14 +22,16 @@ using PFN_cuDevicePrimaryCtxReset_v7000 = PFN_cuDevicePrimaryCtxReset_v11000;
 using PFN_cuCtxDestroy_v2000 = PFN_cuCtxDestroy_v4000;
 using PFN_cuMemHostRegister_v4000 = PFN_cuMemHostRegister_v6050;
 using PFN_cuIpcOpenMemHandle_v4010 = PFN_cuIpcOpenMemHandle_v11000;
-// Likewise a form that is newer than the oldest headers that build this library.
+// The same for a form that is newer than the oldest headers that can build this library.
 using PFN_cuGraphAddNode_v13040 = PFN_cuGraphAddNode_v12030;
 
-// One name may be found in several libraries: the driver, a stub before it, another interposer.
-// Each gets a wrapper of its own, or a stub that looks up its back end would find itself.
+// One name may be found in several libraries: the driver, a stub in front of it, or another
+// interposer. Each gets its own wrapper. With a shared one, a stub that looks up its back end would
+// find itself.
 constexpr size_t kWrappers = 4;
 
-// A call that is made while another is being handled is the same call on its way down.
+// A hooked call made inside another is the same call passing down through a stub or interposer, so
+// it is not recorded again.
 constinit thread_local bool inside_driver = false;
 
 template <class Row, class Signature>
@@ -138,7 +140,8 @@ const EntryPoint* entry_point_for_symbol(std::string_view symbol) {
 
 const EntryPoint* entry_point_for_version(std::string_view name, int version, bool per_thread) {
   const EntryPoint* best = nullptr;
-  // Rows of one name rise in version, and a per-thread form follows its twin.
+  // The last match wins: the rows of one name are in order of version, and a per-thread form
+  // follows its ordinary form.
   for (const EntryPoint& entry : kEntryPoints) {
     if (entry.name == name && entry.since <= version && (per_thread || !entry.per_thread())) {
       best = &entry;
@@ -159,7 +162,7 @@ void* wrap(const EntryPoint& entry, void* real) {
       return entry.wrapper(index);
     }
   }
-  return real;  // a fifth library: it is seen if it calls one of the others
+  return real;  // a fifth library is not wrapped; its calls are seen if it forwards them
 }
 
 void find_driver_functions() {

@@ -5,8 +5,8 @@
 
 namespace vramtap::interpose {
 
-// The table lists every form up to CUDA 13.5. A lookup past this version, that of the oldest
-// headers that build it, is still checked to give a form that is listed.
+// The version of the oldest CUDA headers that can build this library. The table lists every form up
+// to CUDA 13.5, but a lookup for a version above this one is still checked to give a listed form.
 inline constexpr int kHeaderVersion = 13000;
 
 struct EntryPoint;

@@ -37,7 +37,7 @@ void refresh_device(Observation& observation, DeviceOrdinal device, GraphMemory:
       graph_memory(device, CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT).value_or(known.reserved);
   const uint64_t used =
       graph_memory(device, CU_GRAPH_MEM_ATTR_USED_MEM_CURRENT).value_or(known.used);
-  // Reserved rises first and falls last.
+  // This order keeps reserved from ever being below used.
   publish(Kind::kPoolReserved, known.reserved, std::max(reserved, known.reserved));
   publish(Kind::kPoolUsed, known.used, used);
   publish(Kind::kPoolReserved, known.reserved, reserved);
@@ -116,7 +116,7 @@ void on_capture_end(Call& call, CUstream /*stream*/, CUgraph* /*graph*/) {
 }
 
 void on_graph_change(Call& call, CUgraphExec /*graph*/, CUstream /*stream*/) {
-  // PyTorch's own graphs have no allocation nodes, and their launches pay nothing.
+  // PyTorch's own graphs have no allocation nodes, so their launches are not observed at all.
   Observation observation(any_graph_allocates() ? Recording::current() : nullptr,
                           Observation::Effect::kUsuallyNone);
   call.run();

@@ -7,7 +7,7 @@
 
 namespace vramtap::interpose {
 
-// These are hooked for their policy alone.
+// For functions that are hooked only so that a policy can alter them.
 void on_query(Call& call, auto... /*arguments*/) { call.run(); }
 
 // lookup.cpp

@@ -8,7 +8,7 @@
 
 namespace vramtap::interpose {
 
-// The device whose memory a location is. Nothing for the host's.
+// The device that a memory location names, or nothing for host memory.
 inline std::optional<DeviceOrdinal> device_at(const CUmemLocation& location) {
   // CU_MEM_LOCATION_TYPE_DEVICE_LOCALITY_DOMAIN, which the headers of CUDA 13.0 lack. Its id has
   // the device in the low byte, and a part of that device in the next.

@@ -15,7 +15,7 @@ namespace {
 bool asks_for_device_memory(const Event& event) {
   const bool asks = event.kind == Kind::kAllocate || event.kind == Kind::kHandleCreate ||
                     event.kind == Kind::kDriverFailure;
-  // A context that fails has no size, and no pool tries again for one.
+  // A failed context creation has no size, and no pool retries it.
   return asks && event.size != 0 && event.takes_device_memory();
 }
 

@@ -5,20 +5,21 @@
 
 namespace vramtap::interpose {
 
-// Does everything that needs the loader, so that no hook need wait for its lock later, when the job
-// may hold a lock of its own.
+// Does all the work that needs the dynamic loader. A hook that took the loader's lock later could
+// deadlock, because the job may then hold a lock of its own.
 void prepare_hooks();
 
-// Recording::start(), and the first time prepare_hooks().
+// Calls Recording::start(), and prepare_hooks() if that started the recording.
 Recording* start_observing();
 
-// Spans one driver call and the events that it causes, so that the collector does not mistake
-// memory that is on its way for overhead. With no recording, it only runs the call.
+// Lives for one driver call and the events that it causes. The collector discards footprint samples
+// from that time, which would show unpublished memory as overhead. With no recording, it only runs
+// the call.
 class Observation {
  public:
   enum class Effect : uint8_t {
     kChangesReserved,
-    kUsuallyNone,  // a call to a pool that has the memory already; see changed_reserved()
+    kUsuallyNone,  // a call to a pool that usually has the memory; see changed_reserved()
   };
 
   explicit Observation(Recording* recording, Effect effect = Effect::kChangesReserved);

@@ -1,5 +1,5 @@
-// Every call that the library itself makes to the driver, but for --limit and --spill. None
-// allocates, synchronises, creates a context or disturbs a stream capture.
+// Every call that the library itself makes to the driver, except those for --limit and --spill.
+// None allocates, synchronises, creates a context or disturbs a stream capture.
 #pragma once
 
 #include <cuda.h>
@@ -15,10 +15,10 @@ constexpr DeviceOrdinal to_ordinal(int device) {
   return device >= 0 && device < kNoDevice ? static_cast<DeviceOrdinal>(device) : kNoDevice;
 }
 
-// Until this has found it, a query fails.
+// Looks up the driver's functions. A query fails until this has found its function.
 void find_queries();
 
-// Both say "none" on a thread with no context.
+// On a thread with no context, these return kNoDevice and 0.
 DeviceOrdinal current_device();
 uint64_t current_context();
 
@@ -29,14 +29,15 @@ bool primary_context_is_active(CUdevice device);
 bool is_capturing(CUstream stream);
 uint64_t size_of_allocation(CUdeviceptr address);
 
-// The real card. Nothing unless `device` is the current one.
+// The figures of the real card, ignoring --limit. Nothing unless `device` is the current one.
 struct CardMemory {
   size_t free;
   size_t total;
 };
 std::optional<CardMemory> card_memory(DeviceOrdinal device);
 
-// As a failure's event has it: 0 unless `device` is the current one.
+// The card's free bytes as a failure event encodes them. It is 0, for unknown, unless `device` is
+// the current one.
 uint64_t free_bytes_plus_one(DeviceOrdinal device);
 
 struct PoolMembership {

@@ -61,7 +61,8 @@ void on_alloc_from_pool(Call& call, CUdeviceptr* out, size_t size, CUmemoryPool 
 
 void on_free_async(Call& call, CUdeviceptr address, CUstream stream) {
   Observation observation(address != 0 ? Recording::current() : nullptr, kUsuallyNone);
-  // In a capture this makes a node. The ledger knows the addresses of those, and frees nothing.
+  // During a capture this only adds a node. The ledger knows graph addresses, and frees nothing for
+  // them.
   observation.release(call, {.address = address,
                              .stream = observation.stream_id(call.explicit_stream(stream)),
                              .kind = Kind::kFree});
@@ -82,7 +83,8 @@ void on_pool_destroy(Call& call, CUmemoryPool pool) {
 }
 
 void on_synchronize(Call& call, const void* /*what*/) {
-  // Not observed while it waits: a job that does little else would never get a footprint.
+  // The wait itself is not observed. Otherwise a job that mostly waits would never get a footprint
+  // sample.
   call.run();
   if (any_cuda_pool_holds_memory() || any_graph_allocates()) {
     Observation observation(Recording::current(), kUsuallyNone);

@@ -31,7 +31,7 @@ void on_handle_create(Call& call, CUmemGenericAllocationHandle* out, size_t size
 void on_handle_import(Call& call, CUmemGenericAllocationHandle* out, void* /*shared*/,
                       CUmemAllocationHandleType /*type*/) {
   Observation observation(start_observing());
-  // Its size shows when it is mapped.
+  // The size of imported memory is not known until it is mapped.
   if (call.run() && out != nullptr) {
     observation.describe_and_publish({.extra = *out,
                                       .kind = Kind::kHandleCreate,

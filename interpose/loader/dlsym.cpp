@@ -1,5 +1,6 @@
-// dlsym and dlclose. Every lookup but one of a hooked driver function goes straight on to the next
-// dlsym, as a jump. dlopen is left alone: it would search our RUNPATH instead of its caller's.
+// Wraps dlsym and dlclose. Any lookup that is not for a hooked driver function jumps straight to
+// the next dlsym. dlopen is not wrapped, because it would then search this library's RUNPATH
+// instead of its caller's.
 #include <dlfcn.h>
 
 #include <atomic>
@@ -49,8 +50,8 @@ void* find_in_dependencies_of(const void* caller, const char* name) {
   return is_own_address(found) ? nullptr : found;
 }
 
-// What the lookup would give if this library exported nothing: a function that the driver lacks
-// has to stay missing, with dlerror set.
+// Returns what the lookup would give if this library exported nothing. A function that the driver
+// lacks must stay missing, with dlerror set.
 void* find_behind_own_export(void* handle, const char* name, const void* caller) {
   void* found = real_dlsym(RTLD_NEXT, name);
   if (found == nullptr && handle == RTLD_DEFAULT) {
@@ -73,7 +74,9 @@ void* look_up_entry_point(void* handle, const char* name, const void* caller) {
 void* vramtap_route_dlsym(void* handle, const char* name, const void* caller) {
   if (name != nullptr && name[0] == 'c' && name[1] == 'u' &&
       entry_point_for_symbol(name) != nullptr) {
-    // RTLD_NEXT is for another interposer: it finds our export, or it already stands behind it.
+    // RTLD_NEXT comes from another interposer. One that is loaded before this library finds our
+    // export, and one that is loaded after it is already behind our hook. Neither needs a wrapper,
+    // unless our export is the only definition.
     if (handle != RTLD_NEXT ||
         (is_loaded_before_us(caller) && real_dlsym(RTLD_NEXT, name) == nullptr)) {
       return reinterpret_cast<void*>(&look_up_entry_point);
@@ -85,7 +88,8 @@ void* vramtap_route_dlsym(void* handle, const char* name, const void* caller) {
   return reinterpret_cast<void*>(next_in_chain<Dlsym>(next_dlsym, "dlsym"));
 }
 
-// Another library may be loaded at the same address, so nothing remembered may outlive this one.
+// Another library may later be loaded at the same address, so everything cached about the unloaded
+// one is dropped.
 extern "C" [[gnu::visibility("default")]] int dlclose(void* handle) noexcept {
   const int result = real_dlclose(handle);
   Original::forget_unloaded();

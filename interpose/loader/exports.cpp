@@ -56,7 +56,8 @@ class SymbolTable {
   }
 
  private:
-  // Buckets, first hashed symbol, filter words, filter shift; the filter; the buckets; the chains.
+  // The table holds the bucket count, the first hashed symbol, the filter's size in words and its
+  // shift; then the filter, the buckets and the chains.
   void* find_by_gnu_hash(const char* name) const {
     uint32_t hash = 5381;
     for (const char* letter = name; *letter != '\0'; ++letter) {
@@ -79,7 +80,7 @@ class SymbolTable {
     return nullptr;
   }
 
-  // Buckets, symbols; the buckets; the chains.
+  // The table holds the bucket count and the symbol count; then the buckets and the chains.
   void* find_by_classic_hash(const char* name) const {
     uint32_t hash = 0;
     for (const char* letter = name; *letter != '\0'; ++letter) {
@@ -125,8 +126,8 @@ class SymbolTable {
   const uint32_t* classic_hash_ = nullptr;
 };
 
-// The loader only appends to its list, and the libraries of the start are never unloaded, so that
-// part can be read without its lock.
+// The loader only appends to its list, and never unloads the libraries loaded at startup. So that
+// part of the list can be read without its lock.
 const link_map* own_link_map() {
   const link_map* map = _r_debug.r_map;
   while (map != nullptr && map->l_ld != _DYNAMIC) {
@@ -192,7 +193,8 @@ void* find_next_in_startup_set(const char* name) {
       return found;
     }
   }
-  // Linked or opened after libc instead of preloaded: the last one before us is libc's.
+  // This library was linked or opened after libc, and not preloaded. The nearest definition before
+  // it is then libc's.
   for (const link_map* map = own != nullptr ? own->l_prev : nullptr; map != nullptr;
        map = map->l_prev) {
     if (void* found = SymbolTable(map->l_addr, map->l_ld).find(name)) {

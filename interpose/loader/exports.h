@@ -13,11 +13,11 @@ namespace vramtap::interpose {
 // The path by which this library was loaded.
 const char* own_path();
 bool is_own_address(const void* address);
-// This one does use the loader.
+// Unlike the other functions here, this one calls the loader and may wait for its lock.
 bool is_loaded_before_us(const void* address);
 
-// The first definition after this library, for a name that libc has. Calls nothing at all, so it
-// works before libc, or a sanitizer that wraps libc, is ready.
+// The first definition after this library, for a name that libc has. It calls no other library, so
+// it works before libc, or a sanitizer that wraps libc, is ready.
 void* find_next_in_startup_set(const char* name);
 
 // The first definition in a library that was loaded after this one; null if there is none.
@@ -28,7 +28,8 @@ void* find_anywhere(const char* name);
 
 void* find_export(const Library& library, const char* name);
 
-// find_next(), remembered until its library is unloaded. For variables with static storage.
+// Another library's definition of a symbol, cached until that library is unloaded. Instances must
+// have static storage.
 class Original {
  public:
   explicit constexpr Original(const char* name, void* (*search)(const char*) = find_next)

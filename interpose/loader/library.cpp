@@ -127,7 +127,7 @@ std::optional<Library> find_library(std::string_view part) {
   if (!listed) {
     return std::nullopt;
   }
-  char path[PATH_MAX] = {};  // the loader's copy goes if that load fails
+  char path[PATH_MAX] = {};  // copied, because the loader frees its own if that load fails
   std::strncpy(path, listed->path, sizeof path - 1);
   void* handle = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
   if (handle == nullptr) {

@@ -39,11 +39,12 @@ class FileExcerpt {
   bool whole_ = false;
 };
 
-// The tables of a large library take 100 MB, which the job should not have to spare.
+// The tables of a large library take 100 MB, so they are read in pieces to spare the job's memory.
 constexpr uint64_t kPieceBytes = sizeof(Elf64_Sym) << 15;
 constexpr uint64_t kLongestName = 1024;
 
-// A symbol has a wanted name if that starts from `first` to `last`: names can share their ends.
+// A place in the string table where a wanted name occurs. Names can share a suffix, so any symbol
+// whose name starts between `first` and `last` matches.
 struct NameMatch {
   LocalFunction* function;
   uint64_t first;
@@ -66,7 +67,8 @@ void find_name_matches(std::string_view text, uint64_t offset, LocalFunction& fu
        at = next(at + 1)) {
     const size_t before = text.rfind('\0', at);
     const size_t end = text.find('\0', at);
-    // A dot marks a piece or a variant that the compiler made, such as .cold; _ZZ, a lambda.
+    // A dot marks a variant that the compiler made, such as .cold, and _ZZ marks a lambda. Both are
+    // skipped.
     if (before != std::string_view::npos && end != std::string_view::npos &&
         text.find('.', before) > end && std::strncmp(&text[before + 1], "_ZZ", 3) != 0) {
       found.all[found.count++] = {&function, offset + before + 1, offset + at};

@@ -1,4 +1,5 @@
-// The library keeps no books. Near the limit it asks the collector, which has the ledger and NVML.
+// The library does not track how much the job holds. Near the limit it asks the collector, which
+// has the ledger and NVML.
 #include "interpose/policy/limit.h"
 
 #include <algorithm>
@@ -16,11 +17,13 @@ namespace vramtap::interpose::policy {
 namespace {
 
 constexpr uint64_t kPage = uint64_t{2} << 20;
-// More than overhead is likely to be, or to grow between two requests.
+// An upper estimate of the overhead, and of how much it can grow between two requests.
 constexpr uint64_t kOverheadAllowance = uint64_t{1} << 30;
 
 struct DeviceBudget {
-  uint64_t used;  // by the last answer, and all that has been granted since; 0 before the first
+  // The collector's last answer plus everything granted since; 0 before the first answer.
+  uint64_t used;
+  // The bytes granted to requests that have not returned yet.
   std::atomic<uint64_t> in_flight;
 };
 struct DeviceBudgets {
@@ -57,7 +60,8 @@ bool request_usage(ring::Header& header) {
   return true;
 }
 
-// False if there is no answer, and so no limit.
+// Updates the device's used bytes. Returns false if the collector does not answer, in which case
+// the limit is not enforced.
 bool refresh(DeviceBudgets& all, DeviceOrdinal device) {
   Recording& recording = *Recording::current();
   ring::Header& header = recording.header();
@@ -72,7 +76,8 @@ bool refresh(DeviceBudgets& all, DeviceOrdinal device) {
   const uint64_t reserved = header.usage[device].reserved;
   uint64_t used = header.usage[device].footprint;
   if (used == 0 || used < reserved) {
-    // On a card of its own, all that is used beyond `reserved` is this process's overhead.
+    // NVML gave no usable footprint. Assume that the process has the card to itself, so that
+    // everything used beyond `reserved` is its overhead.
     const CardMemory card = card_memory(device).value_or(CardMemory{});
     used = std::clamp(card.total - card.free, reserved, reserved + kOverheadAllowance);
   }
@@ -115,7 +120,9 @@ Grant::Grant(DeviceOrdinal device, uint64_t bytes, bool from_pool) : device_(dev
   const uint64_t idle = idle_in_cuda_pools(device);
   const std::lock_guard hold(all->lock);
   DeviceBudget& card = all->of[device];
-  // Above the limit, a request has been granted out of that cache, which the real card has kept.
+  // A request that fits in CUDA's pools takes no new memory. That does not hold once `used` is
+  // above the limit: the cache was then already granted to another request, and only the real card
+  // still has it.
   if (from_pool && bytes <= idle && card.used <= limit) {
     return;
   }
@@ -124,7 +131,8 @@ Grant::Grant(DeviceOrdinal device, uint64_t bytes, bool from_pool) : device_(dev
       wanted > kPage / 2 && !from_pool ? (wanted + kPage - 1) / kPage * kPage : wanted;
   const auto fits = [&] { return !refresh(*all, device) || card.used + cost <= limit + idle; };
   if (card.used == 0 || card.used + cost + kOverheadAllowance > limit) {
-    // Another thread's request counts twice once the driver has served it, until it returns.
+    // Another thread's request is counted twice from when the driver serves it until it returns. So
+    // before refusing, wait for such requests and check again.
     const bool others_are_asking = card.in_flight != 0;
     is_granted_ = fits() || (others_are_asking && wait_for_others(card) && fits());
   }

@@ -1,5 +1,5 @@
-// --limit: a card of a given size, which this process has to itself. With no limit, all is granted
-// and no figure changes.
+// --limit makes the process see a card of the given size that it has to itself. With no limit,
+// every request is granted and no figure changes.
 #pragma once
 
 #include "proto/ring/event.h"
@@ -9,7 +9,8 @@ namespace vramtap::interpose::policy {
 uint64_t limited_total(uint64_t total);
 uint64_t limited_free(DeviceOrdinal device, uint64_t free);
 
-// Room for one request, which other threads must leave to it while this lives.
+// Reserves room under the limit for one request. Other threads cannot take that room while this
+// object lives.
 class Grant {
  public:
   Grant(DeviceOrdinal device, uint64_t bytes, bool from_pool = false);

@@ -25,7 +25,7 @@ CUresult place_address(CUdeviceptr* out, uint64_t bytes, auto on_device) {
       [&] {
         const CUresult result = on_device();
         if (result == CUDA_SUCCESS) {
-          forget_spilled(*out);  // it went with its context
+          forget_spilled(*out);  // any spilled memory at this address was freed with its context
         }
         return result;
       },
@@ -41,7 +41,8 @@ void find_functions() {
   }
 }
 
-// CUDA does not tell where a pool is, but it does for a block of it.
+// CUDA cannot be asked which device a pool is on, but it can for a block. So this allocates one
+// byte from the pool to find out.
 DeviceOrdinal device_of(PFN_cuMemAllocFromPoolAsync_v11020 allocate, CUmemoryPool pool,
                         CUstream stream) {
   if (const std::optional<DeviceOrdinal> known = device_of_cuda_pool(pool)) {

@@ -1,5 +1,6 @@
-// The only code that may alter a call, and only under --limit or --spill. Each function stands
-// between the hook and `real`, so the hook records what the job meets. entry_points.def names them.
+// The only code that may alter a call, and only under --limit or --spill. Each function runs
+// between the hook and `real`, so the hook records the result that the job sees. entry_points.def
+// says which function serves which entry point.
 #pragma once
 
 #include <cudaTypedefs.h>
@@ -14,7 +15,7 @@ namespace vramtap::interpose::policy {
 
 inline bool is_on() { return settings().limit != 0 || settings().spills; }
 
-// It uses the loader.
+// Looks up the driver functions that the policies call. It uses the loader.
 void find_functions();
 
 CUresult as_is(auto real, auto... arguments) { return real(arguments...); }
@@ -29,7 +30,7 @@ CUresult release(PFN_cuMemRelease_v10020 real, CUmemGenericAllocationHandle hand
 CUresult info(PFN_cuMemGetInfo_v3020 real, size_t* free, size_t* total);
 CUresult total(PFN_cuDeviceTotalMem_v3020 real, size_t* total, CUdevice device);
 
-// For the kinds that can be limited and cannot be spilled.
+// For the kinds of memory that can be limited but cannot be spilled.
 CUresult within_limit(DeviceOrdinal device, uint64_t bytes, bool from_pool, auto run) {
   const Grant grant(device, bytes, from_pool);
   const CUresult result = grant ? run() : CUDA_ERROR_OUT_OF_MEMORY;
@@ -43,7 +44,8 @@ CUresult within_limit(DeviceOrdinal device, uint64_t bytes, bool from_pool, auto
 DeviceOrdinal device_of(PFN_cuMemAllocFromPoolAsync_v11020 allocate, CUmemoryPool pool,
                         CUstream stream);
 
-// `PerThread` tells what the null stream is. In a capture, a request only makes a node.
+// `PerThread` is true for the _ptsz forms, where the null stream is the thread's own. The stream
+// matters because a request during a capture only adds a node, and takes no memory.
 template <bool PerThread>
 CUstream explicit_stream(CUstream stream) {
   return stream == nullptr && PerThread ? CU_STREAM_PER_THREAD : stream;

@@ -27,7 +27,7 @@ constinit DriverFunction<PFN_cuStreamSynchronize_v2000> wait_for_stream{
     Original("cuStreamSynchronize")};
 
 struct SpilledAllocation {
-  uint64_t address_or_handle;  // what the job knows it by: an address or a handle
+  uint64_t address_or_handle;  // as the job knows it
   uint64_t size;
   void* host;
 };
@@ -46,7 +46,7 @@ constinit PerProcess<SpillState> spilled;
 
 constinit thread_local bool last_was_spilled = false;
 
-// allocate() gives the piece, or one with no name.
+// allocate() returns the new allocation, or one whose `address_or_handle` is 0 if it fails.
 template <class Allocate>
 bool take_from_host(size_t size, Allocate allocate) {
   SpillState* all = settings().spills ? spilled.get() : nullptr;

@@ -21,13 +21,13 @@ bool spill(CUmemGenericAllocationHandle* out, size_t size, const CUmemAllocation
 
 // False if `address` is not spilled memory. It waits for the work on `stream`, if one is given.
 bool free_spilled(CUdeviceptr address, CUresult& result, std::optional<CUstream> stream = {});
-// For a handle that is released, and an address that the driver has given out again.
+// Call this for a handle that is released, and for an address that the driver has given out again.
 void forget_spilled(uint64_t address_or_handle);
 
-// Says, once, that a request of a kind that cannot be spilled has failed.
+// Warns, once, that a request failed whose kind of memory cannot be spilled.
 void warn_cannot_spill();
 
-// Whether this thread's last request was spilled. Asking clears it.
+// Whether this thread's last request was spilled. The call clears the flag.
 bool take_last_was_spilled();
 
 }  // namespace vramtap::interpose::policy

@@ -33,7 +33,8 @@ constinit Adapter adapters[] = {
      "seen. A newer vramtap may know it."},
 };
 
-// Any other library between a pool and the driver, such as cuBLAS, is asking for itself.
+// Whether the module only passes a pool's request on to the driver. Any other library between the
+// two, such as cuBLAS, is allocating for itself.
 bool only_forwards_requests(const Module& module) {
   return module.name.starts_with("libcudart") ||
          std::string_view(module.path).find("/cupy_backends/cuda/api/") != std::string_view::npos;
@@ -57,7 +58,7 @@ const Adapter* adapter_behind(const NativeFrames& callers) {
   return nullptr;
 }
 
-// A pool whose blocks are not seen is known only by who asks the driver.
+// If a pool's blocks cannot be seen, its memory is recognised by the library that calls the driver.
 void attribute_by_caller(Recording& recording, const NativeFrames& callers, Event& request) {
   const Adapter* adapter = adapter_behind(callers);
   if (adapter == nullptr || adapter->pool.detail == Detail::kBlocks) {

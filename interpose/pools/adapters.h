@@ -6,8 +6,8 @@
 
 namespace vramtap::interpose {
 
-// For the libraries that are loaded by now. Each asks for a context before it makes its allocator,
-// so that is the time to call this. It uses the loader.
+// Attaches to the frameworks that are loaded by now. Call it when a context is requested, because
+// each framework does that before it makes its allocator. It uses the loader.
 void attach_to_pools();
 
 // If an adapter's library is among `callers`, that adapter sets the pool and flags of `request`.

@@ -39,7 +39,8 @@ BfcAddresses find_bfc_functions(const Library& library) {
   return found;
 }
 
-// Only if all three stand close together is the file the one that was loaded.
+// The symbols come from a file that may have been replaced since it was loaded. Finding all three
+// close together in a vtable confirms that it was not.
 bool is_in_a_vtable(std::span<const uintptr_t> words, const BfcAddresses& functions) {
   constexpr ptrdiff_t kMostSlots = 24;
   for (auto at = std::ranges::find(words, functions[0]); at != words.end();
@@ -60,7 +61,8 @@ class BfcHook {
     if (std::ranges::count(originals, 0) != 0 || !is_in_a_vtable(library.relocated(), originals)) {
       return false;
     }
-    // Frees first: if the kernel stops this half way, no block is seen that would never end.
+    // Frees are hooked first. If the second hook then fails, no block is recorded whose free would
+    // be missed.
     return redirect(library, originals[1], reinterpret_cast<uintptr_t>(&deallocate)) &&
            redirect(library, originals[0], reinterpret_cast<uintptr_t>(&allocate));
   }

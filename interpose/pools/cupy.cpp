@@ -1,6 +1,7 @@
-// CuPy's own hooks are for one thread each. But every block is a PooledMemory, which a pool's
-// malloc() returns, so that method and the class's destructor are replaced. This has to come before
-// the module is initialised, when Python copies them. All the replacements run with the GIL.
+// CuPy's own hooks see only one thread each. But every block is a PooledMemory that a pool's
+// malloc() returns, so that method and the class's destructor are replaced. This must happen before
+// the module is initialised, because Python copies them then. All the replacements run with the GIL
+// held.
 #include "interpose/pools/cupy.h"
 
 #include <algorithm>
@@ -15,7 +16,7 @@
 namespace vramtap::interpose {
 namespace {
 
-// No method takes more, and one that takes fewer ignores the rest.
+// No wrapped method takes more arguments than this, and one that takes fewer ignores the rest.
 using Method = PythonObject*(PythonObject*, PythonObject* const*, size_t, PythonObject*);
 
 struct Cupy {
@@ -48,7 +49,7 @@ const PythonType* type_of(const PythonObject* object) {
   return from_name_field(words[cupy.header_size / sizeof(void*) - 1]);
 }
 
-// 0 for anything else. It leaves a pending exception as it is.
+// The value of a positive int, or 0 for any other object. It leaves a pending exception as it is.
 uint64_t positive_number(PythonObject* object) {
   int overflow = 0;
   return object != nullptr && type_of(object) == cupy.int_type
@@ -124,7 +125,7 @@ bool find_python_api() {
     return false;
   }
   cupy.int_type = from_name_field(int_type);
-  // With a header of another size, something else would stand where the name should.
+  // Checks the header size: if it were wrong, the name of the type would not be found here.
   // NOLINTNEXTLINE(bugprone-not-null-terminated-result): the terminator is compared too
   return is_mapped(cupy.int_type->name) && std::strncmp(cupy.int_type->name, "int", 4) == 0;
 }

@@ -1,4 +1,4 @@
-// The other end of vramtap.h.
+// The library's side of the functions in vramtap.h.
 #include <algorithm>
 #include <cstring>
 
@@ -14,7 +14,7 @@ namespace {
 
 constexpr auto kFirstCustomId = static_cast<unsigned>(PoolId::kFirstCustom);
 
-// A forked child keeps these, as it keeps the numbers that stand for them.
+// A forked child inherits these, because it also inherits the pool ids that the job holds.
 struct CustomPool {
   std::atomic<bool> is_named;
   char name[64];
@@ -23,7 +23,7 @@ struct CustomPool {
 constinit CustomPool custom_pools[256 - kFirstCustomId] = {};
 constinit std::atomic<unsigned> custom_pool_count = 0;
 
-// It takes no lock, which a fork could leave held.
+// It takes no lock, because a fork could leave one held.
 unsigned pool_named(const char* text) {
   const std::string_view name(text, strnlen(text, sizeof CustomPool::name - 1));
   const auto first_with_name = [&] {

@@ -25,7 +25,7 @@ inline const char* type_name_of(const void* object) {
   if (type == nullptr) {
     return "";
   }
-  return type[1][0] == '*' ? type[1] + 1 : type[1];  // GCC stars the types local to one file
+  return type[1][0] == '*' ? type[1] + 1 : type[1];  // GCC puts a * before a type local to one file
 }
 
 }  // namespace vramtap::interpose

@@ -11,7 +11,7 @@ bool is_string_at(const Library& module, uintptr_t address, std::string_view tex
          std::memcmp(letters, text.data(), text.size()) == 0 && letters[text.size()] == '\0';
 }
 
-// In a table whose rows start with a name and a function, and which ends with no name.
+// Searches a table whose rows start with a name and a function. A row with no name ends the table.
 std::span<const uintptr_t> find_row(const Library& module, uintptr_t table, size_t words,
                                     std::string_view name) {
   for (; module.has(table, words * sizeof table, PF_R); table += words * sizeof table) {

@@ -7,7 +7,7 @@ namespace vramtap::interpose {
 
 struct PythonObject;
 
-// A PyTypeObject from its name on, which is the same in every CPython 3.
+// The fields of a PyTypeObject from tp_name on. Their layout is the same in every CPython 3.
 struct PythonType {
   const char* name;
   size_t size;
@@ -21,13 +21,13 @@ struct PythonType {
 
 using Getter = PythonObject*(PythonObject*, void*);
 
-// Each checks every pointer before it follows it, and gives null or 0 for what is not as expected.
+// Each checks every pointer before following it, and returns null or 0 if anything is unexpected.
 PythonType* find_type(const Library& module, std::string_view name);
 Getter* find_getter(const Library& module, const PythonType* type, std::string_view name);
 
 struct PythonMethod {
   uintptr_t function;
-  bool takes_array;  // of arguments, and their count; otherwise a tuple
+  bool takes_array;  // takes an array of arguments and a count, and not a tuple
 };
 PythonMethod find_method(const Library& module, const PythonType* type, std::string_view name);
 

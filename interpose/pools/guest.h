@@ -1,4 +1,4 @@
-// What the adapters share whose pools know only addresses: see flag::kGuest.
+// Shared by the adapters of guest pools, which report only addresses. See flag::kGuest.
 #pragma once
 
 #include <atomic>
@@ -28,8 +28,9 @@ void publish_as_guest(const GuestPool& pool, Event event);
 void publish_guest_failure(const GuestPool& pool, uint64_t bytes, DeviceOrdinal device,
                            bool caller_has_fallback = false);
 
-// Runs body(), in which the pool serves a request: what the driver gives meanwhile is the pool's.
-// `allocator` tells apart the instances of a class that also serves host memory.
+// Runs body(), in which the pool serves a request. Memory that the driver allocates meanwhile
+// belongs to the pool. `allocator` identifies the instance, for a class whose other instances serve
+// host memory.
 template <class Body>
 void serve_request(const GuestPool& pool, const void* allocator, Body body) {
   Scope scope = inner_scope();
@@ -38,7 +39,8 @@ void serve_request(const GuestPool& pool, const void* allocator, Body body) {
   call_in_scope(scope, body);
 }
 
-// kNoDevice unless it has asked the driver for device memory while serving a request.
+// Returns kNoDevice unless this allocator has asked the driver for device memory while serving a
+// request.
 DeviceOrdinal device_of_allocator(const void* allocator);
 
 // False if this thread is not serving a request.

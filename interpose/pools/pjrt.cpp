@@ -70,7 +70,7 @@ struct WatchedDevice {
   uint64_t peak;
 };
 struct WatchedDevices {
-  SpinLock lock;  // the allocator never calls into the table, so its own lock comes second
+  SpinLock lock;  // taken before the allocator's lock; the allocator never calls the table
   size_t count;
   WatchedDevice all[64];
 };
@@ -121,7 +121,8 @@ void read_totals(WatchedDevice& watched) {
   }
 }
 
-// `Lister` gives the devices of the call's subject, if that is still alive afterwards.
+// Calls the original function, then reads the statistics. `Lister` is the function that lists the
+// devices of the call's subject; it is given only if the subject outlives the call.
 template <PjrtSlot Slot, PjrtSlot Lister = kPjrtSlots>
 void* call_and_read(AnyArguments* arguments) {
   void* error = call_pjrt(Slot, arguments);
@@ -140,7 +141,7 @@ void* call_and_read(AnyArguments* arguments) {
 void* destroy_client(AnyArguments* arguments) {
   if (WatchedDevices* known = watched_devices.peek()) {
     const std::lock_guard hold(known->lock);
-    known->count = 0;  // those of other clients are found again
+    known->count = 0;  // the devices of other clients are found again by their next call
   }
   return call_pjrt(kClientDestroy, arguments);
 }

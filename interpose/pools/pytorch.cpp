@@ -1,6 +1,7 @@
-// The allocator calls two functions of libc10 for every block and every OOM, profiler or not. This
-// library defines both. They give exact figures on their own; the tracker adds detail, and calls
-// just before each report, on the same thread. All of this runs under the device's lock.
+// The allocator calls two report functions of libc10 for every block and every OOM, whether or not
+// a profiler is running. This library defines both, and they alone give exact figures. The tracker
+// adds detail: it is called just before each report, on the same thread. All of this runs under the
+// allocator's lock for the device.
 #include "interpose/pools/pytorch.h"
 
 #include "interpose/cuda/queries.h"
@@ -46,7 +47,7 @@ constinit std::atomic<bool> attach_failed = false;
 constinit std::atomic<bool> tracker_is_trusted = true;
 constinit std::atomic<bool> marks_captures = false;
 
-// What the tracker has said about the report that comes next on this thread.
+// The tracker's entry for the report that comes next on this thread.
 struct PendingEntry {
   bool valid;
   bool reusable;
@@ -122,7 +123,7 @@ void on_oom_observed(int64_t device, size_t /*requested*/, size_t cap, size_t /*
   }
 }
 
-// For the versions before the tracker. It is the stream that every allocation of a tensor uses.
+// For versions that have no tracker. Every tensor is allocated on the current stream.
 uint64_t current_stream(DeviceOrdinal device) {
   struct Stream {  // c10::cuda::CUDAStream
     TorchDevice device;
@@ -229,10 +230,10 @@ void on_pytorch_request(Recording& recording, const Module& library, Event& requ
     return;
   }
   request.flags |= flag::kAskedByPool;
-  // Its first request is the one moment that is certain to come after the allocator's init(),
-  // before which attaching does nothing, and before its first segment. Attaching takes each
-  // device's lock in turn while this thread may hold one. That cannot deadlock, as no other thread
-  // waits for it.
+  // Attaching must come after the allocator's init(), or it does nothing, and before its first
+  // segment. The first request is the only moment that is certain to lie between the two. Attaching
+  // takes each device's lock in turn while this thread may already hold one. That cannot deadlock,
+  // because no other thread waits for this one.
   if (!attach_attempted.exchange(true)) {
     const AttachResult attached = attach_tracker(library, on_trace_entry, on_oom_observed);
     attach_failed = !attached.has_tracker;

@@ -6,8 +6,8 @@
 
 namespace vramtap::interpose {
 
-// Finds all that the hooks call, if PyTorch is loaded. Later they may hold the allocator's lock or
-// the GIL, and must not wait for the loader then.
+// Looks up every function that the hooks call, if PyTorch is loaded. The hooks cannot do that
+// themselves: they may hold the allocator's lock or the GIL, and must not wait for the loader then.
 void find_pytorch_functions();
 void find_tensor_functions();
 void find_autograd_functions();

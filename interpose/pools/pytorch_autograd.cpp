@@ -1,7 +1,7 @@
 // Backward runs on the engine's own threads, which have no Python frames. Three functions are
 // wrapped so that an allocation there shows its node, the forward line that made the node, and the
-// stack that called backward(). libtorch calls all three through its PLT. The engine's may throw,
-// so nothing here has a destructor across them.
+// stack that called backward(). libtorch calls all three through its PLT. The engine's two may
+// throw, so no object with a destructor may be alive while they run.
 #include <atomic>
 
 #include "interpose/loader/exports.h"
@@ -31,7 +31,8 @@
 
 namespace vramtap::interpose {
 
-// Every argument is passed as a pointer. `task` points to a shared_ptr, which starts with its own.
+// Every argument is passed as a pointer. `task` points to a shared_ptr, whose first word is the
+// address of the task.
 using Evaluate = void(void* engine, void* const* task, void* node, void* inputs, void* queue);
 using Execute = void*(void* result, void* engine, void* const* task, void* root, void* inputs);
 
@@ -48,13 +49,14 @@ constinit Original original_intrusive(EXECUTE_INTRUSIVE);
 constinit Original original_next_number(NEXT_NUMBER);
 constinit Original get_torch_thread("_ZN2at14RecordFunction15currentThreadIdEv");
 
-// Where a Node has its number, in words; the number of its thread is three words on. It follows the
-// base class, which is also what decides the name of execute_with_graph_task.
+// The offset of a Node's sequence number, in words; its thread id is three words later. The offset
+// depends on Node's base class, as does the mangled name of execute_with_graph_task.
 constexpr size_t kNumberInSharedNode = 3;
 constexpr size_t kNumberInIntrusiveNode = 2;
 constinit std::atomic<size_t> number_in_node = 0;
 
-// The Python chains of the latest nodes. An entry is a check on thread and number, then the chain.
+// The Python chains that made the latest nodes. The upper half of an entry is a hash of the thread
+// and the node's number, and the lower half is the chain.
 class ForwardLines {
  public:
   void remember(uint64_t thread, uint64_t number, uint32_t chain) {
@@ -113,7 +115,7 @@ void publish_pass(Kind kind, StackId stack) {
   }
 }
 
-// It returns when the whole pass is done.
+// The wrapped function returns only when the whole backward pass is done.
 void* execute(Original& original, void* result, void* engine, void* const* task, void* root,
               void* inputs) {
   const auto run = [&] { result = original.get<Execute>()(result, engine, task, root, inputs); };
@@ -135,8 +137,8 @@ StackId caller_of(const Recording& recording, void* const* task) {
   if (entry >> 32 != recording.thread_id()) {
     return static_cast<StackId>(entry & UINT32_MAX);
   }
-  // This thread's own frames show the call. If that was itself in backward, as with checkpointing,
-  // the outer caller is still the one to name.
+  // This thread called backward() itself, so its own frames show the call. If that call was inside
+  // another backward pass, as with checkpointing, the outer caller is still the one to name.
   const Scope* outer = current_scope();
   return outer != nullptr ? outer->caller : StackId::kNone;
 }

@@ -27,7 +27,8 @@ struct SourceLocation {
 constinit Original original_make_error(kMakeError, find_anywhere);
 constinit std::atomic<bool> is_watching = false;
 
-// The message gives it to two decimals, as in "Requested size: 1.50 GiB". 0 for any other message.
+// Reads the size, which has two decimals, from "Requested size: 1.50 GiB". Returns 0 for any other
+// message.
 uint64_t rejected_size(std::string_view message) {
   constexpr std::string_view kBefore = "Requested size: ";
   const size_t at = message.find(kBefore);

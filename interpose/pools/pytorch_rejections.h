@@ -1,6 +1,6 @@
-// Under throw_on_cudamalloc_oom (PyTorch 2.13 on), the allocator rejects a request without a word
-// to the profiler or the tracker. Its observers are told on another thread, too late for a stack.
-// So the exception is watched as it is made, and only in a job that has that setting.
+// Under throw_on_cudamalloc_oom (PyTorch 2.13 on), the allocator rejects a request without telling
+// the profiler or the tracker. Its observers are called on another thread, too late to capture a
+// stack. So the exception's constructor is wrapped, but only in a job that has that setting.
 #pragma once
 
 namespace vramtap::interpose {

@@ -15,7 +15,7 @@
 #define PARSE_OPTIONAL                                                                       \
   "_ZN3c104cuda20CUDACachingAllocator19CUDAAllocatorConfig9parseArgsERKSt8optionalINSt7__cx" \
   "x1112basic_stringIcSt11char_traitsIcESaIcEEEE"
-// AcceleratorAllocatorConfig::parseArgs(const std::string&), which decides from 2.10 to 2.16.
+// AcceleratorAllocatorConfig::parseArgs(const std::string&), the one that counts from 2.10 to 2.16.
 #define PARSE_STRING                                                                          \
   "_ZN3c1016CachingAllocator26AcceleratorAllocatorConfig9parseArgsERKNSt7__cxx1112basic_stri" \
   "ngIcSt11char_traitsIcESaIcEEE"
@@ -40,12 +40,13 @@ constinit Original original_parse_characters(PARSE_CHARACTERS);
 constinit Original original_parse_optional(PARSE_OPTIONAL);
 constinit Original original_parse_string(PARSE_STRING);
 
-// The first are parsed before the job has a context, and so before there is a ring.
+// The first settings are parsed before the job has a context, and so before there is a ring. They
+// wait here.
 struct {
   bool is_publishing;
   Text<16384> waiting;  // each ends with a zero
 } constinit parsed{};
-constinit PerProcess<SpinLock> parsed_lock;  // a child of fork must find it open
+constinit PerProcess<SpinLock> parsed_lock;  // a forked child must find it unlocked
 constinit std::atomic<bool> may_reject = false;
 
 void publish_settings(Recording& recording, std::string_view text) {
@@ -77,7 +78,7 @@ void note_settings(std::string_view text) {
 
 }  // namespace
 
-// A text that the allocator refuses makes it throw, and is not noted.
+// The original throws for a text that it refuses, so such a text is not recorded.
 void parse_characters(void* config, const char* text) {
   if (auto* original = original_parse_characters.get<decltype(parse_characters)>()) {
     original(config, text);
@@ -96,7 +97,7 @@ void parse_string(void* config, const CxxString& text) {
   if (auto* original = original_parse_string.get<decltype(parse_string)>()) {
     original(config, text);
   }
-  // 2.9 has both, and its CUDA allocator goes by its own.
+  // 2.9 has both functions, and its CUDA allocator follows only the other one.
   if (original_parse_optional.get() == nullptr) {
     note_settings(text.view());
   }

@@ -6,10 +6,10 @@
 
 namespace vramtap::interpose {
 
-// Publishes those that were parsed so far, and from then on each as it is parsed.
+// Publishes the settings that were parsed so far, and from then on each text as it is parsed.
 void start_publishing_settings(Recording& recording);
 
-// Whether any has named throw_on_cudamalloc_oom.
+// Whether any parsed text has mentioned throw_on_cudamalloc_oom.
 bool allocator_may_reject();
 
 }  // namespace vramtap::interpose

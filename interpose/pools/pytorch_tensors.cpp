@@ -1,6 +1,7 @@
-// Shape and dtype. Nearly every tensor is made by one of the functions wrapped here, each of which
-// asks the allocator exactly once. A block that is taken anywhere else gets no shape, not a guess.
-// All may throw, so nothing here has a destructor across them.
+// Records the shape and dtype of tensors. Nearly every tensor is made by one of the functions
+// wrapped here, and each of them calls the allocator exactly once. A block that is allocated
+// anywhere else gets no shape. All of them may throw, so no object with a destructor may be alive
+// while they run.
 #include <iterator>
 
 #include "interpose/loader/exports.h"
@@ -78,7 +79,7 @@ void* making_tensor(const int64_t* sizes, size_t count, Word dtype, Body body) {
   while (known != std::end(kDtypes) && known->number != static_cast<uint8_t>(dtype)) {
     ++known;
   }
-  // Even with no recording yet: this may be the allocation that starts it.
+  // The scope is set even if there is no recording yet, because this allocation may start it.
   if (known == std::end(kDtypes)) {
     return body();
   }

@@ -17,8 +17,8 @@ constinit Original allocator_variable("_ZN3c104cuda20CUDACachingAllocator9alloca
 constexpr std::string_view kAttach =
     "NativeCachingAllocator27attachAllocatorTraceTrackerESt8functionIFvRK";
 
-// With these argument types. Where they are all signed, the method may move the observer to the
-// first device, and an OOM on another then ends the job.
+// Only the form with these argument types is used. The form whose arguments are all signed may move
+// the observer to the first device, and an OOM on another device then crashes the job.
 constexpr std::string_view kAttachObserver =
     "NativeCachingAllocator25attachOutOfMemoryObserverESt8functionIFvlmmmEE";
 constexpr std::string_view kMarkCapture = "NativeCachingAllocator16markCaptureBegin";
@@ -49,7 +49,8 @@ bool allocator_exists() {
 }
 
 uint64_t private_pool_of(const TraceEntry& entry) {
-  // Pools are numbered from 1; a time, in cycles or nanoseconds, is far larger.
+  // Before 2.8 this field is a time. Pools are numbered from 1, and a time, in cycles or
+  // nanoseconds, is far larger.
   return entry.pool[0] <= UINT32_MAX && entry.pool[1] <= UINT32_MAX
              ? private_pool(static_cast<uint32_t>(entry.pool[0]),
                             static_cast<uint32_t>(entry.pool[1]))

@@ -39,12 +39,14 @@ void find_allocator();
 // Whether libc10_cuda has been initialised.
 bool allocator_exists();
 
-// Told, on the thread of each OOM and after its report, the most that the pool could reserve.
+// Called on the thread of each OOM, after its report. `cap` is the most that the pool could
+// reserve.
 using OomObserver = void(int64_t device, size_t requested, size_t cap, size_t free);
 
 struct AttachResult {
   bool has_tracker = false;
-  // From 2.13 it tells a private pool from a capture, and gives its cache back for the former.
+  // From 2.13 the allocator distinguishes a private pool from a graph capture, and may empty its
+  // cache for a private pool.
   bool marks_captures = false;
 };
 // Changes nothing unless `library` is certain to have the methods.

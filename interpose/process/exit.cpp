@@ -20,13 +20,15 @@ using ring::kMillisecond;
 
 constexpr uint64_t kSampleLimitNs = 1000 * kMillisecond;
 constexpr uint64_t kSummaryLimitNs = 3000 * kMillisecond;
-// When pid 1 ends the kernel kills the collector, so that wait is the only one there will be.
+// When pid 1 exits, the kernel kills the collector. So it waits longer: the collector gets no time
+// afterwards.
 constexpr uint64_t kSummaryLimitAsInitNs = 20000 * kMillisecond;
 constexpr uint64_t kSilenceLimitNs = 400 * kMillisecond;
 
 void (*next_exit)(int) = nullptr;
 
-// A child of vfork shares its parent's memory, ring included.
+// Returns null in a child of vfork, which shares its parent's memory and would otherwise use its
+// ring.
 ring::Header* own_ring() {
   const Recording* recording = Recording::current();
   return recording != nullptr && recording->pid() == system_call(SYS_getpid) ? &recording->header()
@@ -92,8 +94,9 @@ void after_everything(int code, void* /*argument*/) {
   next_exit = reinterpret_cast<void (*)(int)>(find_next_in_startup_set("_exit"));
   // Registered before the loader's own handler, so it runs after every library's destructors.
   on_exit(after_everything, nullptr);
-  // A return from main reaches exit() inside libc, past our export. But exit() runs its thread's
-  // destructors before any handler, and nothing else runs those of the first thread.
+  // When main returns, libc calls its own exit() and bypasses our export. But exit() runs the
+  // calling thread's thread-local destructors before any exit handler, and nothing else runs those
+  // of the first thread. So such a destructor marks the start of the exit.
   if (system_call(SYS_gettid) == system_call(SYS_getpid)) {
     __cxa_thread_atexit_impl(before_teardown, nullptr, &__dso_handle);
   }

@@ -3,7 +3,8 @@
 
 namespace vramtap::interpose {
 
-// True once exit() has begun. What is torn down then was still held at the end of the job.
+// True once exit() has begun. Memory that is torn down from then on counts as still held at the end
+// of the job.
 bool is_exiting();
 
 }  // namespace vramtap::interpose

@@ -10,8 +10,8 @@
 namespace vramtap::interpose {
 namespace {
 
-// Kernels before 4.14, and some sandboxes, lack MADV_WIPEONFORK. A fork handler does its work
-// there.
+// Kernels before 4.14, and some sandboxes, lack MADV_WIPEONFORK. There a fork handler zeroes the
+// pages instead.
 struct WipedRange {
   void* pages;
   size_t bytes;
@@ -36,7 +36,7 @@ constexpr size_t kHugePage = size_t{2} << 20;
 constinit std::atomic<std::byte*> huge_page = nullptr;
 constinit std::atomic<size_t> huge_page_used = 0;
 
-// Null if the kernel cannot wipe it.
+// Returns null if the kernel cannot wipe the page on fork.
 std::byte* find_huge_page() {
   if (huge_page == nullptr) {
     void* pages = map_pages(2 * kHugePage);

@@ -7,14 +7,15 @@
 
 namespace vramtap::interpose {
 
-// Zeroed memory that is never given back, and that a forked child must not use. What is small comes
-// from one huge page, since a job leaves neither cache nor TLB warm between two allocations.
+// Returns zeroed memory that is never freed, and that a forked child must not use. Small requests
+// share one huge page to save TLB misses, because the job evicts the caches and the TLB between two
+// allocations.
 void* map_in_huge_page(size_t bytes);
 
 // Sets `slot` to pages that read as zero now and in every child. False if there is no memory.
 bool map_per_process(std::atomic<void*>& slot, size_t bytes);
 
-// A `State` that starts as all zeros, and starts so again after fork or a raw clone.
+// A `State` that starts as all zeros, and is all zeros again in the child of a fork or a raw clone.
 template <class State>
 class PerProcess {
   static_assert(std::is_trivially_destructible_v<State>);

@@ -14,7 +14,7 @@ namespace {
 enum QuestionFlag : uint8_t { kEndsRegion = 1, kOnAnyDevice = 2, kMakesTraceReadable = 4 };
 
 struct QuestionState {
-  SpinLock lock;  // there is room for one reply
+  SpinLock lock;  // the ring's header has room for only one reply
   uint32_t ticket;
   bool went_unanswered;
   uint64_t progress_at_last_question;
@@ -22,10 +22,11 @@ struct QuestionState {
 };
 constinit PerProcess<QuestionState> question_state;
 
-// Unlike the heartbeat, which has a thread of its own, this stands still during a hung write.
+// A number that changes while the collector works. Unlike the heartbeat, which has its own thread,
+// it stands still during a hung write.
 uint64_t progress_of(const ring::Header& header) { return header.tail + header.reply_ticket; }
 
-// A collector that has left a question unanswered is not waited for again until it moves on.
+// A collector that has left a question unanswered is not waited for again until it makes progress.
 bool wait_for_reply(ring::Header& header, const QuestionState& state) {
   constexpr uint64_t kSilence = 1000 * ring::kMillisecond;
   ring::ring_doorbell(header);
@@ -51,8 +52,8 @@ bool wait_for_reply(ring::Header& header, const QuestionState& state) {
 
 }  // namespace
 
-// Returns the region's number, or 0 if nothing is recorded. A forked child knows none of its
-// parent's.
+// Returns the region's number, or 0 if nothing is recorded. The number includes the pid, so a
+// forked child never matches one of its parent's regions.
 extern "C" [[gnu::visibility("default")]] uint64_t vramtap_begin_region(const char* name) {
   const KeepErrno keep;
   Recording* recording = start_observing();
@@ -95,7 +96,7 @@ extern "C" [[gnu::visibility("default")]] const char* vramtap_ask(uint64_t regio
   return state->went_unanswered ? nullptr : header.trace_path;
 }
 
-// Returns null, or why it is not a size.
+// Returns null on success, or else why the text is not a size.
 extern "C" [[gnu::visibility("default")]] const char* vramtap_read_size(const char* text,
                                                                         uint64_t* bytes) {
   const ParsedSize size = read_size(text);

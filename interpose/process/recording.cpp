@@ -54,7 +54,8 @@ long map_ring(const Descriptor& file, uint64_t slots) {
   return address;
 }
 
-// A loader that cannot start it has no way to tell the ring. False also if this cannot be known.
+// If the dynamic loader cannot start the collector, nothing is written to the ring, so its process
+// is checked. Returns false if that cannot be known.
 bool has_ended(long pid) {
   constexpr long kPidfdOpen = 434;  // Linux 5.3; older headers lack the name
   const Descriptor process(pid > 0 ? system_call(kPidfdOpen, pid, 0) : -EINVAL);
@@ -70,14 +71,16 @@ bool wait_until_started(ring::Header& header, long collector) {
     ring::wait_while(header.collector, ring::CollectorState::kStarting, 100 * ring::kMillisecond);
     has_died = header.collector == ring::CollectorState::kStarting && has_ended(collector);
   }
-  // Claimed by one side only, so that a collector which starts late does not record half a run.
+  // Only one side can move the state on from kStarting, so a collector that starts late does not
+  // record half a run.
   auto state = ring::CollectorState::kStarting;
   if (header.collector.compare_exchange_strong(state, ring::CollectorState::kFinished)) {
     warn({has_died ? "the collector ended as it started" : "the collector did not start within 5 s",
           kUntracedSuffix,
           has_died ? "; check its limits with ulimit -a, or run vramtap doctor." : "."});
   }
-  return state == ring::CollectorState::kRunning;  // if it refused, it has said why
+  // A collector that refused has printed the reason.
+  return state == ring::CollectorState::kRunning;
 }
 
 }  // namespace

@@ -49,7 +49,7 @@ void choose_run_folder() {
     loaded.run_folder << given;
     return;
   }
-  // A file of variables, unlike a shell, leaves a ~ as it is.
+  // An env file, unlike a shell, does not expand a ~.
   if (const char* home = std::getenv("HOME"); home != nullptr && given.starts_with("~/")) {
     loaded.run_folder << home << variable + 1;
   } else if (!given.empty()) {
@@ -90,7 +90,7 @@ void choose_policy() {
 }
 
 void find_private_folder() {
-  // Through any symbolic link: the collector stands beside the real file.
+  // Resolves symbolic links, because the collector lies beside the real file.
   char real[4096];
   const char* path = realpath(own_path(), real) != nullptr ? real : own_path();
   append_absolute(loaded.private_folder, folder_name(path));

@@ -13,7 +13,7 @@ enum class Stacks : uint8_t { kAll, kPython, kNone };
 struct Settings {
   Stacks stacks = Stacks::kAll;
   bool stacks_misspelt = false;
-  bool walks_always = false;  // no stack is taken from memory, so that the shortcut can be checked
+  bool walks_always = false;  // never use a cached stack; tests compare the two ways
   uint64_t limit = 0;         // 0 is none
   const char* limit_error = nullptr;
   bool spills = false;
@@ -26,8 +26,9 @@ struct Settings {
   Path private_folder;  // holds the collector and libunwind
 };
 
-// Reads the environment, and sets VRAMTAP_OUT so that all descendants share one run folder. A
-// library that is initialised before this one may use CUDA, so the first caller does the work.
+// Reads the environment, and sets VRAMTAP_OUT so that all descendants share one run folder. This
+// happens at the first call and not in a constructor, because a library that is initialised earlier
+// may already use CUDA.
 const Settings& settings();
 
 }  // namespace vramtap::interpose

@@ -1,11 +1,12 @@
-// Two clones that share the job's memory, so that nothing is copied and no fork handler runs:
+// The collector is started through two clones that share the job's memory, so that nothing is
+// copied and no fork handler runs:
 //
-//   job ── clone, no exit signal ──▶ middle ── vfork, exec ──▶ collector
+//   job ── clone, no exit signal ──▶ intermediate ── vfork, exec ──▶ collector
 //
-// The middle then exits and the collector is an orphan. But a job that is pid 1 or a subreaper
-// would adopt it, so there the middle stays until the collector has ended.
+// The intermediate then exits, which orphans the collector. But a job that is pid 1 or a subreaper
+// would adopt the orphan, so in that case the intermediate stays until the collector has ended.
 //
-// Both clones run on the calling thread's thread-local storage: they use system_call() only.
+// Both clones run on the calling thread's thread-local storage, so they may only use system_call().
 #include "interpose/process/spawn.h"
 
 #include <fcntl.h>
@@ -55,7 +56,8 @@ struct SpawnPlan {
 
 [[gnu::no_stack_protector]] int run_collector(void* argument) {
   SpawnPlan& plan = *static_cast<SpawnPlan*>(argument);
-  // Out of the way first: any of these may have one of the numbers that they are to get.
+  // Move the descriptors to high numbers first, because any of them may have a number that is about
+  // to be overwritten.
   constexpr int kAbove = 10;
   const long ring = system_call(SYS_fcntl, plan.ring, F_DUPFD, kAbove);
   const long folder = system_call(SYS_fcntl, plan.process_folder, F_DUPFD, kAbove);
@@ -114,7 +116,7 @@ bool adopts_orphans() {
   return subreaper != 0 || system_call(SYS_getpid) == 1;
 }
 
-// No handler of the job's may run in a clone.
+// None of the job's signal handlers may run in a clone.
 class BlockSignals {
  public:
   BlockSignals() {
@@ -129,7 +131,7 @@ class BlockSignals {
   uint64_t mask_ = 0;
 };
 
-// Returns the middle's pid or the negated error.
+// Returns the intermediate's pid or the negated error.
 long start_intermediate(SpawnPlan& plan) {
   const BlockSignals block;
   // valgrind ends a job that shares its memory with anything but a thread or a vfork.
@@ -169,7 +171,8 @@ bool call_with_private_descriptors(void (*function)()) {
 }
 
 long spawn_collector(const char* program, const char* run_folder, long ring_descriptor) {
-  // The middle cannot stay there, so the job's wait() would wait for the collector.
+  // Under valgrind the intermediate cannot stay alive, so the job would adopt the collector and its
+  // wait() would wait for it.
   if (settings().is_under_valgrind && adopts_orphans()) {
     return -ENOTSUP;
   }

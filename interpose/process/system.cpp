@@ -47,7 +47,8 @@ bool stderr_is_own_pipe() {
 }
 
 bool stderr_is_usable() {
-  // A real stderr is inherited. One marked close-on-exec is a file that took its number.
+  // A real stderr is inherited, so it is not close-on-exec. A descriptor 2 that has that flag is
+  // one of the job's files.
   return !stderr_was_closed && system_call(SYS_fcntl, STDERR_FILENO, F_GETFD) == 0;
 }
 

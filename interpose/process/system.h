@@ -19,7 +19,8 @@ void unmap_pages(void* pages, size_t bytes);
 
 bool is_mapped(const void* address);
 
-// Notes whether descriptor 2 is open. If it is not, a later file of the job's may get that number.
+// Records whether descriptor 2 is open at startup. If it is not, a file that the job opens later
+// may get that number, and must not be written to.
 void note_stderr_at_start();
 bool stderr_is_usable();
 bool stderr_is_own_pipe();
@@ -61,7 +62,8 @@ class KeepErrno {
   int value_ = errno;
 };
 
-// For first sightings only. Its holder never waits for the loader, the GIL or a pool's lock.
+// A lock for rare paths, such as the first use of a stack; a waiter polls with short sleeps. Its
+// holder must never wait for the loader, the GIL or a pool's lock.
 class SpinLock {
  public:
   void lock();

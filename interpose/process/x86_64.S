@@ -2,7 +2,7 @@
 
         .text
 
-// glibc takes the return address as the asker of RTLD_NEXT and RTLD_DEFAULT, so the real dlsym must
+// glibc resolves RTLD_NEXT and RTLD_DEFAULT relative to the return address, so the real dlsym must
 // be reached by a jump.
         .globl  dlsym
         .type   dlsym, @function

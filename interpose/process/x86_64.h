@@ -26,7 +26,7 @@ template <class... Arguments>
   return number;
 }
 
-// What it takes to step from a frame to its caller.
+// The registers that are needed to step from a frame to its caller.
 struct Registers {
   uintptr_t pc;
   uintptr_t sp;

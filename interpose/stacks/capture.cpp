@@ -40,7 +40,8 @@ constinit thread_local uint64_t python_key_of_last_node = 0;
 // A signal handler that allocates must not wait for a lock that its own thread holds.
 constinit thread_local bool capturing = false;
 
-// Remembered only once published, so that no thread uses an id that the collector cannot know.
+// Returns the id for `bytes`, and publishes their definition if they are new. The id is cached only
+// after that, so no thread uses an id that the collector cannot know.
 uint32_t intern(Recording& recording, Memo& memo, ring::Definition type, ring::Bytes bytes) {
   if (bytes.empty()) {
     return 0;
@@ -107,7 +108,7 @@ uint32_t python_chain_for(Recording& recording, Memo& memo, uint64_t python_key)
   return id;
 }
 
-// A stack that was seen before takes one check of its footholds and one look into the memo.
+// A stack that was seen before costs one check against the walk cache and one lookup in the memo.
 [[gnu::always_inline]] inline StackId capture(Recording& recording) {
   const Stacks wanted = settings().stacks;
   Memo* memo = ids.get();

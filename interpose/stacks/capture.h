@@ -12,11 +12,11 @@ void prepare_stacks();
 
 StackId capture_stack(Recording& recording);
 
-// The native frames themselves, even if the user asked for no native stacks.
+// Captures the native frames as addresses, even if the user turned native stacks off.
 void capture_callers(Recording& recording, NativeFrames& callers);
 
-// The Python frames alone, for a line that is making an autograd node. What that line allocates
-// next is marked as part of a graph.
+// Captures only the Python frames, for a line that is making an autograd node. What that line
+// allocates next is marked as part of a graph.
 uint32_t capture_forward_chain(Recording& recording);
 
 // The tensor that the current scope is making, if any.

@@ -13,7 +13,8 @@ struct MappedFile {
   Path path;
 };
 
-// False if `address` is not code from a file; nothing if the map cannot be read just now.
+// Returns false if `address` is not code from a file, and nothing if the map cannot be read right
+// now.
 std::optional<bool> find_mapped_file(uintptr_t address, MappedFile& file);
 
 }  // namespace vramtap::interpose

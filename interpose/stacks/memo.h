@@ -10,7 +10,8 @@
 
 namespace vramtap::interpose {
 
-// Valid as all zeros. It may forget: a full table starts again, so its memory is bounded.
+// All zeros is a valid empty Memo. A full one is cleared, which bounds its memory, so any entry may
+// be forgotten.
 class Memo {
  public:
   // Zero if the key is not there. Keys must be well mixed and not zero.
@@ -19,7 +20,7 @@ class Memo {
     if (table == nullptr) {
       return 0;
     }
-    // At most half of the entries are taken, so an empty one comes.
+    // At most half of the entries are in use, so the search always reaches an empty one.
     for (uint64_t index = key;; ++index) {
       const Entry& entry = table->entries()[index & table->mask];
       // Pairs with the release in put(): a key is written after its value.
@@ -34,7 +35,7 @@ class Memo {
     }
   }
 
-  // Where find() would look first.
+  // The address of the entry that find() would read first, for prefetching.
   [[nodiscard]] const void* address_of(uint64_t key) const {
     const Table* table = table_.load(std::memory_order_acquire);
     return table != nullptr ? table->entries() + (key & table->mask) : nullptr;
@@ -61,7 +62,7 @@ class Memo {
   SpinLock lock_;
 };
 
-// A different key for each different word.
+// Mixes a word into a key. Different words give different keys.
 constexpr uint64_t key_for_word(uint64_t word) {
   word *= 0x9e3779b97f4a7c15;
   return word ^ (word >> 32);

@@ -27,8 +27,9 @@ struct Modules {
 };
 constinit PerProcess<Modules> modules;
 
-// A hash of the headers, which include the build id. Read through the kernel, which reports an
-// address that is gone instead of faulting; where that is forbidden, every fingerprint is alike.
+// A hash of the module's headers, which include the build id. They are read through the kernel,
+// which returns an error for an unmapped address instead of faulting. Where that call is forbidden,
+// all fingerprints are equal.
 uint64_t fingerprint_at(const Recording& recording, uintptr_t start) {
   std::byte headers[1024] = {};
   const iovec to{headers, sizeof headers};

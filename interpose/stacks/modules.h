@@ -31,8 +31,9 @@ struct Module {
 // Indexed by id. Null if there is no memory.
 const Module* module_table();
 
-// The module with code at `address`, published to the ring if it is new. Null for generated code;
-// nothing if it cannot be told just now. It makes system calls: remember the answer.
+// Returns the module with code at `address`, and publishes it to the ring if it is new. The result
+// is null for generated code, and nothing if it cannot be determined right now. This makes system
+// calls, so cache the result.
 std::optional<const Module*> find_module(Recording& recording, uintptr_t address);
 
 void forget_unloaded_modules();

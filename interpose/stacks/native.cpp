@@ -48,9 +48,9 @@ struct Walk {
   StopAt stop;
   NativeFrames& frames;
   WalkInputs& inputs;
-  uintptr_t fp_source = 0;  // where the frame pointer was read; 0 while it is the first
+  uintptr_t fp_source = 0;  // where the current fp was read from; 0 while it is the starting fp
 
-  // A rule is as good as long as its module is loaded.
+  // A cached rule stays valid as long as its module is loaded.
   template <class Learn>
   StepRule cached_rule(Memo& memo, uintptr_t pc, Learn learn) {
     const uint64_t key = key_for_word(pc);

@@ -26,13 +26,14 @@ enum class StopAt : uint8_t {
   kPythonInterpreter,  // the Python frames tell the rest
 };
 
-// Each takes the registers of a caller that has not returned, from vramtap_caller_registers().
+// Both functions take the registers, from vramtap_caller_registers(), of a caller that has not
+// returned yet.
 
 // Leaves out this library's own frames.
 void walk_native_stack(Recording& recording, const Registers& start, StopAt stop,
                        NativeFrames& frames, WalkInputs& inputs);
 
-// The label under which the footholds of this very stack were remembered, or 0.
+// Returns the chain id of the current stack if it is in the walk cache, and otherwise 0.
 uint32_t find_cached_native_chain(const Registers& start, StopAt stop, PrefetchHints& hints);
 
 }  // namespace vramtap::interpose

@@ -1,6 +1,7 @@
-// Between two allocations, a framework pushes all of this library's tables out of the cache. But it
-// repeats itself. So each capture notes what it read, under the stack that came before it, and
-// prefetches what was read after its own stack the last time. A wrong guess costs only time.
+// Between two allocations, a framework evicts all of this library's tables from the CPU's caches.
+// But it repeats the same sequence of stacks. So each capture records the addresses that it read,
+// filed under the previous stack, and prefetches those that followed its own stack last time. A
+// wrong guess costs only time.
 #pragma once
 
 #include <atomic>
@@ -16,7 +17,8 @@ class alignas(64) PrefetchHints {
     addresses_[static_cast<size_t>(kind)].store(address, std::memory_order_relaxed);
   }
 
-  // The capture that has been noted here has ended with the stack that `next` belongs to.
+  // Call this at the end of a capture. `next` holds the hints that are filed under the stack just
+  // captured.
   void prefetch_next(PrefetchHints& next) {
     next_.store(&next, std::memory_order_relaxed);
     for (const std::atomic<const void*>& address : next.addresses_) {

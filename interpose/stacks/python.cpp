@@ -1,5 +1,5 @@
-// This is safe because a thread's frames change only when that thread runs Python, and they keep
-// their code objects alive.
+// Reading frames without the GIL is safe because a thread's frames change only while that thread
+// runs Python, and they keep their code objects alive.
 #include "interpose/stacks/python.h"
 
 #include <algorithm>
@@ -87,8 +87,9 @@ CodeContents read_code(ObjectPointer code) {
           .line_table = read_bytes(read<ObjectPointer>(code, layout.code_line_table))};
 }
 
-// The addresses of code objects are reused all the time. From 3.12 each has a serial number, which
-// is 0 once the counter has run out; without one, only the contents tell two apart.
+// The address of a code object does not identify it, because addresses are reused all the time.
+// From 3.12 each has a version number, which is 0 once the counter has run out. Without that
+// number, the contents are hashed.
 uint64_t key_for_code(ObjectPointer code) {
   const int version_at = python.layout->code_version;
   if (version_at != kAbsent && read<uint32_t>(code, version_at) != 0) {
@@ -97,7 +98,8 @@ uint64_t key_for_code(ObjectPointer code) {
   const CodeContents contents = read_code(code);
   Hash hash;
   hash.add(contents.first_line).add(contents.file.bytes).add(contents.name.bytes);
-  // Generated functions have tables of many kilobytes. For those, place, size and ends must do.
+  // Generated functions have line tables of many kilobytes. For those, only the address, the size
+  // and both ends are hashed.
   constexpr size_t kEnds = 256;
   const ring::Bytes table = contents.line_table;
   if (table.size() <= 2 * kEnds) {
@@ -254,7 +256,8 @@ uint64_t key_for_python_stack() {
     if (code == nullptr) {
       continue;
     }
-    // From 3.12 a position is an address inside its code object, and the version tells which.
+    // From 3.12 the position is an address inside the code object, and the version identifies that
+    // object.
     const uint32_t version =
         layout.code_version != kAbsent ? read<uint32_t>(code, layout.code_version) : 0;
     if (version != 0) {
@@ -277,7 +280,8 @@ void walk_python_stack(Recording& recording, PythonFrames& frames) {
         "Stacks have no Python frames: vramtap reads release builds of CPython 3.9 to 3.15 only.");
     return;
   }
-  // An interpreter that shuts down frees the frames of its daemon threads, so ask at each one.
+  // An interpreter that shuts down frees the frames of its daemon threads, so check before each
+  // frame.
   for (ObjectPointer frame = innermost_frame();
        frame != nullptr && !frames.full() && python.is_finalizing() == 0;) {
     const ObjectPointer code = code_of(frame);

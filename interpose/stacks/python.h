@@ -20,10 +20,11 @@ bool is_python_interpreter_loop(uintptr_t function);
 // Innermost first, as ring::python_frame() words.
 void walk_python_stack(Recording& recording, PythonFrames& frames);
 
-// Equal for equal stacks, and much quicker than a walk. 0 if there is no frame.
+// A hash of the current Python stack, which is much quicker than a walk. It is 0 if there is no
+// frame.
 uint64_t key_for_python_stack();
 
-// Call only when frames were found.
+// Call this only after key_for_python_stack() has found frames.
 bool python_gc_is_running();
 
 }  // namespace vramtap::interpose

@@ -10,8 +10,9 @@ constexpr size_t kInterpreterInThreadState = 16;
 
 uint64_t word_at(const std::byte* address) { return *reinterpret_cast<const uint64_t*>(address); }
 
-// 3.9 to 3.12. The collector's state moves within the interpreter's, even between patch releases,
-// but it has a pointer to its own first generation by which it can be found.
+// For 3.9 to 3.12. The offset of the GC's state in the interpreter varies, even between patch
+// releases. But that state holds a pointer to its own first generation, and the search looks for
+// that pointer.
 const std::byte* search(const std::byte* interpreter) {
   constexpr size_t kFirstGenerationBefore = 72;
   constexpr size_t kFlagAfter = 104;

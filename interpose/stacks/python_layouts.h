@@ -1,6 +1,6 @@
-// Where CPython keeps what the walker reads, as byte offsets on x86-64. They are the same in all
-// patch releases of a version. tests/e2e/test_python_stacks.py checks each row on a real build,
-// but for free-threaded 3.15, which is from its headers.
+// Where CPython keeps the fields that the stack walker reads, as byte offsets on x86-64. They are
+// the same in all patch releases of a version. tests/e2e/test_python_stacks.py checks each row on a
+// real build, except free-threaded 3.15, which is taken from its headers.
 #pragma once
 
 #include <cstdint>

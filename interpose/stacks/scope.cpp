@@ -7,8 +7,8 @@
 namespace vramtap::interpose {
 namespace {
 
-// By value, not as pointers into the stack: a greenlet that switches inside a scope overwrites the
-// stack, and that may cost a wrong label but never a fault.
+// Scopes are copied here and not pointed to on the stack. A greenlet that switches inside a scope
+// overwrites the stack; with copies, that may give a wrong label but never a fault.
 constexpr size_t kMostScopes = 8;
 constinit thread_local Scope scopes[kMostScopes] = {};
 constinit thread_local size_t depth = 0;

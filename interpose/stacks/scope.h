@@ -1,4 +1,4 @@
-// What a framework is doing on this thread that no frame shows.
+// What a framework is doing on this thread, where the stack frames do not show it.
 #pragma once
 
 #include <optional>

@@ -1,8 +1,8 @@
-// libunwind never sees the real stack. Left to itself it checks addresses through a pipe whose
-// descriptors the job may have closed and reused, and finds unwind tables under the loader's lock.
-// So it is given accessors for an imaginary machine, on which sp and fp hold marked values and each
-// stack word holds its own address, marked. One step there shows what the tables do to the three
-// registers, and that is the rule.
+// libunwind never sees the real stack. By default it checks addresses through a pipe whose
+// descriptors the job may have closed and reused, and it finds unwind tables under the loader's
+// lock. So it is given accessors for a fake machine. There sp and fp hold marker values, and
+// reading a stack word returns its address plus another marker. One step on that machine shows what
+// the unwind tables do to pc, sp and fp, and that becomes the rule.
 #include "interpose/stacks/step_rules.h"
 
 #include <dlfcn.h>
@@ -23,7 +23,7 @@
 namespace vramtap::interpose {
 namespace {
 
-// Far above any real address, and far apart.
+// These markers are far above any real address, and far apart.
 constexpr uint64_t kMarkedSp = uint64_t{1} << 56;
 constexpr uint64_t kMarkedFp = uint64_t{2} << 56;
 constexpr uint64_t kLoaded = uint64_t{8} << 56;  // added to an address by reading it
@@ -133,7 +133,7 @@ int find_procedure(unw_addr_space_t space, unw_word_t pc, unw_proc_info_t* proce
     if (result == 0 && machine.function == 0) {
       machine.function = procedure->start_ip;
     }
-    // Any error but "no information", after which libunwind would guess.
+    // Never return UNW_ENOINFO, because libunwind would then guess the frame's layout.
     return result == 0 ? 0 : -UNW_EINVAL;
   }
   return -UNW_EINVAL;
@@ -206,14 +206,14 @@ bool bind(void* handle, Function& function, const char* name) {
 }
 
 bool open_library() {
-  // A libunwind in the global scope would get the calls between the two halves of ours.
-  // valgrind takes glibc's way of reading $ORIGIN for an error, and would lay it at the job's door.
+  // Our libunwind is two libraries, and one in the global scope would intercept the calls between
+  // them. valgrind reports glibc's way of reading $ORIGIN as an error, and would blame the job.
   if (dlsym(RTLD_DEFAULT, VRAMTAP_UNWIND_PREFIX "step") != nullptr ||
       settings().is_under_valgrind) {
     return false;
   }
-  // Private, and under a name of its own: it exports _Unwind_*, which must not take over the job's
-  // exceptions, and the job must not get this copy when it asks for its own.
+  // The copy is opened privately, under its own name. It exports _Unwind_*, which must not take
+  // over the job's exceptions, and a job that loads libunwind must not get this copy.
   Path path = settings().private_folder;
   path << "/libvramtap-unwind-x86_64.so";
   void* handle = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
@@ -242,7 +242,7 @@ bool open_library() {
 void load_libunwind() {
   if (!load_attempted.exchange(true)) {
     is_loaded = open_library();
-    dlerror();  // a failure here is not the job's to find
+    dlerror();  // clears the error, so that the job's next dlerror() does not see it
   }
 }
 

@@ -12,18 +12,19 @@
 namespace vramtap::interpose {
 namespace {
 
-// A foothold is one word: its place above the starting sp, in words; whether its value is relative
-// to that sp; and the value.
+// Each input of a walk is packed into one word: its offset above the starting sp, in words; whether
+// its value is relative to that sp; and the value.
 constexpr int kOffsetShift = 48;
 constexpr uint64_t kRelative = uint64_t{1} << 47;
 
-// Never changed once published. Its footholds follow it. Stacks at different depths share one.
+// The header of a cached walk; its inputs follow it in memory. It never changes once published.
+// Inputs are relative to sp, so the same stack at different depths shares one entry.
 struct CachedWalk {
   uintptr_t pc;
   uint32_t chain_id;
   uint32_t generation;
-  uint32_t span;      // bytes above sp that its footholds lie in
-  uint32_t first_fp;  // 1 + its distance from sp, or 0 if it does not matter
+  uint32_t span;      // how many bytes above sp its inputs reach
+  uint32_t first_fp;  // 1 + the starting fp's distance from sp; 0 if fp does not matter
   uint32_t count;
   uint32_t to_outermost;
 };
@@ -34,7 +35,8 @@ struct WalkCache {
   static constexpr size_t kWords = size_t{1} << 19;  // 4 MiB; after that, new stacks are walked
   static constexpr size_t kWordsInPiece = size_t{1} << 14;
 
-  // By sp, newest first. Each is a check on sp, then an index for at().
+  // A set-associative index by sp, newest first. An entry is a tag from the hash of sp, above an
+  // index for at().
   alignas(64) std::atomic<uint32_t> sets[kSets][kWays];
   std::atomic<uint32_t> generation;
   SpinLock lock;
@@ -46,7 +48,7 @@ struct WalkCache {
     return pieces[index / kWordsInPiece].load(std::memory_order_relaxed) + index % kWordsInPiece;
   }
 
-  // 0 if there is none.
+  // Returns the index of `length` free words, or 0 if there is no room.
   size_t make_room(size_t length) {
     const std::lock_guard hold(lock);
     size_t start = std::max<size_t>(used, 1);

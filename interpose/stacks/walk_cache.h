@@ -1,6 +1,6 @@
-// Native stacks that have been walked before. A walk reads some words of the stack and nothing else
-// that varies, so if those words are the same, the walk would be too. Checking them takes no table
-// and has no load that waits for another.
+// A cache of native stack walks. The result of a walk depends only on certain words of the stack,
+// so if those words are unchanged, the result is too. Checking them needs no table lookups, and no
+// load depends on another.
 #pragma once
 
 #include <cstdint>
@@ -10,7 +10,7 @@
 
 namespace vramtap::interpose {
 
-// The words on which one walk depended.
+// The stack words that one walk depended on.
 class WalkInputs {
  public:
   explicit WalkInputs(const Registers& start) : start_(start) {}
@@ -20,7 +20,7 @@ class WalkInputs {
   void add_pointer(uintptr_t where, uintptr_t value);
   void mark_uncacheable() { count_ = kMaxWords + 1; }
 
-  // `chain_id`, which is not 0, is what recall() will give.
+  // Adds the walk to the cache. find_cached_walk() will return `chain_id`, which must not be 0.
   void remember(bool to_outermost, uint32_t chain_id) const;
 
  private:
@@ -34,11 +34,12 @@ class WalkInputs {
   uint64_t words_[kMaxWords];
 };
 
-// 0 unless the stack from `start` up to `top` is one that was remembered.
+// Returns the chain id if the stack from `start` up to `top` matches a cached walk, and otherwise
+// 0.
 uint32_t find_cached_walk(const Registers& start, uintptr_t top, bool to_outermost,
                           PrefetchHints& hints);
 
-// The same addresses may now mean other code.
+// Call this when a module is unloaded, because the same addresses may then hold other code.
 void invalidate_cached_walks();
 
 }  // namespace vramtap::interpose

@@ -1,5 +1,5 @@
-// Records of varying length that give an id its meaning. Each is published before any record that
-// uses its id. Ids start at 1.
+// A definition is a variable-length record that says what an id stands for. It is published before
+// any record that uses the id. Ids start at 1.
 #pragma once
 
 #include <cstddef>
@@ -73,14 +73,15 @@ struct PoolHead {
   Detail detail;
 };
 
-// A return address as its module's file numbers it. Module 0 stands for code with no file.
+// Packs a module id with a return address relative to that module's file. Module 0 stands for code
+// that has no file.
 constexpr uint64_t native_frame(uint32_t module, uint64_t address) {
   return (uint64_t{module} << 48) | address;
 }
 constexpr uint32_t module_of(uint64_t frame) { return static_cast<uint32_t>(frame >> 48); }
 constexpr uint64_t address_of(uint64_t frame) { return frame & ((uint64_t{1} << 48) - 1); }
 
-// A byte offset into the bytecode of a code object.
+// Packs the id of a code object with a byte offset into its bytecode.
 constexpr uint64_t python_frame(uint32_t code, uint32_t offset) {
   return (uint64_t{code} << 32) | offset;
 }

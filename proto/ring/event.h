@@ -8,7 +8,7 @@ namespace vramtap {
 
 enum class StackId : uint32_t { kNone = 0 };
 
-// Three bytes, which is what an event has left. 0 is none.
+// An id of three bytes, because that is all the room left in an Event. 0 means no shape.
 class ShapeId {
  public:
   static constexpr uint32_t kLast = (1 << 24) - 1;
@@ -39,7 +39,7 @@ enum class PoolId : uint8_t {
   kFirstCustom = 16,  // from here on, pools that a program reports through vramtap.h
 };
 
-// How much of a pool can be seen.
+// How much of a pool can be seen: each block, only the total in use, or only its reserved bytes.
 enum class Detail : uint8_t { kBlocks = 0, kTotals = 1, kReserved = 2 };
 
 // CUDA's number for a device inside one process.
@@ -70,29 +70,30 @@ enum class Kind : uint8_t {
   kBlockFree = 15,      // address, size, stream
   kBlockReusable = 16,  // address: a block freed with kDeferred
   kPoolFailure = 17,    // size, stream; address: the card's free bytes + 1, or 0 if unknown
-  kPoolReserved = 18,   // size: what the part of the pool named by address now holds
-  kPoolUsed = 19,       // size: what a pool without blocks now has in use
+  kPoolReserved = 18,   // address: the handle of a CUDA pool, or 0; size: its reserved bytes now
+  kPoolUsed = 19,       // size: the bytes now in use in a pool that reports no blocks
 
   // The collector and the ring themselves.
   kSample = 20,  // size: the process's footprint, taken while no driver call was under way
   kGap = 21,     // size: how many records were lost here
 
-  // A backward pass that is not inside another.
+  // The start and end of an outermost backward pass.
   kBackwardBegin = 22,
   kBackwardEnd = 23,
 
   kMark = 24,       // extra: the id of its name
-  kCardQuery = 25,  // size: the free bytes that the job was told of
+  kCardQuery = 25,  // size: the free bytes that the driver reported to the job
 
   kRegionBegin = 26,  // address: a number that no other open region has; extra: as kMark
   kRegionEnd = 27,    // address: that number
-  // Never in a file. address: a region's number, or 0; extra: the ticket of the reply; size: 1 if
-  // the trace must be readable up to here.
+  // A question from the job to the collector. It is never written to a file.
+  // address: a region's number, or 0; extra: the ticket of the reply; size: 1 if the trace must be
+  // readable up to here.
   kQuestion = 28,
 
   // From format 2.
   kPoolSettings = 29,  // extra: the id of the text that the pool has just parsed; 0 if it is empty
-  kPoolCap = 30,       // size: the most that the pool could reserve, at its last kPoolFailure
+  kPoolCap = 30,  // size: the most that the pool was allowed to reserve at its last kPoolFailure
   kGraphCaptured = 31,
 };
 inline constexpr Kind kLastKind = Kind::kGraphCaptured;
@@ -103,31 +104,33 @@ enum class Memory : uint8_t {
   kManaged = 2,
   kPinned = 3,
   kImported = 4,
-  kGraphNode = 5,  // only an address: the graph's launch brings the memory
+  kGraphNode = 5,  // only an address; the memory behind it comes when the graph is launched
 };
 inline constexpr Memory kLastMemory = Memory::kGraphNode;
 
 namespace flag {
-// On kBlockFree: the block waits for a stream before it can be used again. On kPoolReserved: the
-// size holds from when that part has no block left.
+// On kBlockFree: the block cannot be reused until a stream has finished with it. On kPoolReserved:
+// the size takes effect only when that CUDA pool's last block is freed.
 inline constexpr uint8_t kDeferred = 1;
 // On a driver event: `pool`'s own code made the call, so that pool will probably claim the memory.
 inline constexpr uint8_t kAskedByPool = 2;
-// On a driver event, set by the collector: the memory is `pool`'s, so it is reserved, not
-// allocated. The ledger also sets it on a guest whose bytes another holder has counted.
+// On a driver event, set by the collector: the memory backs a segment of `pool`, so it counts as
+// reserved and not as allocated. The ledger also sets it on a kGuest event whose bytes are already
+// counted elsewhere.
 inline constexpr uint8_t kBacking = 4;
-// On a driver event, set by the collector: `pool` reports no segments, and this memory is one.
+// On a driver event, set by the collector: `pool` does not report its segments, so this memory is
+// taken to be one.
 inline constexpr uint8_t kImpliedSegment = 8;
-// On kSegmentGain: pages that are one with their neighbours, so that a block may span them.
+// On kSegmentGain: these pages merge with adjacent segments, so a block may span several.
 inline constexpr uint8_t kExpandable = 16;
 // On a driver event: --spill has put this memory on the host.
 inline constexpr uint8_t kSpilled = 32;
-// On any event of a pool that knows only addresses. The ledger finds the device, and whose memory
-// it is, from the driver's allocation at that address. Such a kBlockFree with a size frees all the
-// blocks in that range.
+// Marks the events of a guest pool, which is a pool that reports only addresses. The ledger looks
+// up the driver's allocation at the address to find the device and the owner of the memory. A
+// guest's kBlockFree that has a size frees every block in that range.
 inline constexpr uint8_t kGuest = 64;
-// On kSegmentGain of a private pool: the allocator would have emptied its cache to get it, which it
-// never does during a capture.
+// On kSegmentGain of a private pool: if memory had been short, the allocator would have emptied its
+// cache to get this segment. It never does that during a graph capture.
 inline constexpr uint8_t kMayEmptyCache = 128;
 }  // namespace flag
 
@@ -156,13 +159,13 @@ struct Event {
 };
 static_assert(sizeof(Event) == 56);
 
-inline constexpr uint64_t kUnknownStream =
-    1;  // the driver's second name for stream 0 is never kept
+// 1 is CU_STREAM_LEGACY, which is always recorded as stream 0, so no event needs that value.
+inline constexpr uint64_t kUnknownStream = 1;
 
 // The default stream of one thread. Real handles are aligned pointers, so they never end in 2.
 constexpr uint64_t per_thread_stream(uint32_t thread) { return (uint64_t{thread} << 8) | 2; }
 
-// PyTorch names a private pool by two numbers.
+// Packs the two numbers by which PyTorch identifies a private pool.
 constexpr uint64_t private_pool(uint32_t first, uint32_t second) {
   return (uint64_t{first} << 32) | second;
 }

@@ -1,4 +1,5 @@
-// How much host memory --spill may pin. The library asks too, so nothing here allocates.
+// Computes how much host memory --spill may pin. The preloaded library uses this too, so nothing
+// here allocates.
 #pragma once
 
 #include <fcntl.h>
@@ -36,7 +37,7 @@ class SmallFile {
     return std::string_view(text.data(), std::min(text.find('\n'), text.size()));
   }
 
-  // Nothing for "max".
+  // The number after `key`. Nothing if there is none, as when a cgroup's limit is "max".
   [[nodiscard]] std::optional<uint64_t> number(std::string_view key = "") const {
     std::optional<uint64_t> value;
     for (const char letter : after(key).value_or("")) {
@@ -62,7 +63,7 @@ inline constexpr CgroupFiles kCgroupVersions[] = {
     {"0::", "/sys/fs/cgroup", "/memory.max", "/memory.current"},
     {":memory:", "/sys/fs/cgroup/memory", "/memory.limit_in_bytes", "/memory.usage_in_bytes"}};
 
-// A tenth of the whole stays for the job itself.
+// Leaves a tenth of the whole for the job itself.
 constexpr uint64_t spare_bytes(uint64_t available, uint64_t whole) {
   return available - std::min(available, whole / 10);
 }
@@ -79,7 +80,8 @@ inline uint64_t room_in_cgroup(std::string_view folder, const CgroupFiles& files
 
 }  // namespace host_room_detail
 
-// The least that the machine and each enclosing cgroup can spare. 0 if the machine does not tell.
+// The smallest amount that the machine and every enclosing cgroup can spare. It is 0 if
+// /proc/meminfo cannot be read.
 inline uint64_t host_room(std::string_view root = "") {
   using namespace host_room_detail;
   uint64_t room = [&] {

@@ -59,14 +59,16 @@ constexpr uint64_t slots_for_definition(uint64_t bytes) {
   return 1 + (bytes + sizeof(Event) - 1) / sizeof(Event);
 }
 
-// The answer to a question about one device.
+// The collector's answer, for one device, when a job under --limit asks how much it holds.
 struct DeviceUsage {
-  std::atomic<uint64_t> reserved;   // on the card, by every event published before the question
-  std::atomic<uint64_t> footprint;  // taken after the question; 0 if NVML does not show the job
+  // Counts every event published before the request, less spilled bytes.
+  std::atomic<uint64_t> reserved;
+  std::atomic<uint64_t> footprint;  // sampled after the request; 0 if NVML does not list the job
 };
 inline constexpr size_t kMaxUsageDevices = 64;
 
-// To a kQuestion, about one device. Python's vramtap package declares it too: add only at the end.
+// The reply to a kQuestion, for one device. Python's vramtap package declares the same struct, so
+// add fields only at the end.
 struct Reply {
   uint64_t allocated;
   uint64_t peak;      // of the region, or else of the run
@@ -91,30 +93,31 @@ struct Header {
   bool has_limit;
   char name[48];  // the memfd's, unique to this ring
 
-  // Written by the job.
-  // Most pushes touch this one line, and their slot.
+  // Written by the job. Most pushes touch only this cache line and their own slot.
   alignas(64) std::atomic<uint64_t> head;
   std::atomic<uint64_t> known_tail;  // never ahead of `tail`
   std::atomic<uint64_t> lost;
-  std::atomic<uint64_t> lost_unmarked;  // those of `lost` that no kGap stands for yet
-  std::atomic<uint64_t> gave_up_at;     // tail + 1 when a writer last ran out of patience
+  std::atomic<uint64_t> lost_unmarked;  // the part of `lost` that no kGap has reported yet
+  std::atomic<uint64_t> gave_up_at;     // tail + 1 when a writer last timed out
   std::atomic<JobState> job;
   std::atomic<int32_t> exit_code;
-  // A call that may have changed reserved bytes publishes its events, then counts the change, then
-  // leaves the flight. So a footprint belongs with the reserved bytes in the ring if the count of
-  // changes stood still from before it was taken until a moment with no call in flight.
+  // A driver call that may have changed reserved bytes does three things in order: it publishes its
+  // events, increments `driver_changes`, and decrements `driver_calls_in_flight`. So a footprint
+  // sample matches the reserved bytes in the ring if `driver_changes` stayed the same from before
+  // the sample until a moment when no call was in flight.
   alignas(64) std::atomic<uint64_t> driver_calls_in_flight;
   std::atomic<uint64_t> driver_changes;
   std::atomic<uint32_t> doorbell;         // a futex: the collector sleeps on it
-  std::atomic<uint32_t> usage_requested;  // the number of the latest question
+  std::atomic<uint32_t> usage_requested;  // the number of the latest request for `usage`
 
   // Written by the collector.
   alignas(64) std::atomic<uint64_t> tail;
   alignas(64) std::atomic<CollectorState> collector;  // a futex
   std::atomic<uint32_t> last_sample_taken;            // a futex: answers JobState::kExiting
   std::atomic<uint64_t> heartbeat;
-  std::atomic<uint32_t> usage_answered;  // a futex; stored after `usage`
-  std::atomic<uint32_t> reply_ticket;    // a futex: the ticket of `reply`, stored after it
+  // A futex: the request that `usage` answers, stored after it.
+  std::atomic<uint32_t> usage_answered;
+  std::atomic<uint32_t> reply_ticket;  // a futex: the ticket of `reply`, stored after it
   alignas(64) DeviceUsage usage[kMaxUsageDevices];
   Reply reply;
   char trace_path[4096];  // set before the collector is running

@@ -1,4 +1,4 @@
-// Names from a job must not reach a terminal as commands.
+// Escapes text that comes from a job, so that a terminal cannot take it for control sequences.
 #pragma once
 
 #include <algorithm>
@@ -10,7 +10,7 @@ namespace vramtap {
 
 inline bool continues_character(char byte) { return (byte & 0xc0) == 0x80; }
 
-// How many bytes at the start of `text` are one character that is safe to show; 0 if none are.
+// The length in bytes of the first character of `text`, or 0 if it is not safe to show.
 inline size_t safe_character(std::string_view text) {
   const auto first = static_cast<uint8_t>(text.front());
   if (first < 0x80) {
@@ -32,7 +32,7 @@ inline size_t safe_character(std::string_view text) {
   return valid && !reorders ? size : 0;
 }
 
-// Calls append(part) with the pieces of `text`, control characters and broken UTF-8 as \xNN.
+// Passes `text` to append() piece by piece, with control characters and broken UTF-8 as \xNN.
 void append_printable(std::string_view text, auto append) {
   constexpr std::string_view kDigits = "0123456789abcdef";
   while (!text.empty()) {

@@ -21,7 +21,7 @@ class Reader {
   // `slot_count` comes from the size of the mapping, which the job cannot overwrite.
   Reader(Header& header, uint64_t slot_count) : header_(header), slot_count_(slot_count) {}
 
-  // Hands up to `limit` slots' worth of records, in order, to on_event(Event) and
+  // Reads up to `limit` slots, and passes their records in order to on_event(Event) and
   // on_definition(Definition, id, bytes). Returns how many slots it consumed.
   template <class OnEvent, class OnDefinition>
   uint64_t read(uint64_t limit, Unfinished unfinished, OnEvent on_event,
@@ -50,7 +50,7 @@ class Reader {
 
   [[nodiscard]] uint64_t position() const { return position_; }
 
-  // Records that made no sense, so that the job must have written over them.
+  // The number of invalid records, which the job must have overwritten.
   [[nodiscard]] uint64_t damaged() const { return damaged_; }
 
  private:

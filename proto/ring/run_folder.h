@@ -12,11 +12,11 @@
 
 namespace vramtap {
 
-// Ends VRAMTAP_OUT where vramtap has set it, and not the user. Children join that run, but a
-// `vramtap run` among them starts its own.
+// This suffix marks a VRAMTAP_OUT that vramtap chose and the user did not. Child processes join
+// that run, but a child that is itself `vramtap run` starts a new one.
 inline constexpr const char* kChosenFolderMark = "/.";
 
-// The word by which a person knows a command: for Python the script or module, else the program.
+// A short name for a command: the script or module for Python, otherwise the program.
 inline std::string_view program_name(std::span<const char* const> command) {
   const std::string_view program = command.empty() ? "job" : file_name(command.front());
   if (!program.starts_with("python")) {
@@ -24,8 +24,8 @@ inline std::string_view program_name(std::span<const char* const> command) {
   }
   for (size_t index = 1; index < command.size(); ++index) {
     std::string_view word = command[index];
-    // Short options may be run together, and the first that takes a value takes the rest of the
-    // word.
+    // Short options may be combined, as in -um. The first one that takes a value takes the rest of
+    // the word.
     const size_t option_at = word.starts_with('-') && !word.starts_with("--")
                                  ? word.find_first_of("cmWX")
                                  : std::string_view::npos;
@@ -51,7 +51,7 @@ inline std::string_view program_name(std::span<const char* const> command) {
   return program;
 }
 
-// Letters that need no quoting in a shell.
+// Appends the start of `word`, with _ in place of each character that a shell would need quoted.
 inline void append_shell_safe(Path& path, std::string_view word) {
   constexpr size_t kLongest = 40;
   for (size_t index = 0; index < word.size() && index < kLongest; ++index) {
@@ -62,7 +62,7 @@ inline void append_shell_safe(Path& path, std::string_view word) {
   }
 }
 
-// In UTC, since asking libc for local time would fix the time zone before the job can set it.
+// The time is in UTC. Asking libc for local time would fix the time zone before the job can set it.
 inline void append_date_and_time(Path& path) {
   using namespace std::chrono;
   const sys_seconds now{seconds(time(nullptr))};
@@ -75,7 +75,8 @@ inline void append_date_and_time(Path& path) {
   path.number(clock.seconds().count(), 2);
 }
 
-// An interactive shell is one step too, but each command typed there is a run of its own.
+// Slurm counts an interactive shell as one step too. That is excluded here, because each command
+// typed in it is a run of its own.
 inline bool is_in_slurm_step() {
   return std::getenv("SLURM_JOB_ID") != nullptr && std::getenv("SLURM_STEP_ID") != nullptr &&
          std::getenv("SLURM_PTY_PORT") == nullptr;

@@ -1,4 +1,5 @@
-// Sizes as people write them. The library reads one too, so nothing here allocates or throws.
+// Parses sizes such as "24GiB". The preloaded library uses this too, so nothing here allocates or
+// throws.
 #pragma once
 
 #include <algorithm>
@@ -9,7 +10,7 @@ namespace vramtap {
 
 struct ParsedSize {
   uint64_t bytes = 0;
-  const char* error = nullptr;  // why it is not a size, with the remedy
+  const char* error = nullptr;  // null, or why the text is not a size and how to correct it
 };
 
 namespace size_detail {
@@ -20,7 +21,7 @@ constexpr std::string_view trim(std::string_view text) {
   return text;
 }
 
-// The power of 1024, or -1.
+// The power of 1024 that a unit stands for, or -1 if it is not a unit.
 constexpr int power_of(std::string_view unit) {
   const auto is = [&](std::string_view word) {
     return std::ranges::equal(unit, word, {}, [](char letter) { return letter | 0x20; });
@@ -69,7 +70,7 @@ constexpr ParsedSize read_size(std::string_view text) {
   return {whole + (value - whole >= 0.5L ? 1 : 0)};
 }
 
-// The same for a card, where "24" cannot be meant as bytes.
+// Like read_size(), for the size of a card. It refuses "24", which cannot be meant as bytes.
 constexpr ParsedSize read_capacity(std::string_view text) {
   const ParsedSize size = read_size(text);
   return size.error == nullptr && size.bytes < (uint64_t{1} << 20)

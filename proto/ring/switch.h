@@ -1,4 +1,4 @@
-// A variable that turns something on or off. The library and the collector read it alike.
+// Reads an on/off environment variable, in the same way for the library and the collector.
 #pragma once
 
 #include <algorithm>
@@ -17,7 +17,7 @@ inline constexpr std::string_view kSwitchWords =
 inline Switch read_switch(const char* variable) {
   const char* given = std::getenv(variable);
   std::string_view word = given != nullptr ? given : "";
-  // A file of variables may leave quotes, or a carriage return.
+  // A value that came from an env file may still have its quotes, or a carriage return.
   constexpr std::string_view kAround = " \t\r\n\"'";
   word.remove_prefix(std::min(word.find_first_not_of(kAround), word.size()));
   word.remove_suffix(word.size() - (word.find_last_not_of(kAround) + 1));

@@ -34,12 +34,13 @@ class Writer {
       return count_lost();
     }
     publish(*position, bytes_of(event), 0);
-    // The collector had these lines last, and the next claim would wait for them.
+    // The collector's core last held the coming slots, so the next push would stall without this.
     __builtin_prefetch(&slot(*position + 4), 1);
     return true;
   }
 
-  // A lost definition is not counted as a loss: the caller must not use the id, and may try again.
+  // Returns false if the definition was lost. The caller must then not use the id, and may try
+  // again, so this does not count as a lost event.
   bool define(Definition type, uint32_t id, std::initializer_list<Bytes> parts) {
     size_t bytes = 0;
     for (const Bytes part : parts) {
@@ -94,7 +95,7 @@ class Writer {
     }
   }
 
-  // True once the reader has moved past `tail`.
+  // Returns true once the reader has moved past `tail`, and false if it has stalled or finished.
   [[gnu::noinline]] bool wait_for_reader(uint64_t tail) {
     const uint64_t deadline = now_ns() + header_.writer_timeout_ms * kMillisecond;
     while (header_.tail.load() == tail) {
@@ -115,7 +116,8 @@ class Writer {
   [[gnu::noinline]] bool mark_gap(uint64_t time) {
     const std::optional<uint64_t> position = claim(1);
     if (position) {
-      // Two threads may get here for one gap. The second marks a gap of none, which means nothing.
+      // Two threads may get here for one gap. The second publishes a gap of size 0, which is
+      // harmless.
       const Event gap{.time = time, .size = header_.lost_unmarked.exchange(0), .kind = Kind::kGap};
       publish(*position, bytes_of(gap), 0);
     }

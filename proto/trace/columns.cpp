@@ -18,7 +18,7 @@ static_assert(static_cast<int>(kLastMemory) < 1 << (kFlagsShift - kMemoryShift))
 int64_t minus(uint64_t value, uint64_t before) { return static_cast<int64_t>(value - before); }
 uint64_t plus(uint64_t before, int64_t change) { return before + static_cast<uint64_t>(change); }
 
-// All of an event but its time.
+// All fields of an event except its time.
 using EventBody = std::array<uint64_t, sizeof(Event) / sizeof(uint64_t) - 1>;
 static_assert(std::has_unique_object_representations_v<Event> && offsetof(Event, time) == 0);
 
@@ -68,7 +68,9 @@ uint32_t Encoder::find_repeat(const Event& event) {
     hash = (std::rotl(hash, 23) ^ word) * 0x9e3779b97f4a7c15;
   }
   last_seen_by_hash_.resize(size_t{1} << kTableBits);
-  // An entry has some bits of the hash above its count, which saves most looks into the history.
+  // The table maps the hash of two consecutive events to the position at which that pair was last
+  // seen. The upper bits of an entry hold more of the hash, so most false matches are rejected
+  // without reading the history.
   constexpr uint32_t kCounts = 2 * EventHistory::kLength;
   const uint64_t pair = (hash + 3 * std::exchange(last_hash_, hash)) * 0x9e3779b97f4a7c15;
   const uint32_t now =

@@ -1,5 +1,5 @@
-// Events to columns and back. Training repeats its events, all but their times, so a stretch that
-// has been seen before is written as how far back that was.
+// Converts events to columns and back. Training repeats the same events with new times, so a run of
+// events that was seen before is stored as its distance from the earlier copy.
 #pragma once
 
 #include <span>
@@ -12,7 +12,7 @@ namespace vramtap::trace {
 
 inline constexpr size_t kEventsInChunk = size_t{1} << 16;
 
-// The latest events of a file.
+// A circular buffer of the latest events of a file.
 class EventHistory {
  public:
   static constexpr uint64_t kLength = uint64_t{1} << 18;
@@ -43,12 +43,12 @@ class Encoder {
   void encode(std::span<const Event> events, pb::Events& columns);
 
  private:
-  // How far back the same event was; 0 if it is not found.
+  // How many events ago the same event occurred, or 0 if it is not found.
   uint32_t find_repeat(const Event& event);
 
   EventHistory history_;
-  std::vector<uint32_t>
-      last_seen_by_hash_;  // the count at which each pair of events was last seen, by hash
+  // Where in the history each pair of events was last seen.
+  std::vector<uint32_t> last_seen_by_hash_;
   uint64_t last_hash_ = 0;
   uint32_t distance_ = 0;
 };

@@ -19,8 +19,8 @@ inline constexpr uint32_t kFormatVersion = 2;
 inline constexpr uint32_t kMaxChunkBytes = uint32_t{256} << 20;
 inline constexpr uint32_t kMaxEventChunkBytes = uint32_t{8} << 20;
 
-// Beside a trace that is not closed: a file header, its latest summary, and an index of its
-// definitions.
+// The live file lies beside a trace that is not closed yet. It holds a file header, the latest
+// summary, and an index of the trace's definitions.
 inline std::filesystem::path live_path_of(const std::filesystem::path& trace) {
   return trace.parent_path() / ("." + trace.stem().string() + ".live");
 }

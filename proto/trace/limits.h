@@ -1,5 +1,5 @@
-// What a trace may hold, so that a small file cannot cost a reader much. docs/trace-format.md
-// states these. Files are kept, so none of them may ever be lowered.
+// Limits on what a trace may hold, so that a small file cannot cost a reader much time or memory.
+// docs/trace-format.md states them. People keep their traces, so never lower a limit.
 #pragma once
 
 #include <cstdint>

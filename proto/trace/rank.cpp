@@ -36,7 +36,8 @@ Rank rank_in_environment() {
   if (const std::optional<int> rank = count_in("RANK")) {
     return {rank};
   }
-  // Lightning sets these three, and its processes too may inherit one task's number.
+  // Lightning sets these three. Its processes may also all inherit the rank of one launcher task,
+  // so that rank is used only if the launcher's size equals WORLD_SIZE.
   const std::optional<int> node = count_in("NODE_RANK");
   const std::optional<int> local = count_in("LOCAL_RANK");
   const std::optional<int> world = count_in("WORLD_SIZE");

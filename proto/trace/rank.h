@@ -6,12 +6,13 @@
 
 namespace vramtap::trace {
 
-// The whole text, if it is a number that is not negative.
+// Parses `text`, all of which must be one non-negative number.
 std::optional<int> read_count(std::string_view text);
 
 struct Rank {
   std::optional<int> number;
-  // It is on a later node of a launcher that does not say how many ranks a node has.
+  // True if only a reader of all the traces can work out the rank: the process is not on the first
+  // node, and the launcher does not say how many ranks a node has.
   bool is_left_to_reader = false;
 };
 

@@ -206,7 +206,8 @@ bool Reader::read_live(const Visitor& visitor) {
         !index.ParseFromString(live.plain_)) {
       return false;
     }
-    // It may be newer than the size at which the trace was opened.
+    // The live file may point past the size that the trace had when it was opened, so open it
+    // again.
     if (!Reader(path_).visit_all(index, visitor)) {
       return false;
     }

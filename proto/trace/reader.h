@@ -28,7 +28,7 @@ struct Damage {
   bool cut;  // the file ends inside a chunk; otherwise a chunk is corrupt or past a limit
 };
 
-// Told, chunk by chunk, how far a file has been read. A program may set it once.
+// Called after each chunk with the share of the file that has been read. A program may set it once.
 inline std::function<void(const std::filesystem::path&, double share)> on_progress;
 
 class Reader {
@@ -43,13 +43,15 @@ class Reader {
   // number of events. False if the file was not closed or these are damaged.
   bool read_indexed(const Visitor& visitor);
 
-  // The same from the live file, which is a second or so behind. False if there is none.
+  // Like read_indexed(), but from the live file, which is about a second behind the job. False if
+  // there is no live file.
   bool read_live(const Visitor& visitor);
 
   // For reading several files side by side, in place of read_all(). False at the end or at damage.
   bool next_events(std::vector<Event>& events);
 
-  // The first record alone. Nothing if it is cut or damaged.
+  // Reads only the description of the process, from the first chunk. Nothing if that is cut or
+  // damaged.
   std::optional<pb::Process> read_process();
 
   // True while a collector has the file open.
@@ -70,7 +72,7 @@ class Reader {
   std::filesystem::path path_;
   File file_;
   uint64_t size_ = 0;
-  uint64_t plain_bytes_left_ = 0;  // that this pass may still unpack
+  uint64_t plain_bytes_left_ = 0;  // how many more bytes this pass may decompress
   bool being_written_ = false;
   std::string stored_;
   std::string plain_;

@@ -11,16 +11,17 @@ namespace {
 
 using Words = std::span<const std::string_view>;
 
-// How the last word of a secret's name ends: apikey, DB_PASSWORD.
+// A name whose last word ends in one of these is a secret's: apikey, DB_PASSWORD.
 constexpr std::string_view kSecretEndings[] = {
     "apikey", "accesskey",  "secretkey",  "privatekey",    "password", "passwd",
     "secret", "passphrase", "credential", "authorization", "cookie",   "bearer"};
-// These depend on the word before them.
+// Whether one of these words names a secret depends on the word before it.
 constexpr std::string_view kAmbiguousWords[] = {"token", "key", "pass", "auth",      "pwd",
                                                 "pw",    "pat", "sig",  "signature", "dsn"};
 constexpr std::string_view kSecretQualifiers[] = {"api",    "access",  "auth", "hf",  "hub",
                                                   "secret", "private", "db",   "user"};
-// These speak of a vocabulary, of a table's columns, or of passes over data.
+// After one of these, an ambiguous word refers to a vocabulary, a table's column or a pass over
+// data, as in eos_token.
 constexpr std::string_view kHarmlessQualifiers[] = {
     "bos",    "eos",    "pad",    "unk",        "sep",      "cls",         "mask",   "start",
     "end",    "stop",   "per",    "special",    "max",      "min",         "new",    "next",
@@ -30,7 +31,7 @@ constexpr std::string_view kHarmlessQualifiers[] = {
     "json",   "dict",   "first",  "second",     "forward",  "backward"};
 constexpr std::string_view kNegations[] = {"no", "disable", "skip", "without"};
 
-// Ordinary names begin so too, as hf_model_checkpoint does.
+// Tokens begin with these, but so do ordinary names such as hf_model_checkpoint.
 constexpr std::string_view kAmbiguousPrefixes[] = {"hf_",  "sk-", "sk_",   "AKIA", "ASIA", "eyJ",
                                                    "gsk_", "r8_", "pypi-", "dapi", "xai-"};
 constexpr std::string_view kUnambiguousPrefixes[] = {
@@ -39,7 +40,7 @@ constexpr std::string_view kUnambiguousPrefixes[] = {
 
 bool is_among(std::string_view word, Words words) { return std::ranges::count(words, word) != 0; }
 
-// In lower case. "hfToken", "hf_token" and "HF-TOKEN" have the same two.
+// Splits a name into lower-case words. "hfToken", "hf_token" and "HF-TOKEN" give the same two.
 std::vector<std::string> words_of(std::string_view name) {
   std::vector<std::string> words;
   int previous = ' ';
@@ -56,7 +57,7 @@ std::vector<std::string> words_of(std::string_view name) {
   return words;
 }
 
-// Whether any stretch of letters and digits passes `test`.
+// Whether any run of letters and digits passes test(length, has_digit, has_capital).
 template <class Test>
 bool has_alphanumeric_run(std::string_view text, Test test) {
   size_t length = 0;

@@ -23,7 +23,7 @@ struct SecretName {
 
 bool has_token_form(std::string_view word);
 
-// It has a long stretch in which letters and digits mix.
+// True if the text has a long alphanumeric run that contains a digit or a capital.
 bool looks_random(std::string_view text);
 
 }  // namespace vramtap::trace

@@ -47,7 +47,7 @@ TextRange quoted_at(std::string_view text, size_t quote) {
   return {quote + 1, std::min(end, text.size())};
 }
 
-// Up to one of `stops`, or to the next setting of a list, as in token=VALUE,dtype=bf16.
+// The value ends at one of `stops`, or at the next setting of a list, as in token=VALUE,dtype=bf16.
 TextRange unquoted_at(std::string_view text, size_t start, std::string_view stops) {
   size_t end = start;
   for (; end < text.size() && stops.find(text[end]) == kNotFound; ++end) {
@@ -69,7 +69,7 @@ size_t skip_scheme(std::string_view text, size_t at) {
   return at;
 }
 
-// In NAME=VALUE, "NAME": "VALUE", --NAME VALUE and Bearer VALUE.
+// Finds VALUE in NAME=VALUE, "NAME": "VALUE", --NAME VALUE and Bearer VALUE.
 TextRange value_after(std::string_view text, TextRange name, bool is_header, bool is_script) {
   const bool is_option = text[name.start] == '-';
   if (is_option && name.start == 0 && text.substr(name.end).starts_with('=')) {
@@ -96,7 +96,7 @@ TextRange value_after(std::string_view text, TextRange name, bool is_header, boo
                                    : " \t\n&\"'");
 }
 
-// In SCHEME://USER:PASSWORD@HOST, or SCHEME://TOKEN@HOST.
+// Finds the secret in SCHEME://USER:PASSWORD@HOST or SCHEME://TOKEN@HOST.
 TextRange password_after(std::string_view text, TextRange scheme) {
   constexpr size_t kLongestLogin = 4096;
   if (!text.substr(scheme.end).starts_with("://")) {
@@ -110,7 +110,8 @@ TextRange password_after(std::string_view text, TextRange scheme) {
   if (colon == kNotFound) {
     return looks_random(login) ? TextRange{start, start + login.size() - 1} : TextRange{};
   }
-  // People do leave a slash in a password unescaped, but HOST:PORT/PATH@REVISION has none.
+  // A password may contain an unescaped slash. But digits and then a slash are the port of
+  // HOST:PORT/PATH@REVISION, which has no password.
   const size_t after_port = login.find_first_not_of("0123456789", colon + 1);
   const bool is_password =
       login[colon] == ':' && (login[after_port] != '/' || after_port == colon + 1);
@@ -146,7 +147,8 @@ std::string redact_word(std::string_view text, bool is_script) {
   return clean.append(text.substr(copied));
 }
 
-// As --api-key does, and the middle word of --set HF_TOKEN VALUE.
+// Some words name the value in the next word: --api-key, or the middle word of --set HF_TOKEN
+// VALUE.
 SecretName name_of_next_word(std::string_view word) {
   const bool is_a_name = end_of_name(word, 0) == word.size();
   const SecretName kind(is_a_name ? word : "");
@@ -155,7 +157,8 @@ SecretName name_of_next_word(std::string_view word) {
   return word.starts_with('-') || is_a_setting ? kind : SecretName("");
 }
 
-// After --user, as curl has it. Docker's 1000:1000 is no login.
+// Finds where the password starts in curl's --user NAME:PASSWORD. Docker's --user 1000:1000 has
+// none.
 size_t password_in_login(std::string_view word) {
   const size_t colon = word.find(':');
   return colon != kNotFound && word.find_first_not_of("0123456789:") != kNotFound ? colon + 1
@@ -167,7 +170,7 @@ size_t password_in_login(std::string_view word) {
 std::string without_secrets(std::string_view text) { return redact_word(text, true); }
 
 std::vector<std::string> without_secrets(std::vector<std::string> command) {
-  SecretName name("");  // that this word is a value of
+  SecretName name("");  // the name that the current word is a value of
   bool is_first_value = true;
   std::string previous;
   for (std::string& word : command) {
@@ -176,7 +179,7 @@ std::vector<std::string> without_secrets(std::vector<std::string> command) {
     const bool is_secret = is_value && name.is_secret(word);
     const size_t password =
         previous == "-u" || previous == "--user" ? password_in_login(word) : kNotFound;
-    // After sh -c or -lc, and in a process's own title.
+    // A word is a whole script after sh -c or -lc, and when a process has set its own title.
     const bool is_script = previous.empty() || (previous.starts_with('-') && previous.size() <= 4 &&
                                                 previous.ends_with('c'));
     previous = word;

@@ -23,7 +23,8 @@ std::filesystem::path temporary_path_of(const std::filesystem::path& path) {
   return path.parent_path() / ("." + path.filename().string() + ".new");
 }
 
-// A very regular job can compress better than a reader allows. zstd steps over this kind of frame.
+// A very regular job can compress better than the reader's limit on expansion allows. This appends
+// a skippable frame, which zstd ignores, to bring the chunk within that limit.
 size_t pad_to_expansion_limit(char* frame, size_t stored, size_t plain) {
   const size_t least = plain / kMaxExpansion;
   if (stored >= least) {
@@ -42,12 +43,14 @@ Writer::Writer(const std::filesystem::path& folder, const pb::Process& process)
   ZSTD_CCtx_setParameter(compressor_.get(), ZSTD_c_compressionLevel, kCompressionLevel);
   ZSTD_CCtx_setParameter(compressor_.get(), ZSTD_c_checksumFlag, 1);
   create(folder, process);
-  // Only a sign to readers that the file is still growing. Some file systems have no locks.
+  // The lock only shows readers that the file is still growing. Failure is ignored, because some
+  // file systems have no locks.
   flock(file_.get(), LOCK_EX);
   const FileHeader header;
   pb::Definitions first;
   *first.mutable_process() = process;
-  // It gets its name only when it can be read, whenever this process is killed.
+  // The file gets its final name only once it is readable, so a kill at any point leaves no broken
+  // trace.
   try {
     append(&header, sizeof header);
     write(first);
@@ -77,7 +80,7 @@ void Writer::create(const std::filesystem::path& folder, const pb::Process& proc
     if (!file_.is_open() && errno != EEXIST) {
       fail(folder, std::strerror(errno));
     }
-    // Whoever holds the draft has the name to itself, unless it has been taken before.
+    // Creating the temporary file reserves the name, unless a trace already has it.
     if (file_.is_open() && access(path_.c_str(), F_OK) == 0) {
       file_ = File();
       unlink(temporary_path_of(path_).c_str());

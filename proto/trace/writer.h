@@ -22,14 +22,14 @@ class Writer {
   Writer(const std::filesystem::path& folder, const pb::Process& process);
 
   void write(const pb::Definitions& definitions);
-  // At most kEventsInChunk. False, with nothing written, if the file would pass `most_bytes`; it
-  // can take no more events then.
+  // Takes at most kEventsInChunk events. If the file would exceed `most_bytes`, it writes nothing
+  // and returns false, and no further events may be written.
   bool write(std::span<const Event> events, uint64_t most_bytes = UINT64_MAX);
 
   void write(const pb::Summary& summary);
 
-  // Replaces the live file, and returns the size of the summary there. Never throws for want of
-  // room, since the trace is whole without it.
+  // Replaces the live file, and returns the size of the summary in it. A full disk is not an error
+  // here, because the trace is complete without the live file.
   uint64_t write_live(const pb::Summary& summary);
 
   // Writes the closing summary, the index and the trailer.
@@ -40,7 +40,7 @@ class Writer {
 
  private:
   void create(const std::filesystem::path& folder, const pb::Process& process);
-  // Valid until the next call.
+  // Returns the compressed chunk with its header. The view is valid until the next call.
   std::string_view pack(ChunkKind kind, const google::protobuf::MessageLite& message);
   void write_chunk(ChunkKind kind, const google::protobuf::MessageLite& message);
   void append(const void* data, size_t bytes);

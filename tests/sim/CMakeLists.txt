@@ -2,7 +2,7 @@
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}/sim")
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}/sim")
 
-add_library(sim_machine STATIC machine/usage_table.cpp machine/settings.cpp)
+add_library(sim_machine STATIC machine/settings.cpp machine/usage_table.cpp)
 target_include_directories(sim_machine PUBLIC .)
 
 function(add_simulated_library target name exports)

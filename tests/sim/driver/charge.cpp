@@ -21,7 +21,7 @@ uint64_t free_bytes(int device) {
 bool Charge::resize(uint64_t bytes) {
   if (device_ != kHost && bytes > charged_to_this_process()) {
     const uint64_t more = bytes - charged_to_this_process();
-    // Looking for dead processes is slow, so it waits until it can change the answer.
+    // Looking for dead processes is slow, so it is done only when it could change the answer.
     if (more > surely_free(device_) && more > free_bytes(device_)) {
       return false;
     }

@@ -6,7 +6,8 @@
 
 namespace sim {
 
-constexpr int kHost = -1;  // In place of a device: memory that costs no device anything.
+// Stands in for a device number when the memory is on the host.
+constexpr int kHost = -1;
 
 class Charge {
  public:
@@ -24,7 +25,7 @@ class Charge {
   uint64_t bytes() const { return bytes_; }
 
  private:
-  // What a forked child inherited is still paid for by its parent.
+  // Leaves out what a forked child inherited, which is still charged to its parent.
   uint64_t charged_to_this_process() const;
 
   int device_ = kHost;

@@ -10,7 +10,7 @@ CUcontext current_context();
 // Whether a call can run in this context.
 CUresult check_context(CUcontext handle);
 
-// Only where the current context has been checked.
+// Call this only after the current context has been checked.
 int current_device();
 
 // Makes a forked child pay the overhead of the contexts it inherited.

@@ -29,7 +29,7 @@ void join_usage_table_once_per_process() {
     return;
   }
   state().pid = pid;
-  // A parent's board is not mapped in its child, so there is nothing to release.
+  // The parent's table is not mapped in its child, so there is nothing to release.
   state().usage_table = new UsageTable(UsageTable::Role::kMember);
   adopt_contexts();
 }

@@ -17,7 +17,7 @@ class DriverCall {
   DriverCall(const DriverCall&) = delete;
   DriverCall& operator=(const DriverCall&) = delete;
 
-  // Anything but success is the call's result, and the call must do nothing else.
+  // If this is not CUDA_SUCCESS, the call must return it and do nothing else.
   CUresult status() const { return status_; }
 
  private:

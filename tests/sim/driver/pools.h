@@ -5,7 +5,7 @@
 
 namespace sim {
 
-// What every synchronisation does.
+// Every synchronisation calls this.
 void trim_pools_to_thresholds();
 
 // Entry points.

@@ -17,7 +17,8 @@ CUresult get_proc_address_v2(const char* name, void** out, int version, cuuint64
   const bool per_thread = flags == CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM;
   auto result = CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND;
   *out = nullptr;
-  // The last match wins: the table has newer forms after older ones, and twins after both.
+  // The last match wins: the table has newer forms after older ones, and per-thread forms after
+  // both.
   for (const EntryPoint& entry : entry_points()) {
     const std::string_view base = entry.symbol.substr(0, entry.symbol.find('_'));
     if (base != name || (entry.symbol.ends_with("_ptsz") && !per_thread)) {

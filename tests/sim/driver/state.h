@@ -24,7 +24,8 @@ namespace sim {
 struct Context {
   int device;
   Charge overhead;
-  bool active = false;  // A primary context keeps its handle while it is not.
+  // An inactive primary context keeps its handle.
+  bool active = false;
 };
 
 struct Device {

@@ -1,8 +1,9 @@
 // The file in SIM_STATE where each process posts what it holds, for other processes to see.
 //
-// A process owns one row. It locks the row through an open file description that only its mapping
-// keeps open, so the lock ends exactly when a real driver would take the memory back: at exit,
-// SIGKILL or exec. It needs no descriptor, which the program might close, and no child inherits it.
+// Each process owns one row. It locks the row through an open file description that only its
+// mapping keeps open. So the lock ends exactly when a real driver would take the memory back: at
+// exit, SIGKILL or exec. The lock needs no descriptor, which the program might close, and no child
+// inherits it.
 #pragma once
 
 #include <array>
@@ -33,16 +34,17 @@ class UsageTable {
  public:
   enum class Role { kReader, kMember };
 
-  // Without SIM_STATE the board is private to this object.
+  // Without SIM_STATE the table is private to this object.
   explicit UsageTable(Role role);
   ~UsageTable();
   UsageTable(const UsageTable&) = delete;
   UsageTable& operator=(const UsageTable&) = delete;
 
-  // Members only.
+  // Only for Role::kMember.
   DeviceUsage& own(int device) { return own_->devices[device]; }
 
-  // Both count processes that have ended since the last forget_dead(), and make no system call.
+  // Neither makes a system call, so both still count processes that have ended since the last
+  // forget_dead().
   uint64_t used(int device) const;
   std::vector<ProcessUsage> processes(int device) const;
 

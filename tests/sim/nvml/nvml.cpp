@@ -1,4 +1,4 @@
-// The simulated NVML: a view of the board that the simulated driver writes.
+// The simulated NVML: a view of the usage table that the simulated driver writes.
 #define NVML_NO_UNVERSIONED_FUNC_DEFS  // Also declares the _v2 forms of the process lists.
 #include <nvml.h>
 

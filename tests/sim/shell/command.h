@@ -29,7 +29,7 @@ struct Command {
   Command rest(size_t first) const;
 };
 
-// Its status is printed after it.
+// A command whose status is printed after it runs.
 struct CudaCommand {
   std::string_view name;
   CUresult (*run)(const Command&);

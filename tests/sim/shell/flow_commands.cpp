@@ -79,7 +79,7 @@ void join(const Command& /*command*/) {
 
 void at_exit(const Command& command) { run_at_exit(command.rest(1)); }
 
-// As the CUDA runtime does.
+// Releases the context from an exit handler, as the CUDA runtime does.
 void release_at_exit(const Command& command) {
   run_at_exit({.words = {"release-context", command.word(1)}, .quiet = command.quiet});
 }

@@ -16,7 +16,8 @@ void remember(const std::string& name, NamedValue named);
 // Ends the program for an unknown name.
 NamedValue value_named(const std::string& name);
 
-// Calls `make` with somewhere to put a Value, and names it: 0 if `make` fails.
+// Calls `make` with a place to put a Value, and stores the result under the name. The value is 0 if
+// `make` fails.
 template <class Value, class Make>
 auto define(const std::string& name, Make make, uint64_t size = 0) {
   Value value{};

@@ -22,7 +22,8 @@ namespace {
 char** invocation = nullptr;
 std::atomic<int> child_signals;
 
-// From the start, so that `wait` knows of a signal that came with the first CUDA call.
+// The handler is installed at startup, so that `wait` also sees a signal caused by the first CUDA
+// call.
 [[gnu::constructor]] void count_child_signals() {
   std::signal(SIGCHLD, [](int /*signal*/) { ++child_signals; });
 }

@@ -47,7 +47,8 @@ void* by_proc2(const WantedFunction& wanted) {
              CU_GET_PROC_ADDRESS_DEFAULT);
 }
 
-// As the CUDA runtime does it.
+// Looks the function up through a resolver that itself came from the resolver, as the CUDA runtime
+// does.
 void* by_nested(const WantedFunction& wanted) {
   static void* const resolver = by_proc2({.name = "cuGetProcAddress", .version = 12000});
   return ask(resolver, wanted.name, wanted.version, CU_GET_PROC_ADDRESS_DEFAULT);
