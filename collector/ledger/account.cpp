@@ -108,7 +108,7 @@ void DeviceAccount::count(const Holding& holding, int64_t sign, uint64_t time) {
     if (event.has(flag::kSpilled)) {
       spilled_.change(bytes, time);
     }
-    backing_ += event.has(flag::kBacking) && event.pool == PoolId::kPytorch ? bytes : 0;
+    backing_ += event.has(flag::kBacking) && reports_streams(event.pool) ? bytes : 0;
     change_reserved(bytes, time);
     if (event.pool != PoolId::kNone && traits(event.pool).detail == Detail::kReserved) {
       allocated_in_opaque_pools_ += holding.is_allocated() ? bytes : 0;

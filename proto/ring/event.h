@@ -39,6 +39,10 @@ enum class PoolId : uint8_t {
   kFirstCustom = 16,  // from here on, pools that a program reports through vramtap.h
 };
 
+// True for a pool that takes segments from the driver and reports each block with its device and
+// stream. Only such a pool can be replayed. The others are guests (flag::kGuest) or CUDA's own.
+constexpr bool reports_streams(PoolId pool) { return pool == PoolId::kPytorch; }
+
 // How much of a pool can be seen: each block, only the total in use, or only its reserved bytes.
 enum class Detail : uint8_t { kBlocks = 0, kTotals = 1, kReserved = 2 };
 
