@@ -1,5 +1,8 @@
 // What Python's vramtap package calls. The figures come from the collector's ledger.
+#include <algorithm>
+#include <cstring>
 #include <mutex>
+#include <utility>
 
 #include "interpose/cuda/observation.h"
 #include "interpose/cuda/queries.h"
