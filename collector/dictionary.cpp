@@ -174,10 +174,11 @@ void Dictionary::add_shape(uint32_t id, std::string_view bytes) {
   }
   pb::Shape& shape = *unwritten_.add_shapes();
   shape.set_id(id);
-  for (uint32_t index = 0; index < head->dimensions; ++index) {
-    shape.add_sizes(*take<int64_t>(bytes));
+  std::string_view sizes = bytes.substr(0, head->dimensions * sizeof(int64_t));
+  shape.set_dtype(shortened(bytes.substr(sizes.size())));
+  while (const auto size = take<int64_t>(sizes)) {
+    shape.add_sizes(*size);
   }
-  shape.set_dtype(shortened(bytes));
   shape.set_item_bytes(head->item_bytes);
 }
 
@@ -232,10 +233,10 @@ pb::Definitions Dictionary::take_unwritten() {
     for (const SourceFrame& frame : std::span(result.frames).last(kept)) {
       add_frame(location, frame);
     }
-    if (result.package) {
-      pb::Variable& package = *unwritten_.add_packages();
-      package.set_name(result.package->name);
-      package.set_value(shortened(result.package->version));
+    if (const std::optional<Package>& package = result.package) {
+      pb::Variable& variable = *unwritten_.add_packages();
+      variable.set_name(package->name);
+      variable.set_value(shortened(package->version));
     }
   }
   return std::exchange(unwritten_, {});

@@ -86,20 +86,25 @@ void Drain::take_samples() {
     limit_responder_.respond_if_fresh(reading);
     reading_ = std::move(reading);
   }
+  if (sampling_ && reading_) {
+    record_footprints(*reading_);
+  }
+}
+
+void Drain::record_footprints(Sampler::Reading& reading) {
   // `driver_calls_in_flight` must be read before `driver_changes`: see ring::Header.
-  if (!sampling_ || !reading_ || reader_.position() < reading_->ring_head ||
-      header_.driver_calls_in_flight != 0) {
+  if (reader_.position() < reading.ring_head || header_.driver_calls_in_flight != 0) {
     return;
   }
-  if (header_.driver_changes == reading_->driver_changes) {
-    for (const auto& [device, bytes] : reading_->footprints) {
-      recorder_.add({.time = since_start(reading_->started_ns),
+  if (header_.driver_changes == reading.driver_changes) {
+    for (const auto& [device, bytes] : reading.footprints) {
+      recorder_.add({.time = since_start(reading.started_ns),
                      .size = bytes,
                      .kind = Kind::kSample,
                      .device = device});
     }
   }
-  reading_->footprints.clear();
+  reading.footprints.clear();
 }
 
 // An exiting job waits for one last sample. Later samples would show CUDA being torn down.

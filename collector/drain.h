@@ -24,6 +24,7 @@ class Drain {
   uint64_t read(ring::Reader::Unfinished unfinished);
   void read_to_head(ring::Reader::Unfinished unfinished);
   void take_samples();
+  void record_footprints(Sampler::Reading& reading);
   void take_exit_sample();
   void send_reply(uint64_t time);
   void explain_oom(uint64_t time);

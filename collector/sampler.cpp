@@ -34,6 +34,7 @@ struct SampledDevice {
   card::Nvml::Handle handle;
   std::optional<std::string> others;  // as last recorded
 };
+using SampledDevices = std::map<DeviceOrdinal, SampledDevice>;
 
 // Returns nothing if the other processes have not changed since the last call.
 std::optional<pb::Card> read_other_processes(const card::Nvml& nvml, SampledDevice& device,
@@ -55,6 +56,38 @@ std::optional<pb::Card> read_other_processes(const card::Nvml& nvml, SampledDevi
   others.set_free(card.free());
   others.set_host_room(host_room());
   return others;
+}
+
+void add_devices(const card::Nvml& nvml, std::vector<pb::Device>& added, SampledDevices& devices,
+                 Sampler::Reading& reading) {
+  for (pb::Device& device : added) {
+    if (const auto handle = nvml.find_device(device.uuid())) {
+      devices.try_emplace(device.ordinal(), SampledDevice{handle});
+      if (const pb::Device described = nvml.describe(handle); described.has_index()) {
+        device.set_index(described.index());
+        reading.identified.push_back(std::move(device));
+      }
+    }
+  }
+}
+
+void add_changed_cards(const card::Nvml& nvml, SampledDevices& devices, int pid,
+                       Sampler::Reading& reading) {
+  for (auto& [ordinal, device] : devices) {
+    if (auto card = read_other_processes(nvml, device, pid)) {
+      card->set_device(ordinal);
+      reading.cards.push_back(std::move(*card));
+    }
+  }
+}
+
+void add_footprints(const card::Nvml& nvml, const SampledDevices& devices, int pid,
+                    Sampler::Reading& reading) {
+  for (const auto& [ordinal, device] : devices) {
+    if (const auto bytes = nvml.footprint(device.handle, pid)) {
+      reading.footprints.emplace_back(ordinal, *bytes);
+    }
+  }
 }
 
 }  // namespace
@@ -87,7 +120,7 @@ std::vector<Sampler::Reading> Sampler::take_readings() {
 
 void Sampler::work(const std::stop_token& stop) {
   const std::optional<card::Nvml> nvml = open_nvml();
-  std::map<DeviceOrdinal, SampledDevice> devices;
+  SampledDevices devices;
   std::chrono::nanoseconds pause = kIntervalWhileChanging;
   uint64_t changes_before = 0;
   std::unique_lock hold(mutex_);
@@ -98,28 +131,17 @@ void Sampler::work(const std::stop_token& stop) {
     const bool with_cards = std::exchange(cards_wanted_, false);
     hold.unlock();
 
-    for (pb::Device& device : added) {
-      if (const auto handle = nvml ? nvml->find_device(device.uuid()) : nullptr) {
-        devices.try_emplace(device.ordinal(), SampledDevice{handle});
-        if (const pb::Device described = nvml->describe(handle); described.has_index()) {
-          device.set_index(described.index());
-          reading.identified.push_back(std::move(device));
-        }
-      }
-    }
-    for (auto& [ordinal, device] : devices) {
-      if (auto card = with_cards ? read_other_processes(*nvml, device, pid_) : std::nullopt) {
-        card->set_device(ordinal);
-        reading.cards.push_back(std::move(*card));
+    if (nvml) {
+      add_devices(*nvml, added, devices, reading);
+      if (with_cards) {
+        add_changed_cards(*nvml, devices, pid_, reading);
       }
     }
     const uint64_t asked_ns = ring::now_ns();
     reading.driver_changes = header_.driver_changes;
     reading.ring_head = header_.head;
-    for (const auto& [ordinal, device] : devices) {
-      if (const auto bytes = nvml->footprint(device.handle, pid_)) {
-        reading.footprints.emplace_back(ordinal, *bytes);
-      }
+    if (nvml) {
+      add_footprints(*nvml, devices, pid_, reading);
     }
     const std::chrono::nanoseconds cost(ring::now_ns() - asked_ns);
     const bool changing =

@@ -13,7 +13,11 @@ std::optional<RegionUsageByDevice> Regions::measure(uint64_t number) const {
   if (found == open_.end()) {
     return std::nullopt;
   }
-  RegionUsageByDevice usage_by_device = found->second.usage_by_device;
+  return usage_so_far(found->second);
+}
+
+RegionUsageByDevice Regions::usage_so_far(const OpenRegion& region) const {
+  RegionUsageByDevice usage_by_device = region.usage_by_device;
   for (const auto& [device, account] : accounts_.by_device) {
     RegionUsage& usage = usage_by_device[device];
     usage.peak = std::max(usage.peak, account.recent_peak());
@@ -24,7 +28,7 @@ std::optional<RegionUsageByDevice> Regions::measure(uint64_t number) const {
 
 void Regions::update_open_regions() {
   for (auto& [number, open] : open_) {
-    open.usage_by_device = *measure(number);
+    open.usage_by_device = usage_so_far(open);
   }
   for (auto& [device, account] : accounts_.by_device) {
     account.reset_recent_peak();
@@ -81,7 +85,7 @@ void Regions::write(pb::Summary& out) const {
   out.mutable_regions()->Add(rows_.begin(), rows_.end());
   for (const auto& [number, open] : open_) {
     if (open.row) {
-      add(*measure(number), *out.mutable_regions(static_cast<int>(*open.row)));
+      add(usage_so_far(open), *out.mutable_regions(static_cast<int>(*open.row)));
     }
   }
   out.set_regions_left_out(left_out_);

@@ -35,6 +35,7 @@ class Regions {
     RegionUsageByDevice usage_by_device;  // up to the last start or end of any region
   };
 
+  [[nodiscard]] RegionUsageByDevice usage_so_far(const OpenRegion& region) const;
   void update_open_regions();
   static void add(const RegionUsageByDevice& usage_by_device, pb::Region& row);
 

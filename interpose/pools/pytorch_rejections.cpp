@@ -58,7 +58,10 @@ void watch_for_rejections() {
     return;
   }
   const std::optional<Library> library = find_running_library("libc10_cuda");
-  uintptr_t* slot = library ? library->import_slot(kMakeError) : nullptr;
+  if (!library) {
+    return;
+  }
+  uintptr_t* slot = library->import_slot(kMakeError);
   if (slot != nullptr && original_make_error.get() != nullptr) {
     library->overwrite(*slot, reinterpret_cast<uintptr_t>(make_error));
   }

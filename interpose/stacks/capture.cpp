@@ -179,11 +179,14 @@ uint32_t capture_forward_chain(Recording& recording) {
 
 ShapeId capture_shape(Recording& recording) {
   const Scope* scope = current_scope();
-  Shapes* known = scope != nullptr && scope->tensor ? shapes.get() : nullptr;
-  if (known == nullptr || scope->tensor->sizes.size() > ring::kMaxDimensions) {
+  if (scope == nullptr || !scope->tensor) {
     return {};
   }
   const Tensor& tensor = *scope->tensor;
+  Shapes* known = shapes.get();
+  if (known == nullptr || tensor.sizes.size() > ring::kMaxDimensions) {
+    return {};
+  }
   const ring::Bytes sizes = std::as_bytes(tensor.sizes);
   const uint64_t key =
       Hash().add(reinterpret_cast<uintptr_t>(tensor.dtype.data())).add(sizes).key();

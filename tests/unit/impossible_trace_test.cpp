@@ -4,6 +4,7 @@
 #include "scratch_folder.h"
 #include "tools/compare/diff.h"
 #include "tools/replay/fit.h"
+#include "value_of.h"
 
 namespace vramtap {
 namespace {
@@ -46,7 +47,7 @@ TEST_CASE("a segment that runs past the last address is replayed") {
   ImpossibleRun run({}, {in_pytorch(Kind::kSegmentGain, kSegmentBytes, kSegmentBytes),
                          in_pytorch(Kind::kBlockTake, kSegmentBytes, 512),
                          in_pytorch(Kind::kSegmentGain, UINT64_MAX - 10, kSegmentBytes)});
-  CHECK(run.replayed_need().audit.value().requests == 1);
+  CHECK(test::value_of(run.replayed_need().audit).requests == 1);
 }
 
 TEST_CASE("a card of any size has room for an expandable segment") {
@@ -55,7 +56,7 @@ TEST_CASE("a card of any size has room for an expandable segment") {
   ImpossibleRun run(
       definitions, {in_pytorch(Kind::kSegmentGain, kSegmentBytes, kSegmentBytes, flag::kExpandable),
                     in_pytorch(Kind::kBlockTake, kSegmentBytes, 512)});
-  CHECK(run.replayed_need().audit.value().replayed_peak == kSegmentBytes);
+  CHECK(test::value_of(run.replayed_need().audit).replayed_peak == kSegmentBytes);
 }
 
 TEST_CASE("a change of 2^63 bytes is the largest in a diff") {

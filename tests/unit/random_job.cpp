@@ -431,7 +431,7 @@ class Job {
   }
 
   void sample_or_nap(int device) {
-    // Longer than the patience with a direct allocation; together, shorter than that with a pool.
+    // Each is longer than kClaimTimeout; together they are shorter than kClaimTimeoutIfPoolAsked.
     if (naps_ < 10 && one_in(4)) {
       ++naps_;
       time_ += 150'000;

@@ -252,7 +252,7 @@ TEST_CASE("with a stuck reader, losses are counted and a gap marks their place")
   }
   CHECK_FALSE(ring.push(5));
 
-  // Patience is spent once. If it were spent again, these would not return.
+  // A writer waits out the timeout only once. If it waited again, these would not return.
   ring.header().writer_timeout_ms = kEndlessPatience;
   CHECK_FALSE(ring.push(6));
   CHECK_FALSE(ring.push(7));

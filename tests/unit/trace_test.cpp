@@ -14,6 +14,7 @@
 #include "proto/trace/writer.h"
 #include "scratch_folder.h"
 #include "tools/analysis/catalog.h"
+#include "value_of.h"
 
 namespace vramtap::trace {
 namespace {
@@ -200,7 +201,7 @@ TEST_CASE("chunks are read in the order in which they were written") {
   Log log;
   CHECK_FALSE(reader.read_all(logging_to(log)));
   CHECK(log == sample.all);
-  CHECK(reader.read_process().value().pid() == 42);
+  CHECK(test::value_of(reader.read_process()).pid() == 42);
 }
 
 TEST_CASE("the index leads to the definitions and the closing summary without touching events") {
@@ -338,8 +339,8 @@ TEST_CASE("a small file may not unpack to much, in one chunk or in several") {
   };
   const std::string mebibyte = chunk_of_zeros(8);
   CHECK_FALSE(damage_in(mebibyte));
-  CHECK(damage_in(mebibyte + mebibyte).value().offset == start.size() + mebibyte.size());
-  CHECK(damage_in(chunk_of_zeros(2048)).value().offset == start.size());
+  CHECK(test::value_of(damage_in(mebibyte + mebibyte)).offset == start.size() + mebibyte.size());
+  CHECK(test::value_of(damage_in(chunk_of_zeros(2048))).offset == start.size());
 }
 
 TEST_CASE("what a writer wrote is read however well it compresses") {
