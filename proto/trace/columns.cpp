@@ -12,7 +12,9 @@ namespace {
 constexpr int kMemoryShift = 5;
 constexpr int kFlagsShift = 8;
 constexpr int kPoolShift = 8;
-static_assert(static_cast<int>(kLastKind) < 1 << kMemoryShift);
+// The low five bits of a kind come first. They are all taken, so its higher bits follow the flags.
+constexpr int kHighKindShift = 16;
+constexpr uint32_t kLowKinds = 1 << kMemoryShift;
 static_assert(static_cast<int>(kLastMemory) < 1 << (kFlagsShift - kMemoryShift));
 
 int64_t minus(uint64_t value, uint64_t before) { return static_cast<int64_t>(value - before); }
@@ -29,7 +31,8 @@ EventBody body_of(const Event& event) {
 }
 
 void add_row(const Event& event, const Event& before, pb::Events& columns) {
-  columns.add_tag(static_cast<uint32_t>(event.kind) |
+  const auto kind = static_cast<uint32_t>(event.kind);
+  columns.add_tag(kind % kLowKinds | kind / kLowKinds << kHighKindShift |
                   static_cast<uint32_t>(event.memory) << kMemoryShift |
                   uint32_t{event.flags} << kFlagsShift);
   columns.add_owner(event.device | static_cast<uint32_t>(event.pool) << kPoolShift);
@@ -50,7 +53,8 @@ Event read_row(const pb::Events& columns, int row, const Event& before) {
           .stream = plus(before.stream, columns.stream(row)),
           .thread = static_cast<uint32_t>(plus(before.thread, columns.thread(row))),
           .stack = StackId{columns.stack(row)},
-          .kind = static_cast<Kind>(tag % (1 << kMemoryShift)),
+          .kind = static_cast<Kind>(
+              std::min<uint32_t>(tag % kLowKinds + (tag >> kHighKindShift) * kLowKinds, UINT8_MAX)),
           .memory = static_cast<Memory>(tag % (1 << kFlagsShift) >> kMemoryShift),
           .device = static_cast<DeviceOrdinal>(columns.owner(row)),
           .pool = static_cast<PoolId>(columns.owner(row) >> kPoolShift),
