@@ -162,7 +162,7 @@ void Dictionary::add_stack(uint32_t id, std::string_view bytes) {
     stack.set_caller(static_cast<uint32_t>(parts->caller));
     stack.set_forward_chain(parts->forward_chain);
     stack.set_records_graph(parts->records_graph != 0);
-    stack.set_in_collector(parts->in_collector != 0);
+    stack.set_in_python_gc(parts->in_python_gc != 0);
   }
 }
 

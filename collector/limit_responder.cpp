@@ -17,7 +17,7 @@ void LimitResponder::respond_if_fresh(const Sampler::Reading& reading) {
     return;
   }
   for (DeviceOrdinal device = 0; device < ring::kMaxUsageDevices; ++device) {
-    const ledger::Levels levels = ledger_.levels(device);
+    const ledger::DeviceFigures levels = ledger_.figures(device);
     header_.usage[device].reserved = levels.reserved - levels.spilled;
     header_.usage[device].footprint = 0;
   }

@@ -15,7 +15,7 @@ class LimitResponder {
   explicit LimitResponder(ring::Header& header) : header_(header), has_limit_(header.has_limit) {}
 
   void add(const Event& event) {
-    if (has_limit_ && event.kind != Kind::kBlockTake && event.kind != Kind::kBlockFree) {
+    if (has_limit_ && event.kind != Kind::kBlockAllocate && event.kind != Kind::kBlockFree) {
       ledger_.apply(event);
     }
   }

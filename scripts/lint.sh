@@ -74,7 +74,7 @@ tidy_binding() {
 tidy_sources() {
   local source units known=() status=0
   # Asking Ninja for the generated header also brings compile_commands.json up to date.
-  ninja -C "$build" proto/trace/trace.pb.h tools/export/viewers.pb.h >&2 || return
+  ninja -C "$build" proto/trace/trace.pb.h tools/output/export/viewers.pb.h >&2 || return
   for source in "$@"; do
     if [[ $source == "$binding" ]]; then
       tidy_binding || status=1
@@ -123,7 +123,7 @@ check "ruff check" "$venv/bin/ruff" check --quiet -- "${python[@]}"
 check "ruff format" "$venv/bin/ruff" format --check --quiet -- "${python[@]}"
 check "mypy (Python outside tests/)" "$venv/bin/mypy" --strict -- "${typed[@]}"
 # They share one scope, so tsc takes them all. A Node.js that is not Debian's needs the path.
-check_types_of_scripts() { tsc --project tools/page; }
+check_types_of_scripts() { tsc --project tools/output/html; }
 check eslint env NODE_PATH=/usr/share/nodejs eslint --format unix -- "${scripts[@]}"
 check tsc check_types_of_scripts -- "${scripts[@]}"
 check shellcheck shellcheck --external-sources -- "${shell[@]}"

@@ -1,14 +1,11 @@
-add_subdirectory(analysis)
-add_subdirectory(compare)
-add_subdirectory(replay)
-add_subdirectory(render)
-add_subdirectory(history)
-add_subdirectory(page)
-add_subdirectory(export)
-add_subdirectory(cli)
+# Each folder may use only those before it.
+foreach(folder load attribute predict diagnose report compare output cli)
+  add_subdirectory(${folder})
+endforeach()
 
-# These handle no events, so the time of optimising them fully would be lost.
+# These handle no events, so optimising them fully would only slow the build.
 if(CMAKE_BUILD_TYPE STREQUAL Release AND NOT VRAMTAP_SANITIZE)
-  target_compile_options(vramtap_render PRIVATE -O1)
-  target_compile_options(vramtap PRIVATE -O1)
+  foreach(target vramtap_text vramtap_json vramtap)
+    target_compile_options(${target} PRIVATE -O1)
+  endforeach()
 endif()

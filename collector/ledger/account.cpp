@@ -14,47 +14,47 @@ constexpr size_t kOomsKept = 6;
 
 }  // namespace
 
-void DeviceAccount::add(Holding& holding, uint64_t time) {
-  holding.serial = ++last_serial_;
-  holding.phase = process_->phase;
-  if (holding.event.memory == Memory::kStreamOrdered) {
-    ++cuda_pools_in_use_[holding.event.extra].blocks;
+void DeviceAccount::add(LiveMemory& memory, uint64_t time) {
+  memory.serial = ++last_serial_;
+  memory.phase = process_->phase;
+  if (memory.event.memory == Memory::kStreamOrdered) {
+    ++cuda_pools_in_use_[memory.event.extra].blocks;
   }
-  count(holding, 1, time);
-  if (holding.is_allocated()) {
+  count(memory, 1, time);
+  if (memory.is_allocated()) {
     ++allocations_;
-    bytes_taken_ += holding.event.size;
-    if (holding.event.thread == oom_thread_) {
+    bytes_taken_ += memory.event.size;
+    if (memory.event.thread == oom_thread_) {
       ++after_oom_.allocations;
-      after_oom_.bytes_taken += holding.event.size;
+      after_oom_.bytes_taken += memory.event.size;
     }
-    ages_.add(holding, progress(time));
+    ages_.add(memory, counters(time));
     loops_.add_occurrence({process_->stack, false, allocations_, time, overhead_});
     card_queries_.note_allocation(allocated_.current, time);
-    if (holding.event.has(flag::kGuest)) {
-      pools_[holding.event.pool].untouched.touch(holding.event);
+    if (memory.event.has(flag::kGuest)) {
+      pools_[memory.event.pool].untouched.touch(memory.event);
     }
-  } else if (holding.event.memory == Memory::kPinned &&
-             holding.event.size > largest_pinned_.event.size) {
-    largest_pinned_ = holding;
+  } else if (memory.event.memory == Memory::kPinned &&
+             memory.event.size > largest_pinned_.event.size) {
+    largest_pinned_ = memory;
   }
 }
 
-void DeviceAccount::remove(const Holding& holding, uint64_t time) {
-  count(holding, -1, time);
-  if (!holding.is_allocated()) {
+void DeviceAccount::remove(const LiveMemory& memory, uint64_t time) {
+  count(memory, -1, time);
+  if (!memory.is_allocated()) {
     return;
   }
-  if (holding.event.memory == Memory::kStreamOrdered) {
-    remove_cuda_pool_block(holding.event.extra, time);
+  if (memory.event.memory == Memory::kStreamOrdered) {
+    remove_cuda_pool_block(memory.event.extra, time);
   }
   ++frees_;
   loops_.add_occurrence({process_->stack, true, allocations_, time, overhead_});
-  note_freed(holding, time);
+  note_freed(memory, time);
 }
 
-void DeviceAccount::note_freed(const Holding& block, uint64_t time) {
-  ages_.remove(block, progress(time));
+void DeviceAccount::note_freed(const LiveMemory& block, uint64_t time) {
+  ages_.remove(block, counters(time));
   const FreeInfo end{time, process_->phase, process_->stack};
   peak_.note_block_freed(block, end);
   if (requested_snapshot_) {
@@ -65,17 +65,17 @@ void DeviceAccount::note_freed(const Holding& block, uint64_t time) {
   }
 }
 
-void DeviceAccount::suspend(const Holding& block, uint64_t time) {
+void DeviceAccount::suspend(const LiveMemory& block, uint64_t time) {
   count(block, -1, time);
   if (block.is_allocated()) {
     note_freed(block, time);
   }
 }
 
-void DeviceAccount::resume(Holding& block, uint64_t time) {
+void DeviceAccount::resume(LiveMemory& block, uint64_t time) {
   block.serial = ++last_serial_;
   if (block.is_allocated()) {
-    ages_.add(block, progress(time));
+    ages_.add(block, counters(time));
   }
   count(block, 1, time);
 }
@@ -95,32 +95,32 @@ void DeviceAccount::move_to_now(LazySnapshot& snapshot, uint64_t time) const {
   snapshot.move_to(last_serial_, time, allocated_.current, reserved_.current);
 }
 
-void DeviceAccount::undo_counts(const Holding& left, const Holding& entered) {
+void DeviceAccount::undo_counts(const LiveMemory& left, const LiveMemory& entered) {
   frees_ -= left.is_allocated() ? 1 : 0;
   allocations_ -= left.is_allocated() || entered.is_allocated() ? 1 : 0;
 }
 
-void DeviceAccount::count(const Holding& holding, int64_t sign, uint64_t time) {
-  const Event& event = holding.event;
+void DeviceAccount::count(const LiveMemory& memory, int64_t sign, uint64_t time) {
+  const Event& event = memory.event;
   const int64_t bytes = signed_bytes(event.size, sign);
   const bool from_driver = event.kind == Kind::kAllocate || event.kind == Kind::kHandleCreate;
   if (event.memory == Memory::kDevice && from_driver) {
     if (event.has(flag::kSpilled)) {
       spilled_.change(bytes, time);
     }
-    backing_ += event.has(flag::kBacking) && reports_streams(event.pool) ? bytes : 0;
+    backing_[event.pool] += event.has(flag::kBacking) ? bytes : 0;
     change_reserved(bytes, time);
     if (event.pool != PoolId::kNone && traits(event.pool).detail == Detail::kReserved) {
-      allocated_in_opaque_pools_ += holding.is_allocated() ? bytes : 0;
+      allocated_in_opaque_pools_ += memory.is_allocated() ? bytes : 0;
       pools_[event.pool].reserved.change(bytes, time);
     }
   }
-  if (holding.is_allocated()) {
+  if (memory.is_allocated()) {
     change_allocated(event.pool, bytes, time);
     if (listener_ != nullptr) {
-      listener_->on_block(holding, sign > 0);
+      listener_->on_block(memory, sign > 0);
     }
-  } else if (event.kind == Kind::kBlockTake) {  // a block inside memory that is already counted
+  } else if (event.kind == Kind::kBlockAllocate) {  // a block inside memory that is already counted
     pools_[event.pool].allocated.change(bytes, time);
   } else if (event.memory == Memory::kManaged) {
     managed_.change(bytes, time);
@@ -193,7 +193,7 @@ void DeviceAccount::lose_guest_segments(uint64_t address, uint64_t size, uint64_
 std::vector<Event> DeviceAccount::unmap_segments(uint64_t address, uint64_t size, uint64_t time) {
   std::vector<Event> unmapped;
   for (auto& [id, pool] : pools_) {
-    for (const Holding& piece : remove_segments(
+    for (const LiveMemory& piece : remove_segments(
              pool, address, size, time, {.without = flag::kExpandable | flag::kImpliedSegment})) {
       pool.unmapped_segments.cut(piece.event.address, piece.event.size);
       pool.unmapped_segments.add(piece);
@@ -206,7 +206,7 @@ std::vector<Event> DeviceAccount::unmap_segments(uint64_t address, uint64_t size
 std::vector<Event> DeviceAccount::remap_segments(uint64_t address, uint64_t size, uint64_t time) {
   std::vector<Event> remapped;
   for (auto& [id, pool] : pools_) {
-    for (Holding& piece : pool.unmapped_segments.cut(address, size)) {
+    for (LiveMemory& piece : pool.unmapped_segments.cut(address, size)) {
       piece.event.time = time;
       gain_segment(piece.event);
       remapped.push_back(piece.event);
@@ -220,11 +220,11 @@ bool DeviceAccount::has_segment_at(PoolId pool, uint64_t address) const {
   return found != pools_.end() && found->second.segments.find(address) != nullptr;
 }
 
-std::vector<Holding> DeviceAccount::remove_segments(PoolAccount& pool, uint64_t address,
-                                                    uint64_t size, uint64_t time,
-                                                    Segments::Filter filter) {
-  std::vector<Holding> gone = pool.segments.cut(address, size, filter);
-  for (const Holding& piece : gone) {
+std::vector<LiveMemory> DeviceAccount::remove_segments(PoolAccount& pool, uint64_t address,
+                                                       uint64_t size, uint64_t time,
+                                                       Segments::Filter filter) {
+  std::vector<LiveMemory> gone = pool.segments.cut(address, size, filter);
+  for (const LiveMemory& piece : gone) {
     peak_.note_segment_removed(piece);
     reserved_peak_.note_segment_removed(piece);
     if (requested_snapshot_) {
@@ -296,14 +296,17 @@ void DeviceAccount::take_sample(uint64_t footprint, uint64_t time) {
   footprint_.set(footprint, time);
 }
 
-Levels DeviceAccount::levels() const {
-  return {allocated_.current,
-          reserved_.current,
-          spilled_.current,
-          backing_,
-          allocated_.current - allocated_in_opaque_pools_,
-          overhead_,
-          allocated_.peak};
+DeviceFigures DeviceAccount::figures() const {
+  return {allocated_.current, reserved_.current,
+          spilled_.current,   allocated_.current - allocated_in_opaque_pools_,
+          overhead_,          allocated_.peak};
+}
+
+PoolFigures DeviceAccount::pool_figures(PoolId pool) const {
+  const auto account = pools_.find(pool);
+  const auto backing = backing_.find(pool);
+  return {account != pools_.end() ? account->second.allocated.current : 0,
+          backing != backing_.end() ? backing->second : 0};
 }
 
 void DeviceAccount::note_failure(pb::Failure& failure, uint32_t thread) {
@@ -324,7 +327,7 @@ void DeviceAccount::note_failure(pb::Failure& failure, uint32_t thread) {
     oom.figures.set_overhead(*overhead_);
   }
   write_pools(*oom.figures.mutable_pools());
-  ages_.write(progress(failure.time()), *oom.figures.mutable_ages());
+  ages_.write(counters(failure.time()), *oom.figures.mutable_ages());
 }
 
 void DeviceAccount::forget_oom(uint64_t failure_number) {
@@ -350,7 +353,7 @@ void DeviceAccount::write_pools(google::protobuf::RepeatedPtrField<pb::PoolSumma
   }
 }
 
-void DeviceAccount::write(std::span<const Holding* const> live, uint64_t time,
+void DeviceAccount::write(std::span<const LiveMemory* const> live, uint64_t time,
                           pb::DeviceSummary& out) const {
   out.set_allocations(allocations_);
   out.set_frees(frees_);
@@ -377,9 +380,9 @@ void DeviceAccount::write(std::span<const Holding* const> live, uint64_t time,
     out.mutable_after_oom()->set_allocations(after_oom_.allocations);
     out.mutable_after_oom()->set_bytes_taken(after_oom_.bytes_taken);
   }
-  ages_.write(progress(time), *out.mutable_ages());
+  ages_.write(counters(time), *out.mutable_ages());
 
-  std::vector<const Holding*> segments;
+  std::vector<const LiveMemory*> segments;
   for (const auto& [id, pool] : pools_) {
     for (const auto& [address, segment] : pool.segments.by_address()) {
       segments.push_back(&segment);

@@ -24,13 +24,13 @@ struct PoolTraits {
 };
 
 // For a reader that wants every change, and not only the figures.
-class Listener {
+class ChangeListener {
  public:
-  virtual ~Listener() = default;
-  // Called when a block that counts as allocated is added (`came` is true) or removed.
-  virtual void on_block(const Holding& block, bool came) = 0;
+  virtual ~ChangeListener() = default;
+  // Called when a block that counts as allocated is added (`is_added` is true) or removed.
+  virtual void on_block(const LiveMemory& block, bool is_added) = 0;
   // The same for a segment, or a part of one. The event's device is not set.
-  virtual void on_segment(const Event& segment, bool came) = 0;
+  virtual void on_segment(const Event& segment, bool is_added) = 0;
 };
 
 // The state of the whole process at the event being applied.
@@ -41,33 +41,37 @@ struct ProcessState {
 };
 
 // A device's current figures.
-struct Levels {
+struct DeviceFigures {
   uint64_t allocated = 0;
   uint64_t reserved = 0;
   uint64_t spilled = 0;  // the part of `reserved` that is in host memory
-  // The part of `reserved` that backs pools for which reports_streams() is true.
-  uint64_t backing = 0;
-  uint64_t in_use = 0;  // allocated, less the pools of which only reserved bytes are known
+  uint64_t in_use = 0;   // allocated, less the pools of which only reserved bytes are known
   std::optional<uint64_t> overhead;
   uint64_t allocated_peak = 0;
+};
+
+// One pool's part of those figures.
+struct PoolFigures {
+  uint64_t allocated = 0;
+  uint64_t backing = 0;  // what it has obtained from the driver
 };
 
 class DeviceAccount {
  public:
   explicit DeviceAccount(const ProcessState& process) : process_(&process) {}
 
-  void tell(Listener& listener) { listener_ = &listener; }
+  void set_listener(ChangeListener& listener) { listener_ = &listener; }
 
   // Starts or stops counting a driver allocation or a block.
-  void add(Holding& holding, uint64_t time);
-  void remove(const Holding& holding, uint64_t time);
+  void add(LiveMemory& memory, uint64_t time);
+  void remove(const LiveMemory& memory, uint64_t time);
   // Takes the last remove() and add() back out of the counts of frees and allocations, because they
   // were about the same memory.
-  void undo_counts(const Holding& left, const Holding& entered);
+  void undo_counts(const LiveMemory& left, const LiveMemory& entered);
 
   // Like remove() and add(), for a block that stays alive while its memory is unmapped.
-  void suspend(const Holding& block, uint64_t time);
-  void resume(Holding& block, uint64_t time);
+  void suspend(const LiveMemory& block, uint64_t time);
+  void resume(LiveMemory& block, uint64_t time);
   void change_unmapped(const Event& block, int64_t sign, uint64_t time);
   void count_free() { ++frees_; }
 
@@ -104,10 +108,11 @@ class DeviceAccount {
   [[nodiscard]] uint64_t recent_peak() const { return recent_peak_; }
   void reset_recent_peak() { recent_peak_ = allocated_.current; }
 
-  [[nodiscard]] Levels levels() const;
+  [[nodiscard]] DeviceFigures figures() const;
+  [[nodiscard]] PoolFigures pool_figures(PoolId pool) const;
 
-  // `live` is every holding of this device that has been added and not removed.
-  void write(std::span<const Holding* const> live, uint64_t time, pb::DeviceSummary& out) const;
+  // `live` is all the memory of this device that has been added and not removed.
+  void write(std::span<const LiveMemory* const> live, uint64_t time, pb::DeviceSummary& out) const;
 
  private:
   struct PoolAccount {
@@ -125,21 +130,21 @@ class DeviceAccount {
   [[nodiscard]] const PoolTraits& traits(PoolId pool) const {
     return process_->pools[static_cast<size_t>(pool)];
   }
-  [[nodiscard]] Progress progress(uint64_t time) const {
+  [[nodiscard]] DeviceCounters counters(uint64_t time) const {
     return {time, allocations_, bytes_taken_, process_->phase, allocated_.current};
   }
-  void count(const Holding& holding, int64_t sign, uint64_t time);
+  void count(const LiveMemory& memory, int64_t sign, uint64_t time);
   void change_allocated(PoolId pool, int64_t bytes, uint64_t time);
   void change_reserved(int64_t bytes, uint64_t time);
   void remove_cuda_pool_block(uint64_t handle, uint64_t time);
-  std::vector<Holding> remove_segments(PoolAccount& pool, uint64_t address, uint64_t size,
-                                       uint64_t time, Segments::Filter filter = {});
-  void note_freed(const Holding& block, uint64_t time);
+  std::vector<LiveMemory> remove_segments(PoolAccount& pool, uint64_t address, uint64_t size,
+                                          uint64_t time, Segments::Filter filter = {});
+  void note_freed(const LiveMemory& block, uint64_t time);
   void move_to_now(LazySnapshot& snapshot, uint64_t time) const;
   void write_pools(google::protobuf::RepeatedPtrField<pb::PoolSummary>& out) const;
 
   const ProcessState* process_;
-  Listener* listener_ = nullptr;
+  ChangeListener* listener_ = nullptr;
   Figure allocated_;
   Figure reserved_;
   Figure footprint_;
@@ -148,7 +153,7 @@ class DeviceAccount {
   Figure imported_;
   Figure spilled_;
   Figure unmapped_;
-  uint64_t backing_ = 0;
+  std::map<PoolId, uint64_t> backing_;
   uint64_t recent_peak_ = 0;
   uint64_t allocated_in_opaque_pools_ = 0;
   uint64_t first_overhead_ = 0;
@@ -167,10 +172,10 @@ class DeviceAccount {
 
   uint64_t bytes_taken_ = 0;
   std::optional<uint32_t> oom_thread_;  // of the latest OOM
-  Progress after_oom_;                  // counts only that thread's allocations
+  DeviceCounters after_oom_;            // counts only that thread's allocations
   StackId context_stack_ = StackId::kNone;
-  Holding largest_pinned_;
-  Holding most_pending_;
+  LiveMemory largest_pinned_;
+  LiveMemory most_pending_;
   Ages ages_;
   Loops loops_;
   CardQueries card_queries_;

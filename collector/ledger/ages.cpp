@@ -12,12 +12,12 @@ namespace {
 
 constexpr size_t kMaxHistories = size_t{1} << 16;  // further ones count as one, with no stack
 
-void write_progress(const Progress& progress, pb::Progress& out) {
-  out.set_time(progress.time);
-  out.set_allocations(progress.allocations);
-  out.set_bytes_taken(progress.bytes_taken);
-  out.set_phase(progress.phase);
-  out.set_allocated(progress.allocated);
+void write_progress(const DeviceCounters& counters, pb::DeviceCounters& out) {
+  out.set_time(counters.time);
+  out.set_allocations(counters.allocations);
+  out.set_bytes_taken(counters.bytes_taken);
+  out.set_phase(counters.phase);
+  out.set_allocated(counters.allocated);
 }
 
 }  // namespace
@@ -27,18 +27,18 @@ void Ages::StackHistory::apply_frees() {
   for (; stretches_with_frees != 0; stretches_with_frees &= stretches_with_frees - 1) {
     Stretch& stretch = stretches[std::countr_zero(stretches_with_frees)];
     if (stretch.freed_since != 0) {
-      longest_life = std::max(longest_life, turns - stretch.oldest_freed + 1);
+      longest_life = std::max(longest_life, calls - stretch.oldest_freed + 1);
     }
     stretch.kept -= std::exchange(stretch.freed_since, 0);
     stretch.oldest_freed = UINT64_MAX;
   }
 }
 
-uint64_t Ages::StackHistory::stretch_of(const Holding& block) const {
-  return (block.turn - 1) >> std::countr_zero(stride);
+uint64_t Ages::StackHistory::stretch_of(const LiveMemory& block) const {
+  return (block.call - 1) >> std::countr_zero(stride);
 }
 
-void Ages::StackHistory::restore(const Holding& block) {
+void Ages::StackHistory::restore(const LiveMemory& block) {
   Stretch& stretch = stretches[stretch_of(block)];
   const uint64_t unsettled = std::min(stretch.freed_since, block.event.size);
   stretch.freed_since -= unsettled;
@@ -48,7 +48,7 @@ void Ages::StackHistory::restore(const Holding& block) {
   emptied.reset();
 }
 
-void Ages::StackHistory::begin_stretch(const Progress& now) {
+void Ages::StackHistory::begin_stretch(const DeviceCounters& now) {
   if (stretches.size() == trace::kMaxStretches) {
     for (size_t index = 0; index < stretches.size(); index += 2) {
       const Stretch& first = stretches[index];
@@ -89,15 +89,15 @@ uint32_t Ages::index_of(const Event& block) {
   return entry->second;
 }
 
-void Ages::add(Holding& block, const Progress& now) {
-  if (block.turn != 0) {
+void Ages::add(LiveMemory& block, const DeviceCounters& now) {
+  if (block.call != 0) {
     histories_[block.history].restore(block);
     return;
   }
   block.history = index_of(block.event);
   StackHistory& history = histories_[block.history];
   history.apply_frees();
-  if ((history.turns & (history.stride - 1)) == 0) {
+  if ((history.calls & (history.stride - 1)) == 0) {
     history.begin_stretch(now);
   }
   Stretch& stretch = history.stretches.back();
@@ -113,45 +113,45 @@ void Ages::add(Holding& block, const Progress& now) {
   }
   history.last = now;
   history.emptied.reset();
-  block.turn = ++history.turns;
+  block.call = ++history.calls;
 }
 
-void Ages::remove(const Holding& block, const Progress& now) {
-  if (block.turn == 0) {
+void Ages::remove(const LiveMemory& block, const DeviceCounters& now) {
+  if (block.call == 0) {
     return;
   }
   StackHistory& history = histories_[block.history];
   const uint64_t index = history.stretch_of(block);
   Stretch& stretch = history.stretches[index];
   stretch.freed_since += block.event.size;
-  stretch.oldest_freed = std::min(stretch.oldest_freed, block.turn);
+  stretch.oldest_freed = std::min(stretch.oldest_freed, block.call);
   history.stretches_with_frees |= uint32_t{1} << index;
   history.held -= block.event.size;
   --history.blocks_held;
-  history.first_free = history.first_free != 0 ? history.first_free : history.turns;
+  history.first_free = history.first_free != 0 ? history.first_free : history.calls;
   if (history.held == 0) {
     history.emptied = now;
   }
 }
 
-StackId Ages::find_gatherer(const StackHistory& keeper) const {
+StackId Ages::find_gatherer(const StackHistory& history) const {
   constexpr ptrdiff_t kMostTried = 64;
   const auto start_of = [](const StackHistory& one) {
     return one.stretches.front().start.allocations;
   };
-  const auto first = std::ranges::upper_bound(histories_, keeper.last.allocations, {}, start_of);
+  const auto first = std::ranges::upper_bound(histories_, history.last.allocations, {}, start_of);
   const auto end = first + std::min(histories_.end() - first, kMostTried);
   // Because of rounding, the small blocks may add up to twice the large one, or to less than it.
   const auto gatherer = std::find_if(first, end, [&](const StackHistory& one) {
-    return one.largest >= keeper.kept / 2 && one.largest / 2 <= keeper.kept;
+    return one.largest >= history.kept / 2 && one.largest / 2 <= history.kept;
   });
   return gatherer != end ? gatherer->stack : StackId::kNone;
 }
 
-void Ages::write_keeper(const StackHistory& history, pb::Keeper& out) const {
+void Ages::write_keeper(const StackHistory& history, pb::StackAges& out) const {
   out.set_stack(static_cast<uint32_t>(history.stack));
   out.set_shape(history.shape.number());
-  out.set_turns(history.turns);
+  out.set_calls(history.calls);
   out.set_stride(history.stride);
   out.set_bytes_taken(history.bytes_taken);
   out.set_held(history.held);
@@ -191,10 +191,10 @@ void Ages::write_ended_with_it(pb::Ages& out) const {
     const auto after = std::ranges::upper_bound(ends, std::pair(allocations, UINT64_MAX));
     return after == ends.begin() ? 0 : std::prev(after)->second;
   };
-  for (pb::Keeper& keeper : *out.mutable_keepers()) {
-    const uint64_t first = keeper.stretches(0).start().allocations();
-    const uint64_t ended = ended_by(keeper.due()) - ended_by(first);
-    keeper.set_ended_with_it(ended - std::min(ended, keeper.bytes_taken()));
+  for (pb::StackAges& history : *out.mutable_stacks()) {
+    const uint64_t first = history.stretches(0).start().allocations();
+    const uint64_t ended = ended_by(history.due()) - ended_by(first);
+    history.set_ended_with_it(ended - std::min(ended, history.bytes_taken()));
   }
 }
 
@@ -203,24 +203,24 @@ void Ages::write_training_went_on(pb::Ages& out) const {
   // those stacks that had begun by then.
   std::vector<std::pair<uint64_t, uint64_t>> spans = {{0, 0}};
   for (const StackHistory& history : histories_) {
-    const Progress& first = history.stretches.front().start;
+    const DeviceCounters& first = history.stretches.front().start;
     if (trace::is_backward(first.phase) && trace::is_backward(history.last.phase)) {
       spans.emplace_back(first.allocations,
                          std::max(spans.back().second, history.last.allocations));
     }
   }
-  for (pb::Keeper& keeper : *out.mutable_keepers()) {
+  for (pb::StackAges& history : *out.mutable_stacks()) {
     const auto after =
-        std::ranges::upper_bound(spans, std::pair(keeper.last().allocations(), UINT64_MAX));
-    keeper.set_training_went_on(std::prev(after)->second > keeper.due());
+        std::ranges::upper_bound(spans, std::pair(history.last().allocations(), UINT64_MAX));
+    history.set_training_went_on(std::prev(after)->second > history.due());
   }
 }
 
-void Ages::write(const Progress& now, pb::Ages& out) const {
+void Ages::write(const DeviceCounters& now, pb::Ages& out) const {
   write_progress(now, *out.mutable_now());
   std::vector<const StackHistory*> growing;
   for (const StackHistory& history : histories_) {
-    out.set_most_turns(std::max(out.most_turns(), history.turns));
+    out.set_most_calls(std::max(out.most_calls(), history.calls));
     if (history.may_grow()) {
       growing.push_back(&history);
     }
@@ -228,7 +228,7 @@ void Ages::write(const Progress& now, pb::Ages& out) const {
   std::ranges::stable_sort(growing, std::greater(), &StackHistory::kept);
   growing.resize(std::min<size_t>(growing.size(), trace::kMaxKeepers));
   for (const StackHistory* history : growing) {
-    write_keeper(*history, *out.add_keepers());
+    write_keeper(*history, *out.add_stacks());
   }
   if (!growing.empty()) {
     write_ended_with_it(out);

@@ -75,7 +75,7 @@ void Blocks::set_total(const Event& event) {
     accounts_.of(before.mapped().event.device).remove(before.mapped(), event.time);
   }
   if (event.size != 0) {
-    Holding& total = blocks_[key];
+    LiveMemory& total = blocks_[key];
     total.event = event;
     total.event.stream = kUnknownStream;
     account.add(total, event.time);
@@ -98,7 +98,7 @@ DeviceOrdinal Blocks::free_guests_in(PoolId pool, uint64_t address, uint64_t siz
 void Blocks::unmap_blocks_in(const Event& segment, uint64_t time) {
   std::erase_if(blocks_, [&](const auto& entry) {
     const Event& taken = entry.second.event;
-    const bool is_in_it = taken.pool == segment.pool && taken.kind == Kind::kBlockTake &&
+    const bool is_in_it = taken.pool == segment.pool && taken.kind == Kind::kBlockAllocate &&
                           taken.address - segment.address < segment.size;
     if (is_in_it) {
       free_unmapped({taken.address, taken.pool}, time);
@@ -114,7 +114,7 @@ void Blocks::unmap_blocks_in(const Event& segment, uint64_t time) {
 void Blocks::remap_blocks_in(const Event& segment, uint64_t time) {
   auto next = unmapped_blocks_.lower_bound({segment.address, PoolId::kNone});
   while (next != unmapped_blocks_.end() && next->first.first - segment.address < segment.size) {
-    const Holding unmapped = unmapped_blocks_.extract(next++).mapped();
+    const LiveMemory unmapped = unmapped_blocks_.extract(next++).mapped();
     DeviceAccount& account = accounts_.of(unmapped.event.device);
     account.change_unmapped(unmapped.event, -1, time);
     const auto [block, is_new] =
@@ -125,7 +125,7 @@ void Blocks::remap_blocks_in(const Event& segment, uint64_t time) {
   }
 }
 
-void Blocks::list(DeviceOrdinal device, std::vector<const Holding*>& live) const {
+void Blocks::list(DeviceOrdinal device, std::vector<const LiveMemory*>& live) const {
   for (const auto& [key, block] : blocks_) {
     if (block.event.device == device) {
       live.push_back(&block);

@@ -27,7 +27,7 @@ class Blocks {
   void unmap_blocks_in(const Event& segment, uint64_t time);
   void remap_blocks_in(const Event& segment, uint64_t time);
 
-  void list(DeviceOrdinal device, std::vector<const Holding*>& live) const;
+  void list(DeviceOrdinal device, std::vector<const LiveMemory*>& live) const;
   [[nodiscard]] size_t size() const { return blocks_.size(); }
   [[nodiscard]] uint64_t unmatched_frees() const { return unmatched_frees_; }
 
@@ -37,10 +37,10 @@ class Blocks {
   DeviceOrdinal free_unmapped(const AddressInPool& place, uint64_t time);
 
   Accounts& accounts_;
-  std::unordered_map<uint64_t, Holding> blocks_;  // by pool and address
-  std::unordered_map<uint64_t, Event> pending_;   // likewise: freed, but not reusable yet
+  std::unordered_map<uint64_t, LiveMemory> blocks_;  // by pool and address
+  std::unordered_map<uint64_t, Event> pending_;      // likewise: freed, but not reusable yet
   std::set<AddressInPool> guests_;
-  std::map<AddressInPool, Holding> unmapped_blocks_;
+  std::map<AddressInPool, LiveMemory> unmapped_blocks_;
   uint64_t unmatched_frees_ = 0;
 };
 

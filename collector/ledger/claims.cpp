@@ -41,7 +41,7 @@ bool covers(const Event& outer, const Event& inner) {
 }  // namespace
 
 void Claims::add(Event event) {
-  if (event.kind == Kind::kSegmentGain || event.kind == Kind::kBlockTake) {
+  if (event.kind == Kind::kSegmentGain || event.kind == Kind::kBlockAllocate) {
     PoolHistory& pool = pools_[static_cast<size_t>(event.pool)];
     pool.has_claimed = true;
     pool.reports_segments =
@@ -78,7 +78,7 @@ void Claims::follow_segments(const Event& event) {
       segments_.add({event});
     }
   } else if (event.kind == Kind::kUnmap) {
-    for (const Holding& piece : segments_.cut(event.address, event.size)) {
+    for (const LiveMemory& piece : segments_.cut(event.address, event.size)) {
       unmapped_.add(piece);
     }
   }
@@ -100,7 +100,7 @@ void Claims::follow(ThreadClaims& thread, QueuedEvent& queued) {
   Event& event = queued.event;
   if (event.kind == Kind::kMap || event.kind == Kind::kHandleRelease) {
     follow_handle(thread, event);
-  } else if (event.kind == Kind::kSegmentGain || event.kind == Kind::kBlockTake) {
+  } else if (event.kind == Kind::kSegmentGain || event.kind == Kind::kBlockAllocate) {
     claim(thread, event);
   }
   if (!may_precede_claim(event)) {
@@ -128,9 +128,9 @@ void Claims::follow_handle(ThreadClaims& thread, Event& event) {
   if (event.kind == Kind::kMap) {
     found->range = &event;
     // This maps memory back into a segment that was unmapped without its pool knowing.
-    const std::vector<Holding> pieces = unmapped_.cut(event.address, event.size);
+    const std::vector<LiveMemory> pieces = unmapped_.cut(event.address, event.size);
     if (!pieces.empty()) {
-      std::ranges::for_each(pieces, [&](const Holding& piece) { segments_.add(piece); });
+      std::ranges::for_each(pieces, [&](const LiveMemory& piece) { segments_.add(piece); });
       settle_as_backing(*found, pieces.front().event.pool, false);
       thread.candidates.erase(std::next(found).base());
     }
@@ -149,7 +149,7 @@ void Claims::claim(ThreadClaims& thread, const Event& claim) {
         candidate.range != nullptr &&
         (must_cover ? covers(claim, *candidate.range) : overlap(*candidate.range, claim));
     if (claimed) {
-      settle_as_backing(candidate, claim.pool, claim.kind == Kind::kBlockTake);
+      settle_as_backing(candidate, claim.pool, claim.kind == Kind::kBlockAllocate);
     }
     return claimed;
   });

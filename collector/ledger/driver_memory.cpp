@@ -58,7 +58,7 @@ DeviceOrdinal DriverMemory::create(ReferenceMap& table, uint64_t key, const Even
   const auto old = table.find(key);
   if (old != table.end()) {
     if (event.memory == Memory::kImported &&
-        old->second.allocation->holding.event.memory == Memory::kImported) {
+        old->second.allocation->memory.event.memory == Memory::kImported) {
       return add_reference(table, key, old->second, event.time);
     }
     // The key is still in use, so the release of its previous memory was not seen.
@@ -79,29 +79,29 @@ DeviceOrdinal DriverMemory::add_reference(ReferenceMap& table, uint64_t key,
                                           const Reference& reference, uint64_t time) {
   Reference& entry =
       table.try_emplace(key, Reference{reference.allocation, 0, reference.origin}).first->second;
-  Holding& holding = entry.allocation->holding;
-  DeviceAccount& account = accounts_.of(holding.event.device);
+  LiveMemory& memory = entry.allocation->memory;
+  DeviceAccount& account = accounts_.of(memory.event.device);
   ++entry.count;
   if (entry.allocation->references++ == 0) {
-    account.add(holding, time);
+    account.add(memory, time);
   }
   if (entry.origin.has(flag::kImpliedSegment)) {
     account.gain_segment(implied_segment(entry.origin, time));
   }
-  if (&table == &mappings_ && holding.event.has(flag::kBacking)) {
-    changed_.push_back({key, entry.origin.size, holding.event.device, true});
+  if (&table == &mappings_ && memory.event.has(flag::kBacking)) {
+    changed_.push_back({key, entry.origin.size, memory.event.device, true});
   }
-  return holding.event.device;
+  return memory.event.device;
 }
 
 DeviceOrdinal DriverMemory::drop_reference(ReferenceMap& table, ReferenceMap::iterator entry,
                                            uint64_t time) {
   const Reference reference = entry->second;
-  const Holding& holding = reference.allocation->holding;
-  DeviceAccount& account = accounts_.of(holding.event.device);
+  const LiveMemory& memory = reference.allocation->memory;
+  DeviceAccount& account = accounts_.of(memory.event.device);
   if (--entry->second.count == 0) {
-    if (&table != &handles_ && holding.event.takes_device_memory()) {
-      changed_.push_back({entry->first, reference.origin.size, holding.event.device, false});
+    if (&table != &handles_ && memory.event.takes_device_memory()) {
+      changed_.push_back({entry->first, reference.origin.size, memory.event.device, false});
     }
     table.erase(entry);
   }
@@ -109,9 +109,9 @@ DeviceOrdinal DriverMemory::drop_reference(ReferenceMap& table, ReferenceMap::it
     account.lose_implied_segments(reference.origin.address, reference.origin.size, time);
   }
   if (--reference.allocation->references == 0) {
-    account.remove(holding, time);
+    account.remove(memory, time);
   }
-  return holding.event.device;
+  return memory.event.device;
 }
 
 DriverMemory::LastRelease& DriverMemory::start_release(ReferenceMap& table, const Event& event) {
@@ -155,14 +155,14 @@ DeviceOrdinal DriverMemory::map(const Event& event) {
   if (const auto old = mappings_.find(event.address); old != mappings_.end()) {
     drop_reference(mappings_, old, event.time);
   }
-  Holding& holding = allocation->holding;
-  if (holding.event.address == 0) {
-    holding.event.address = event.address;
+  LiveMemory& memory = allocation->memory;
+  if (memory.event.address == 0) {
+    memory.event.address = event.address;
   }
-  if (holding.event.memory == Memory::kImported && holding.event.size < event.size) {
-    Event sized = holding.event;
+  if (memory.event.memory == Memory::kImported && memory.event.size < event.size) {
+    Event sized = memory.event;
     sized.size = event.size;
-    replace_event(holding, sized, event.time);
+    replace_event(memory, sized, event.time);
   }
   return add_reference(mappings_, event.address, {allocation, 0, event}, event.time);
 }
@@ -191,11 +191,11 @@ void DriverMemory::retract(const Event& event) {
         (now->second.allocation != reference.allocation || released.table == &mappings_)) {
       continue;  // given out again, so the release did succeed
     }
-    const Holding& holding = reference.allocation->holding;
+    const LiveMemory& memory = reference.allocation->memory;
     const bool had_left = reference.allocation->references == 0;
     add_reference(*released.table, key, reference, event.time);
     if (had_left) {
-      accounts_.of(holding.event.device).undo_counts(holding, holding);
+      accounts_.of(memory.event.device).undo_counts(memory, memory);
     }
   }
   last_releases_.erase(found);
@@ -205,7 +205,7 @@ DeviceOrdinal DriverMemory::destroy_context(const Event& event) {
   // Stream-ordered and virtual memory have no context, and outlive it.
   for (auto next = addresses_.begin(); next != addresses_.end();) {
     const auto entry = next++;
-    if (event.extra != 0 && entry->second.allocation->holding.event.extra == event.extra) {
+    if (event.extra != 0 && entry->second.allocation->memory.event.extra == event.extra) {
       for (uint64_t count = entry->second.count; count > 0; --count) {
         drop_reference(addresses_, entry, event.time);
       }
@@ -219,13 +219,13 @@ DeviceOrdinal DriverMemory::destroy_context(const Event& event) {
   return context.mapped();
 }
 
-void DriverMemory::replace_event(Holding& holding, const Event& changed, uint64_t time) {
-  DeviceAccount& account = accounts_.of(holding.event.device);
-  const Holding before = holding;
+void DriverMemory::replace_event(LiveMemory& memory, const Event& changed, uint64_t time) {
+  DeviceAccount& account = accounts_.of(memory.event.device);
+  const LiveMemory before = memory;
   account.remove(before, time);
-  holding.event = changed;
-  account.add(holding, time);
-  account.undo_counts(before, holding);
+  memory.event = changed;
+  account.add(memory, time);
+  account.undo_counts(before, memory);
 }
 
 void DriverMemory::claim_late(const Event& claim) {
@@ -233,15 +233,16 @@ void DriverMemory::claim_late(const Event& claim) {
   if (entry == addresses_.end()) {
     return;
   }
-  Holding& holding = entry->second.allocation->holding;
-  if (!holding.is_allocated() || holding.event.pool != PoolId::kNone ||
-      holding.event.memory != Memory::kDevice) {
+  LiveMemory& memory = entry->second.allocation->memory;
+  if (!memory.is_allocated() || memory.event.pool != PoolId::kNone ||
+      memory.event.memory != Memory::kDevice) {
     return;
   }
-  Event claimed = holding.event;
+  Event claimed = memory.event;
   claimed.pool = claim.pool;
-  claimed.flags |= flag::kBacking | (claim.kind == Kind::kBlockTake ? flag::kImpliedSegment : 0);
-  replace_event(holding, claimed, claim.time);
+  claimed.flags |=
+      flag::kBacking | (claim.kind == Kind::kBlockAllocate ? flag::kImpliedSegment : 0);
+  replace_event(memory, claimed, claim.time);
   entry->second.origin = claimed;
   if (claimed.has(flag::kImpliedSegment)) {
     accounts_.of(claimed.device).gain_segment(implied_segment(claimed, claim.time));
@@ -253,20 +254,20 @@ const Event* DriverMemory::find(uint64_t address) const {
     if (const auto after = table->upper_bound(address); after != table->begin()) {
       const auto& [start, reference] = *std::prev(after);
       if (address - start < reference.origin.size) {
-        return &reference.allocation->holding.event;
+        return &reference.allocation->memory.event;
       }
     }
   }
   return nullptr;
 }
 
-void DriverMemory::list(DeviceOrdinal device, std::vector<const Holding*>& live) const {
+void DriverMemory::list(DeviceOrdinal device, std::vector<const LiveMemory*>& live) const {
   std::unordered_set<const DriverAllocation*> seen;
   for (const ReferenceMap* table : {&addresses_, &handles_, &mappings_}) {
     for (const auto& [key, reference] : *table) {
-      if (reference.allocation->holding.event.device == device &&
+      if (reference.allocation->memory.event.device == device &&
           seen.insert(reference.allocation.get()).second) {
-        live.push_back(&reference.allocation->holding);
+        live.push_back(&reference.allocation->memory);
       }
     }
   }

@@ -37,7 +37,7 @@ class DriverMemory {
   };
   std::vector<ChangedRange> take_changed_ranges() { return std::exchange(changed_, {}); }
 
-  void list(DeviceOrdinal device, std::vector<const Holding*>& live) const;
+  void list(DeviceOrdinal device, std::vector<const LiveMemory*>& live) const;
   [[nodiscard]] size_t size() const {
     return addresses_.size() + handles_.size() + mappings_.size();
   }
@@ -46,7 +46,7 @@ class DriverMemory {
 
  private:
   struct DriverAllocation {
-    Holding holding;
+    LiveMemory memory;
     uint64_t references = 0;
   };
   // An address, a handle or a mapping that keeps an allocation alive.
@@ -74,7 +74,7 @@ class DriverMemory {
   DeviceOrdinal unmap(const Event& event);
   void retract(const Event& event);
   DeviceOrdinal destroy_context(const Event& event);
-  void replace_event(Holding& holding, const Event& changed, uint64_t time);
+  void replace_event(LiveMemory& memory, const Event& changed, uint64_t time);
   LastRelease& start_release(ReferenceMap& table, const Event& event);
 
   Accounts& accounts_;

@@ -28,11 +28,11 @@ std::vector<pb::Failure*> Failures::take_refusals(uint32_t thread) {
 
 void Failures::look_for_retry(const Event& event) {
   const bool on_device = event.takes_device_memory();
-  if ((event.kind != Kind::kAllocate && event.kind != Kind::kBlockTake) || !on_device) {
+  if ((event.kind != Kind::kAllocate && event.kind != Kind::kBlockAllocate) || !on_device) {
     return;
   }
   // A pool that is refused may settle for less.
-  const bool by_pool = event.kind == Kind::kBlockTake ||
+  const bool by_pool = event.kind == Kind::kBlockAllocate ||
                        (event.pool != PoolId::kNone && event.memory == Memory::kDevice);
   for (pb::Failure* refusal : take_refusals(event.thread)) {
     const bool same_pool =

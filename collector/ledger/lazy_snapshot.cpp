@@ -27,14 +27,20 @@ void write_segment(const Event& event, pb::Segment& out) {
   out.set_stack(static_cast<uint32_t>(event.stack));
 }
 
-void write_block(const Holding& block, pb::Block& out) {
+std::optional<uint64_t> requested_bytes(const Event& made) {
+  if (made.kind == Kind::kAllocate || made.kind == Kind::kHandleCreate) {
+    return made.size;
+  }
+  return made.kind == Kind::kBlockAllocate && made.extra != 0 ? std::optional(made.extra)
+                                                              : std::nullopt;
+}
+
+void write_block(const LiveMemory& block, pb::Block& out) {
   const Event& event = block.event;
   out.set_address(event.address);
   out.set_size(event.size);
-  if (event.kind == Kind::kBlockTake && event.extra != 0) {
-    out.set_requested(event.extra);
-  } else if (event.kind == Kind::kAllocate || event.kind == Kind::kHandleCreate) {
-    out.set_requested(event.size);
+  if (const std::optional<uint64_t> requested = requested_bytes(event)) {
+    out.set_requested(*requested);
   }
   if (event.stream != kUnknownStream) {
     out.set_stream(event.stream);
@@ -55,41 +61,41 @@ void LazySnapshot::move_to(uint64_t serial, uint64_t time, uint64_t allocated, u
   removed_segments_.clear();
 }
 
-void LazySnapshot::note_block_freed(const Holding& block, const FreeInfo& end) {
+void LazySnapshot::note_block_freed(const LiveMemory& block, const FreeInfo& end) {
   if (block.serial <= serial_) {
     freed_blocks_.emplace_back(block, end);
   }
 }
 
-void LazySnapshot::note_segment_removed(const Holding& segment) {
+void LazySnapshot::note_segment_removed(const LiveMemory& segment) {
   if (segment.serial <= serial_) {
     removed_segments_.push_back(segment);
   }
 }
 
-void LazySnapshot::write(std::span<const Holding* const> holdings,
-                         std::span<const Holding* const> segments, pb::Snapshot& out) const {
+void LazySnapshot::write(std::span<const LiveMemory* const> live,
+                         std::span<const LiveMemory* const> segments, pb::Snapshot& out) const {
   out.set_time(time_);
   out.set_allocated(allocated_);
   out.set_reserved(reserved_);
-  for (const Holding* holding : holdings) {
-    if (holding->is_allocated() && holding->serial <= serial_) {
-      write_block(*holding, *out.add_blocks());
+  for (const LiveMemory* memory : live) {
+    if (memory->is_allocated() && memory->serial <= serial_) {
+      write_block(*memory, *out.add_blocks());
     }
   }
-  for (const auto& [holding, end] : freed_blocks_) {
+  for (const auto& [memory, end] : freed_blocks_) {
     pb::Block& block = *out.add_blocks();
-    write_block(holding, block);
+    write_block(memory, block);
     block.set_died(end.time);
     block.set_died_phase(end.phase);
     block.set_freed_by(static_cast<uint32_t>(end.stack));
   }
-  for (const Holding* segment : segments) {
+  for (const LiveMemory* segment : segments) {
     if (segment->serial <= serial_) {
       write_segment(segment->event, *out.add_segments());
     }
   }
-  for (const Holding& segment : removed_segments_) {
+  for (const LiveMemory& segment : removed_segments_) {
     write_segment(segment.event, *out.add_segments());
   }
   sort_by_address(*out.mutable_blocks());

@@ -2,6 +2,7 @@
 // blocks and segments that are removed afterwards, so its contents can be rebuilt.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -11,15 +12,15 @@
 namespace vramtap::ledger {
 
 // A block, a segment or a driver allocation: the event that created it, and when that happened.
-struct Holding {
+struct LiveMemory {
   Event event;
-  // Numbers the holdings of a device in the order in which they were added.
+  // Numbers a device's live memory in the order in which it was added.
   uint64_t serial = 0;
   uint32_t phase = 0;
   // Set by Ages: the index of its stack's history, and which allocation of that stack it is, from
   // 1.
   uint32_t history = 0;
-  uint64_t turn = 0;
+  uint64_t call = 0;
 
   // A pool's segment, managed memory and the like are held but do not count as allocated.
   [[nodiscard]] bool is_allocated() const {
@@ -33,19 +34,21 @@ struct FreeInfo {
   StackId stack;
 };
 
-void write_block(const Holding& block, pb::Block& out);
+// The size before any rounding. Nothing if the pool does not say.
+std::optional<uint64_t> requested_bytes(const Event& made);
+void write_block(const LiveMemory& block, pb::Block& out);
 void write_segment(const Event& event, pb::Segment& out);
 
 class LazySnapshot {
  public:
-  // Moves the snapshot to the present. `serial` is that of the latest holding.
+  // Moves the snapshot to the present. `serial` is that of the memory that was added last.
   void move_to(uint64_t serial, uint64_t time, uint64_t allocated, uint64_t reserved);
 
-  void note_block_freed(const Holding& block, const FreeInfo& end);
-  void note_segment_removed(const Holding& segment);
+  void note_block_freed(const LiveMemory& block, const FreeInfo& end);
+  void note_segment_removed(const LiveMemory& segment);
 
-  // `holdings` and `segments` are those that are alive now.
-  void write(std::span<const Holding* const> holdings, std::span<const Holding* const> segments,
+  // `live` and `segments` are those that are alive now.
+  void write(std::span<const LiveMemory* const> live, std::span<const LiveMemory* const> segments,
              pb::Snapshot& out) const;
 
  private:
@@ -53,8 +56,8 @@ class LazySnapshot {
   uint64_t time_ = 0;
   uint64_t allocated_ = 0;
   uint64_t reserved_ = 0;
-  std::vector<std::pair<Holding, FreeInfo>> freed_blocks_;
-  std::vector<Holding> removed_segments_;
+  std::vector<std::pair<LiveMemory, FreeInfo>> freed_blocks_;
+  std::vector<LiveMemory> removed_segments_;
 };
 
 }  // namespace vramtap::ledger

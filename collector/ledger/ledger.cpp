@@ -53,7 +53,7 @@ DeviceOrdinal Ledger::apply(Event event) {
     case Kind::kBackwardEnd:
       follow_backward(event);
       break;
-    case Kind::kBlockTake:
+    case Kind::kBlockAllocate:
       // A pool that reports no requested size reports no segments either, so a block is its claim.
       if (event.extra == 0) {
         driver_.claim_late(event);
@@ -134,7 +134,7 @@ DeviceOrdinal Ledger::apply_guest(Event event) {
     return kNoDevice;
   }
   failures_.follow(event);
-  if (event.kind == Kind::kBlockTake) {
+  if (event.kind == Kind::kBlockAllocate) {
     blocks_.take(event);
   } else {
     accounts_.of(event.device).gain_segment(event);
@@ -190,7 +190,7 @@ DeviceOrdinal Ledger::apply_to_driver(const Event& event) {
   return device;
 }
 
-void Ledger::keep_this_instant(DeviceOrdinal device) {
+void Ledger::request_snapshot(DeviceOrdinal device) {
   accounts_.of(device).request_snapshot(time_);
 }
 
@@ -200,7 +200,7 @@ ring::Reply Ledger::reply_to(const Event& question) const {
   if (!knows_region) {
     usage_by_device.emplace();
     for (const auto& [device, account] : accounts_.by_device) {
-      (*usage_by_device)[device].peak = account.levels().allocated_peak;
+      (*usage_by_device)[device].peak = account.figures().allocated_peak;
     }
   }
   const auto busiest = std::ranges::max_element(*usage_by_device, {}, [](const auto& entry) {
@@ -209,7 +209,7 @@ ring::Reply Ledger::reply_to(const Event& question) const {
   const DeviceOrdinal device = question.device == kNoDevice && busiest != usage_by_device->end()
                                    ? busiest->first
                                    : question.device;
-  const Levels now = levels(device);
+  const DeviceFigures now = figures(device);
   return {.allocated = now.allocated,
           .peak = (*usage_by_device)[device].peak,
           .at_start = (*usage_by_device)[device].start,
@@ -240,13 +240,18 @@ void Ledger::follow_backward(const Event& event) {
   }
 }
 
-Levels Ledger::levels(DeviceOrdinal device) const {
+DeviceFigures Ledger::figures(DeviceOrdinal device) const {
   const auto found = accounts_.by_device.find(device);
-  return found != accounts_.by_device.end() ? found->second.levels() : Levels{};
+  return found != accounts_.by_device.end() ? found->second.figures() : DeviceFigures{};
 }
 
-std::vector<const Holding*> Ledger::live_on(DeviceOrdinal device) const {
-  std::vector<const Holding*> live;
+PoolFigures Ledger::pool_figures(DeviceOrdinal device, PoolId pool) const {
+  const auto found = accounts_.by_device.find(device);
+  return found != accounts_.by_device.end() ? found->second.pool_figures(pool) : PoolFigures{};
+}
+
+std::vector<const LiveMemory*> Ledger::live_memory(DeviceOrdinal device) const {
+  std::vector<const LiveMemory*> live;
   driver_.list(device, live);
   blocks_.list(device, live);
   return live;
@@ -258,7 +263,7 @@ pb::Summary Ledger::summarize(uint64_t time) const {
   for (const auto& [device, account] : accounts_.by_device) {
     pb::DeviceSummary& out = *summary.add_devices();
     out.set_ordinal(device);
-    account.write(live_on(device), summary.time(), out);
+    account.write(live_memory(device), summary.time(), out);
   }
   failures_.write(summary);
   marks_.write(summary);

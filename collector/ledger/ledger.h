@@ -19,18 +19,21 @@ class Ledger {
   DeviceOrdinal apply(Event event);
 
   // Makes later summaries include, as `at_mark`, the blocks that are alive now.
-  void keep_this_instant(DeviceOrdinal device);
+  void request_snapshot(DeviceOrdinal device);
 
   // Answers a kQuestion. If that names no device, the reply is for the device whose allocated bytes
   // rose most.
   [[nodiscard]] ring::Reply reply_to(const Event& question) const;
 
-  void tell(DeviceOrdinal device, Listener& listener) { accounts_.of(device).tell(listener); }
+  void set_listener(DeviceOrdinal device, ChangeListener& listener) {
+    accounts_.of(device).set_listener(listener);
+  }
 
   [[nodiscard]] uint32_t phase() const { return accounts_.process.phase; }
-  [[nodiscard]] std::vector<const Holding*> live_on(DeviceOrdinal device) const;
+  [[nodiscard]] std::vector<const LiveMemory*> live_memory(DeviceOrdinal device) const;
   [[nodiscard]] size_t live_blocks() const { return blocks_.size() + driver_.size(); }
-  [[nodiscard]] Levels levels(DeviceOrdinal device) const;
+  [[nodiscard]] DeviceFigures figures(DeviceOrdinal device) const;
+  [[nodiscard]] PoolFigures pool_figures(DeviceOrdinal device, PoolId pool) const;
 
   // The figures as they stand at `time`, or at the last event if that is later.
   [[nodiscard]] pb::Summary summarize(uint64_t time = 0) const;

@@ -21,7 +21,7 @@ class Marks {
     for (const auto& [device, account] : accounts.by_device) {
       pb::Level& level = *mark.add_allocated();
       level.set_device(device);
-      level.set_bytes(account.levels().allocated);
+      level.set_bytes(account.figures().allocated);
     }
     ++count_;
   }

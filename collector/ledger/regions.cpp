@@ -21,7 +21,7 @@ RegionUsageByDevice Regions::usage_so_far(const OpenRegion& region) const {
   for (const auto& [device, account] : accounts_.by_device) {
     RegionUsage& usage = usage_by_device[device];
     usage.peak = std::max(usage.peak, account.recent_peak());
-    usage.end = account.levels().allocated;
+    usage.end = account.figures().allocated;
   }
   return usage_by_device;
 }
@@ -45,7 +45,7 @@ void Regions::begin(const Event& event) {
   update_open_regions();
   OpenRegion& open = open_[event.address] = {};
   for (const auto& [device, account] : accounts_.by_device) {
-    const uint64_t level = account.levels().allocated;
+    const uint64_t level = account.figures().allocated;
     open.usage_by_device[device] = {level, level, level};
   }
   const auto name = static_cast<uint32_t>(event.extra);

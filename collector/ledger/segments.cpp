@@ -4,13 +4,13 @@
 
 namespace vramtap::ledger {
 
-std::vector<Holding> Segments::cut(uint64_t address, uint64_t size, Filter filter) {
-  std::vector<Holding> gone;
+std::vector<LiveMemory> Segments::cut(uint64_t address, uint64_t size, Filter filter) {
+  std::vector<LiveMemory> gone;
   const uint64_t end = address + size;
   auto next = by_address_.upper_bound(address);
   next = next != by_address_.begin() ? std::prev(next) : next;
   while (next != by_address_.end() && next->first < end) {
-    const Holding whole = next->second;
+    const LiveMemory whole = next->second;
     const uint64_t whole_end = whole.event.address + whole.event.size;
     const uint64_t from = std::max(address, whole.event.address);
     const uint64_t to = std::min(end, whole_end);
@@ -19,7 +19,7 @@ std::vector<Holding> Segments::cut(uint64_t address, uint64_t size, Filter filte
       continue;
     }
     const auto piece = [&](uint64_t start, uint64_t stop) {
-      Holding part = whole;
+      LiveMemory part = whole;
       part.event.address = start;
       part.event.size = stop - start;
       return part;
@@ -32,9 +32,9 @@ std::vector<Holding> Segments::cut(uint64_t address, uint64_t size, Filter filte
   return gone;
 }
 
-const Holding* Segments::find(uint64_t address) const {
+const LiveMemory* Segments::find(uint64_t address) const {
   const auto after = by_address_.upper_bound(address);
-  const Holding* before = after != by_address_.begin() ? &std::prev(after)->second : nullptr;
+  const LiveMemory* before = after != by_address_.begin() ? &std::prev(after)->second : nullptr;
   return before != nullptr && address - before->event.address < before->event.size ? before
                                                                                    : nullptr;
 }

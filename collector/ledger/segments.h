@@ -15,19 +15,19 @@ class Segments {
     uint8_t without;
   };
 
-  bool add(const Holding& segment) {
+  bool add(const LiveMemory& segment) {
     return segment.event.size != 0 && by_address_.emplace(segment.event.address, segment).second;
   }
 
   // Cuts the range out of the segments that match `filter`, and returns the pieces that were
   // removed.
-  std::vector<Holding> cut(uint64_t address, uint64_t size, Filter filter = {});
+  std::vector<LiveMemory> cut(uint64_t address, uint64_t size, Filter filter = {});
 
-  [[nodiscard]] const Holding* find(uint64_t address) const;
-  [[nodiscard]] const std::map<uint64_t, Holding>& by_address() const { return by_address_; }
+  [[nodiscard]] const LiveMemory* find(uint64_t address) const;
+  [[nodiscard]] const std::map<uint64_t, LiveMemory>& by_address() const { return by_address_; }
 
  private:
-  std::map<uint64_t, Holding> by_address_;
+  std::map<uint64_t, LiveMemory> by_address_;
 };
 
 // The longest range in a pool's largest segment that no block has ever used. A pool that

@@ -87,7 +87,7 @@ class BfcHook {
       publish_as_guest(Pool, {.address = reinterpret_cast<uintptr_t>(block),
                               .size = size_of(self, block),
                               .extra = bytes,
-                              .kind = Kind::kBlockTake});
+                              .kind = Kind::kBlockAllocate});
     } else if (bytes != 0) {
       publish_guest_failure(Pool, bytes, device, !attributes->retry_on_failure);
     }

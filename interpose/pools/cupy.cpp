@@ -70,7 +70,7 @@ void publish_take(PythonObject* pointer, uint64_t requested) {
     publish_as_guest(cupy_pool, {.address = read_number(cupy.address, block),
                                  .size = read_number(cupy.size, block),
                                  .extra = requested,
-                                 .kind = Kind::kBlockTake});
+                                 .kind = Kind::kBlockAllocate});
   }
   cupy.release(block);
 }

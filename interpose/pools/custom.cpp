@@ -57,7 +57,7 @@ void publish_pool_event(int what, const GuestPool& pool, uint64_t address, uint6
     case VRAMTAP_SEGMENT_REMOVED:
       return publish_range(Kind::kSegmentLose);
     case VRAMTAP_BLOCK_TAKEN:
-      return publish_range(Kind::kBlockTake);
+      return publish_range(Kind::kBlockAllocate);
     case VRAMTAP_BLOCK_FREED:
       return publish_as_guest(pool, {.address = address, .kind = Kind::kBlockFree});
     case VRAMTAP_RANGE_FREED:

@@ -62,7 +62,7 @@ void publish(Recording& recording, Event event) {
   recording.define_pool(PoolId::kPytorch, kName, {});
   event.pool = PoolId::kPytorch;
   __builtin_prefetch(&recording.header().head, 1);
-  if (event.kind == Kind::kBlockTake || event.kind == Kind::kPoolFailure) {
+  if (event.kind == Kind::kBlockAllocate || event.kind == Kind::kPoolFailure) {
     event.shape = capture_shape(recording);
   }
   event.stack = event.kind != Kind::kBlockReusable ? capture_stack(recording) : StackId::kNone;
@@ -149,7 +149,7 @@ void publish_block(Recording& recording, uint64_t address, int64_t change, Devic
   Event event{.address = address,
               .size = static_cast<uint64_t>(taken ? change : -change),
               .stream = kUnknownStream,
-              .kind = taken ? Kind::kBlockTake : Kind::kBlockFree,
+              .kind = taken ? Kind::kBlockAllocate : Kind::kBlockFree,
               .device = device};
   const PendingEntry entry = take_pending_entry();
   const bool agrees = entry.valid && entry.address == address && entry.size <= event.size &&

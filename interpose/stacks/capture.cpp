@@ -139,11 +139,11 @@ uint32_t python_chain_for(Recording& recording, Memo& memo, uint64_t python_key)
     python_key_of_last_node = 0;
   }
   parts.records_graph = python_key_of_last_node != 0 ? 1 : 0;
-  parts.in_collector = python_key != 0 && python_gc_is_running() ? 1 : 0;
+  parts.in_python_gc = python_key != 0 && python_gc_is_running() ? 1 : 0;
   const uint64_t key =
       Hash()
           .add(python_key,
-               uint64_t{parts.native_chain} << 2 | parts.records_graph << 1 | parts.in_collector)
+               uint64_t{parts.native_chain} << 2 | parts.records_graph << 1 | parts.in_python_gc)
           .add(reinterpret_cast<uintptr_t>(node_name),
                uint64_t{parts.forward_chain} << 32 | static_cast<uint32_t>(parts.caller))
           .key();

@@ -53,7 +53,7 @@ struct StackParts {
   StackId caller;          // the stack that called backward(), if another thread did
   uint32_t forward_chain;  // the Python frames that made the node
   uint16_t records_graph;  // 1 if this line has just made an autograd node
-  uint16_t in_collector;   // 1 if Python's cycle collector is running
+  uint16_t in_python_gc;   // 1 if Python's cycle collector is running
 };
 static_assert(sizeof(StackParts) == 24);
 

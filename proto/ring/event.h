@@ -39,10 +39,6 @@ enum class PoolId : uint8_t {
   kFirstCustom = 16,  // from here on, pools that a program reports through vramtap.h
 };
 
-// True for a pool that takes segments from the driver and reports each block with its device and
-// stream. Only such a pool can be replayed. The others are guests (flag::kGuest) or CUDA's own.
-constexpr bool reports_streams(PoolId pool) { return pool == PoolId::kPytorch; }
-
 // How much of a pool can be seen: each block, only the total in use, or only its reserved bytes.
 enum class Detail : uint8_t { kBlocks = 0, kTotals = 1, kReserved = 2 };
 
@@ -70,7 +66,7 @@ enum class Kind : uint8_t {
   // Pools.
   kSegmentGain = 12,    // address, size, stream; extra: the private pool or 0
   kSegmentLose = 13,    // address, size: all or part of any number of segments
-  kBlockTake = 14,      // address, size, stream; extra: the requested size, 0 if unknown
+  kBlockAllocate = 14,  // address, size, stream; extra: the requested size, 0 if unknown
   kBlockFree = 15,      // address, size, stream
   kBlockReusable = 16,  // address: a block freed with kDeferred
   kPoolFailure = 17,    // size, stream; address: the card's free bytes + 1, or 0 if unknown

@@ -21,8 +21,8 @@ bool has_short(const Messages& messages, Text text) {
 
 bool has_few_keepers(const pb::DeviceSummary& device) {
   const auto is_small = [](const pb::Ages& ages) {
-    return ages.keepers_size() <= kMaxKeepers &&
-           has_at_most(ages.keepers(), &pb::Keeper::stretches_size, kMaxStretches);
+    return ages.stacks_size() <= kMaxKeepers &&
+           has_at_most(ages.stacks(), &pb::StackAges::stretches_size, kMaxStretches);
   };
   return is_small(device.ages()) && is_small(device.at_oom().ages()) &&
          std::ranges::all_of(device.at_earlier_ooms(), is_small, &pb::Snapshot::ages);

@@ -8,11 +8,9 @@
 #include <cstring>
 
 #include "harness.h"
-#include "tools/export/formats.h"
-#include "tools/page/page.h"
-#include "tools/render/comparison.h"
-#include "tools/render/json.h"
-#include "tools/render/need.h"
+#include "tools/output/export/formats.h"
+#include "tools/output/html/page.h"
+#include "tools/output/json/json.h"
 #include "wire.h"
 
 namespace vramtap::fuzz {
@@ -137,35 +135,35 @@ void insist_json(const std::string& text) {
   insist_printable(text);
 }
 
-void render_report(const analysis::Report& report) {
-  const analysis::Survey survey = analysis::survey(report, true);
-  insist_printable(render::report_text(report, survey, {}));
-  insist_printable(render::report_text(report, survey, {.brief = true}));
-  insist_json(render::report_json(report, survey));
-  const analysis::Limits limits{.allocated = 1, .reserved = 1, .footprint = 1, .no_growth = true};
-  insist_printable(render::gate_text(analysis::judge(report, limits), nullptr, {}));
+void render_report(const tools::Report& report) {
+  const tools::RunOverview overview = tools::overview_of(report, true);
+  insist_printable(tools::report_text(report, overview, {}));
+  insist_printable(tools::report_text(report, overview, {.brief = true}));
+  insist_json(tools::report_json(report, overview));
+  const tools::Limits limits{.allocated = 1, .reserved = 1, .footprint = 1, .no_growth = true};
+  insist_printable(tools::gate_text(tools::judge(report, limits), nullptr, {}));
 }
 
-void render_diff(const analysis::Report& before, const analysis::Report& after) {
-  const analysis::Diff diff = analysis::compare(before, after, std::nullopt);
-  const analysis::Judgement gate = analysis::judge(diff, {.amount = 5, .out_of = 100});
-  insist_printable(render::diff_text(diff, {}) + render::gate_text(gate, &diff, {}));
-  insist_json(render::diff_json(diff, gate));
+void render_diff(const tools::Report& before, const tools::Report& after) {
+  const tools::Diff diff = tools::compare(before, after, std::nullopt);
+  const tools::GateResult gate = tools::judge(diff, {.amount = 5, .out_of = 100});
+  insist_printable(tools::diff_text(diff, {}) + tools::gate_text(gate, &diff, {}));
+  insist_json(tools::diff_json(diff, gate));
 }
 
-void render_fit(const replay::Fit& fit) {
-  insist_printable(render::fit_text(fit, {}));
-  insist_json(render::fit_json(fit));
+void render_fit(const tools::Fit& fit) {
+  insist_printable(tools::fit_text(fit, {}));
+  insist_json(tools::fit_json(fit));
 }
 
 void run_trace(std::string_view input) {
   const std::string file = file_of(input);
   write_file("input.vtrace", file);
-  analysis::Run whole;
-  analysis::Run quick;
+  tools::Run whole;
+  tools::Run quick;
   try {
-    whole.traces.push_back(analysis::load_trace("input.vtrace", analysis::Reading::kWhole));
-    quick.traces.push_back(analysis::load_trace("input.vtrace", analysis::Reading::kQuick));
+    whole.traces.push_back(tools::load_trace("input.vtrace", tools::Reading::kWhole));
+    quick.traces.push_back(tools::load_trace("input.vtrace", tools::Reading::kQuick));
   } catch (const trace::Error&) {
     return;
   }
@@ -174,19 +172,17 @@ void run_trace(std::string_view input) {
     pb::DeviceSummary& figures = *quick.traces.front().summary.mutable_devices(0);
     figures.mutable_at_peak()->Swap(figures.mutable_at_end());
   }
-  std::map<uint64_t, analysis::Report> reports;
-  analysis::Report& other = reports[8] = analysis::build_report(quick, {});
-  analysis::Report& report = reports[16] = analysis::build_report(whole, {});
-  const replay::Progress progress = [](uint64_t) {};
-  render_fit(replay::fit_run(report, replay::Target::card_of(uint64_t{8} << 30), progress));
+  std::map<uint64_t, tools::Report> reports;
+  tools::Report& other = reports[8] = tools::build_report(quick, {});
+  tools::Report& report = reports[16] = tools::build_report(whole, {}, tools::ReplayDepth::kFit);
+  render_fit(tools::fit_run(report, tools::Target::card_of(uint64_t{8} << 30)));
   render_report(report);
   render_diff(other, report);
-  page::report_html(report, analysis::survey(report, false));
-  for (const auto write :
-       {formats::write_torch, formats::write_perfetto, formats::write_pprof, formats::write_csv}) {
-    write(report, [](std::string_view /*bytes*/) {});
+  tools::report_html(report, tools::overview_of(report, false));
+  for (const tools::ExportFormat& format : tools::kExportFormats) {
+    format.write(report, [](std::string_view /*bytes*/) {});
   }
-  render_fit(replay::fit_batches(reports, std::nullopt, 64, progress));
+  render_fit(tools::fit_batches(reports, std::nullopt, 64, {}));
 }
 
 }  // namespace

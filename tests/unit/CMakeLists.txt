@@ -13,6 +13,8 @@ endif()
 
 add_executable(unit_tests
   advice_test.cpp
+  changes_test.cpp
+  diff_test.cpp
   host_room_test.cpp
   impossible_trace_test.cpp
   ledger_model_test.cpp
@@ -23,7 +25,7 @@ add_executable(unit_tests
   text_test.cpp
   trace_test.cpp)
 vramtap_compile_together(unit_tests)
-target_link_libraries(unit_tests PRIVATE unit_main vramtap_collecting vramtap_render)
+target_link_libraries(unit_tests PRIVATE unit_main vramtap_collecting vramtap_text)
 catch_discover_tests(unit_tests PROPERTIES TIMEOUT 300)
 
 add_executable(ring_tests ring_test.cpp)

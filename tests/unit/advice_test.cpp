@@ -1,14 +1,18 @@
 // Advice must work as it is written, on the library that gets it.
-#include "tools/render/advice.h"
+#include "tools/output/text/advice.h"
 
 #include "catch.h"
+#include "tools/attribute/frameworks/calls.h"
 
-namespace vramtap::render {
+namespace vramtap::tools {
 namespace {
 
-std::string remedy_in(std::string_view file, analysis::FindingKind kind) {
-  const analysis::Place place{.stack = {.frames = {{.file = file, .python = true}}}};
-  return advise({.kind = kind, .place = &place}).remedy;
+Place place_in(std::string_view file) {
+  return {.stack = {.frames = {{.file = file, .python = true}}}};
+}
+
+std::string loader_remedy_in(std::string_view file) {
+  return advise(DuplicateLoad{{}, device_argument_of_loader(place_in(file))}, "").remedy;
 }
 
 bool mentions(const std::string& text, std::string_view words) {
@@ -22,8 +26,9 @@ TEST_CASE("only an optimizer that has a fused form is told to use it") {
       {"adam", true},   {"adamw", true},   {"rmsprop", false}, {"nadam", false},
       {"radam", false}, {"adamax", false}, {"adadelta", false}};
   for (const auto& [name, is_fused] : optimizers) {
-    const std::string remedy = remedy_in("/site-packages/torch/optim/" + name + ".py",
-                                         analysis::FindingKind::kOptimizerTemporaries);
+    const std::string file = "/site-packages/torch/optim/" + name + ".py";
+    const std::string remedy =
+        advise(OptimizerTemporaries{{}, 0, can_fuse_optimizer(place_in(file))}, "").remedy;
     INFO(name);
     CHECK(mentions(remedy, "fused=True") == is_fused);
     CHECK(mentions(remedy, "foreach=False"));
@@ -31,17 +36,14 @@ TEST_CASE("only an optimizer that has a fused form is told to use it") {
 }
 
 TEST_CASE("a checkpoint's loader is given the argument that it takes") {
-  constexpr auto kKind = analysis::FindingKind::kDuplicateLoad;
-  CHECK(mentions(remedy_in("/site-packages/safetensors/torch.py", kKind), " device=\"cpu\""));
-  CHECK(mentions(remedy_in("/site-packages/torch/serialization.py", kKind), " map_location="));
+  CHECK(mentions(loader_remedy_in("/site-packages/safetensors/torch.py"), " device=\"cpu\""));
+  CHECK(mentions(loader_remedy_in("/site-packages/torch/serialization.py"), " map_location="));
 }
 
 TEST_CASE("TensorFlow is given its limit in megabytes") {
-  const Advice advice = advise({.kind = analysis::FindingKind::kPreallocation,
-                                .reference = uint64_t{16} << 30,
-                                .name = "tensorflow",
-                                .fraction = 0.25});
+  const Advice advice =
+      advise(Preallocation{{}, "tensorflow", "", uint64_t{16} << 30, 0, 0.25}, "");
   CHECK(mentions(advice.remedy, "LogicalDeviceConfiguration(memory_limit=4096)"));
 }
 
-}  // namespace vramtap::render
+}  // namespace vramtap::tools

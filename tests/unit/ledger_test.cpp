@@ -47,12 +47,12 @@ Event segment(uint64_t address, uint64_t size) {
   return in_pool(Kind::kSegmentGain, address, size);
 }
 Event block(uint64_t address, uint64_t size) {
-  Event event = in_pool(Kind::kBlockTake, address, size);
+  Event event = in_pool(Kind::kBlockAllocate, address, size);
   event.extra = size;
   return event;
 }
 Event terse_block(uint64_t address, uint64_t size) {
-  return in_pool(Kind::kBlockTake, address, size, kUnknownStream);
+  return in_pool(Kind::kBlockAllocate, address, size, kUnknownStream);
 }
 Event asked(Event event) {
   event.pool = PoolId::kPytorch;
@@ -366,9 +366,9 @@ TEST_CASE("the ages tell whether training went on after a stack had stopped keep
     }
     return books.device().ages();
   };
-  CHECK(ages_after(20, StackId{2}).keepers(0).training_went_on());
-  CHECK_FALSE(ages_after(20, StackId{3}).keepers(0).training_went_on());  // another loop
-  CHECK_FALSE(ages_after(0, StackId{2}).keepers(0).training_went_on());
+  CHECK(ages_after(20, StackId{2}).stacks(0).training_went_on());
+  CHECK_FALSE(ages_after(20, StackId{3}).stacks(0).training_went_on());  // another loop
+  CHECK_FALSE(ages_after(0, StackId{2}).stacks(0).training_went_on());
 }
 
 TEST_CASE("of very many failures the first and the latest are kept and all are counted") {

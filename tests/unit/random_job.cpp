@@ -138,13 +138,14 @@ class Job {
     event.stack = StackId{stack};
     event.extra = is_virtual ? stack : event.extra;  // it serves as the handle too
     plan(event, [this, event, use, stack] {
-      const BlockFact fact{.stack = stack,
-                           .address = event.address,
-                           .size = event.size,
-                           .pool = static_cast<uint64_t>(event.pool),
-                           .born = time_,
-                           .requested = event.kind == Kind::kBlockTake ? event.extra : event.size,
-                           .stream = event.stream};
+      const BlockFact fact{
+          .stack = stack,
+          .address = event.address,
+          .size = event.size,
+          .pool = static_cast<uint64_t>(event.pool),
+          .born = time_,
+          .requested = event.kind == Kind::kBlockAllocate ? event.extra : event.size,
+          .stream = event.stream};
       books().add({event.device, use, fact});
     });
     return stack;
@@ -326,7 +327,7 @@ class Job {
                       .size = size,
                       .extra = tells ? size - below(512) : 0,
                       .stream = tells ? 8 * below(3) : kUnknownStream,
-                      .kind = Kind::kBlockTake};
+                      .kind = Kind::kBlockAllocate};
     page->block = plan_piece(on(segment->device, segment->pool, event), Use::kBlock);
     after_last_step([segment] { segment->busy = false; });
   }

@@ -1,7 +1,7 @@
 #include "proto/trace/secrets.h"
 
 #include "catch.h"
-#include "tools/analysis/catalog.h"
+#include "tools/load/catalog.h"
 
 namespace vramtap::trace {
 
@@ -108,7 +108,7 @@ TEST_CASE("secrets that an old trace holds are taken out as it is read") {
   old.mutable_process()->add_command("--api-key");
   old.mutable_process()->add_command("abc");
   old.add_cards()->add_holders()->set_name("serve --token=abc");
-  analysis::Catalog catalog;
+  tools::Catalog catalog;
   catalog.add(old);
   CHECK(catalog.process().command(1) == "REDACTED");
   CHECK(catalog.cards().front().holders(0).name() == "serve --token=REDACTED");

@@ -9,7 +9,7 @@
 #include "proto/ring/run_folder.h"
 #include "proto/trace/size.h"
 #include "scratch_folder.h"
-#include "tools/render/words.h"
+#include "tools/output/text/words.h"
 
 namespace vramtap {
 namespace {
@@ -280,7 +280,7 @@ TEST_CASE("sizes are rounded before their unit and their decimals are chosen") {
            {6'496'138'035, "6.05 GiB"},
            {UINT64_MAX, "16.0 EiB"},
        }) {
-    CHECK(render::bytes_text(bytes) == text);
+    CHECK(tools::bytes_text(bytes) == text);
   }
 }
 
@@ -294,7 +294,7 @@ TEST_CASE("durations are given in the units that a person would use") {
            {3'600'000'000, "1 h 0 min"},
            {108'300'000'000, "30 h 5 min"},
        }) {
-    CHECK(render::duration_text(microseconds) == text);
+    CHECK(tools::duration_text(microseconds) == text);
   }
 }
 
@@ -311,7 +311,7 @@ TEST_CASE("text from a trace cannot control the terminal") {
            {"\xf4\x90\x80\x80", R"(\xf4\x90\x80\x80)"},    // beyond Unicode
            {"\xff!", R"(\xff!)"},
        }) {
-    CHECK(render::printable(raw) == shown);
+    CHECK(tools::printable(raw) == shown);
   }
 }
 
@@ -325,26 +325,26 @@ TEST_CASE("a word is quoted only if a shell would change it") {
            {"~", "'~'"},
            {"it's", R"('it'\''s')"},
        }) {
-    CHECK(render::shell_word(word) == quoted);
+    CHECK(tools::shell_word(word) == quoted);
   }
 }
 
 TEST_CASE("text is measured and cut by characters") {
-  CHECK(render::width_of("größe") == 5);
-  CHECK(render::cut_to("größe", 5) == "größe");
-  CHECK(render::cut_to("größe", 4) == "grö…");
-  CHECK(render::cut_to("größe", 1) == "…");
+  CHECK(tools::width_of("größe") == 5);
+  CHECK(tools::cut_to("größe", 5) == "größe");
+  CHECK(tools::cut_to("größe", 4) == "grö…");
+  CHECK(tools::cut_to("größe", 1) == "…");
 }
 
 TEST_CASE("lines are filled to the width and a longer word is not broken") {
-  CHECK(render::wrapped("één two three", "  ", 9) == "  één two\n  three\n");
-  CHECK(render::wrapped("one two", "  ", 8) == "  one\n  two\n");
-  CHECK(render::wrapped("a incomprehensible b", "", 5) == "a\nincomprehensible\nb\n");
+  CHECK(tools::wrapped("één two three", "  ", 9) == "  één two\n  three\n");
+  CHECK(tools::wrapped("one two", "  ", 8) == "  one\n  two\n");
+  CHECK(tools::wrapped("a incomprehensible b", "", 5) == "a\nincomprehensible\nb\n");
 }
 
 TEST_CASE("columns line up and a last cell on the left may run on") {
-  CHECK(render::table({{"3.10 GiB", "größe", "conv2d"}, {"8 B", "f", ""}, {"1 B", "14 more sites"}},
-                      "rll", "> ") ==
+  CHECK(tools::table({{"3.10 GiB", "größe", "conv2d"}, {"8 B", "f", ""}, {"1 B", "14 more sites"}},
+                     "rll", "> ") ==
         "> 3.10 GiB  größe  conv2d\n"
         ">      8 B  f\n"
         ">      1 B  14 more sites\n");

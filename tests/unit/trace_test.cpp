@@ -13,7 +13,7 @@
 #include "proto/trace/reader.h"
 #include "proto/trace/writer.h"
 #include "scratch_folder.h"
-#include "tools/analysis/catalog.h"
+#include "tools/load/catalog.h"
 #include "value_of.h"
 
 namespace vramtap::trace {
@@ -371,7 +371,7 @@ TEST_CASE("a stack that multiplies its locations is cut short") {
   stack.set_id(1);
   stack.set_native_chain(1);
   stack.set_caller(1);
-  analysis::Catalog catalog;
+  tools::Catalog catalog;
   catalog.add(definitions);
   CHECK(catalog.stack(StackId{1}).frames.size() == 2048);
 

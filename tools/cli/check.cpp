@@ -1,19 +1,18 @@
 #include "proto/trace/size.h"
-#include "tools/analysis/newest_run.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/console.h"
-#include "tools/render/comparison.h"
-#include "tools/render/words.h"
-#include "tools/replay/needs.h"
+#include "tools/load/newest_run.h"
+#include "tools/output/text/text.h"
+#include "tools/output/text/words.h"
 
-namespace vramtap::cli {
+namespace vramtap::tools::cli {
 
 std::vector<std::string> runs_to_judge(const std::vector<std::string>& named, bool is_json) {
   if (!named.empty()) {
     return named;
   }
-  const std::string newest = analysis::newest_run_here(analysis::Counting::kAllRuns);
-  const std::string sentence = "Judging " + render::shell_word(newest) + ", the newest run here.";
+  const std::string newest = newest_run_here(Counting::kAllRuns);
+  const std::string sentence = "Judging " + shell_word(newest) + ", the newest run here.";
   if (is_json) {
     print_message(sentence);
   } else {
@@ -23,18 +22,17 @@ std::vector<std::string> runs_to_judge(const std::vector<std::string>& named, bo
 }
 
 int check(const CheckOptions& options) {
-  const analysis::Limits limits{
+  const Limits limits{
       .allocated = parse_option("--max-allocated", options.max_allocated, parse_size),
       .reserved = parse_option("--max-reserved", options.max_reserved, parse_size),
       .footprint = parse_option("--max-footprint", options.max_footprint, parse_size),
       .no_growth = options.no_growth};
-  const analysis::Run run = analysis::load_run_to_judge(runs_to_judge(options.runs, false));
-  analysis::Report report = analysis::build_report(run, options.selection);
-  replay::replay_needs(report, replay::Depth::kVerdicts);
-  const analysis::Judgement judgement = analysis::judge(report, limits);
-  print_result(render::gate_text(
-      judgement, nullptr, {.top = options.top.value_or(5), .colour = stdout_takes_colour()}));
-  return status_for(judgement.result);
+  const Run run = load_run_to_judge(runs_to_judge(options.runs, false));
+  const Report report = build_report(run, options.selection, ReplayDepth::kVerdicts);
+  const GateResult gate = judge(report, limits);
+  print_result(
+      gate_text(gate, nullptr, {.top = options.top.value_or(5), .colour = stdout_takes_colour()}));
+  return status_for(gate.result);
 }
 
-}  // namespace vramtap::cli
+}  // namespace vramtap::tools::cli

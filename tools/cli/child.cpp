@@ -10,10 +10,10 @@
 #include <system_error>
 
 #include "proto/trace/file.h"
+#include "tools/cli/signal_witness.h"
 #include "tools/cli/signals.h"
-#include "tools/cli/witness.h"
 
-namespace vramtap::cli {
+namespace vramtap::tools::cli {
 
 Child::Child(const std::vector<std::string>& command) {
   std::vector<const char*> arguments;
@@ -70,7 +70,7 @@ bool Child::has_ended() const {
 }
 
 void Child::wait() {
-  const Witness witness;
+  const SignalWitness witness;
   while (!has_ended()) {
     siginfo_t signal{};
     if (sigwaitinfo(&handled_, &signal) <= 0 || signal.si_signo == SIGCHLD) {
@@ -106,4 +106,4 @@ void Child::end_likewise() const {
   _exit(WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status));
 }
 
-}  // namespace vramtap::cli
+}  // namespace vramtap::tools::cli

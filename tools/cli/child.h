@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-namespace vramtap::cli {
+namespace vramtap::tools::cli {
 
 class Child {
  public:
@@ -34,4 +34,4 @@ class Child {
   int start_error_ = 0;
 };
 
-}  // namespace vramtap::cli
+}  // namespace vramtap::tools::cli

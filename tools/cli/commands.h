@@ -9,16 +9,20 @@
 
 #include "tools/compare/gates.h"
 
-namespace vramtap::cli {
+namespace CLI {
+class App;
+}
+
+namespace vramtap::tools::cli {
 
 inline constexpr int kFailed = 1;
 inline constexpr int kBadInput = 2;
 inline constexpr int kNothingToJudge = 3;
 
-inline int status_for(analysis::Result result) {
-  return result == analysis::Result::kPassed   ? 0
-         : result == analysis::Result::kFailed ? kFailed
-                                               : kNothingToJudge;
+inline int status_for(GateOutcome result) {
+  return result == GateOutcome::kPassed   ? 0
+         : result == GateOutcome::kFailed ? kFailed
+                                          : kNothingToJudge;
 }
 
 // The value of an option, if it was given. An error names the option.
@@ -32,7 +36,7 @@ auto parse_option(const std::string& name, const std::optional<std::string>& tex
   }
 }
 
-// With none named, the newest here. Says which that is.
+// If none is named, takes the newest run here, and prints its name.
 std::vector<std::string> runs_to_judge(const std::vector<std::string>& named, bool is_json);
 
 struct RunOptions {
@@ -48,44 +52,40 @@ struct RunOptions {
 };
 int run(const RunOptions& options);
 
-struct ReportOptions {
+// What every command that reads a run has.
+struct ReadOptions {
   std::vector<std::string> runs;
-  analysis::ReportOptions selection;
-  std::string at = "peak";
+  Selection selection;
   std::optional<size_t> top;
+  bool json = false;
+};
+
+struct ReportOptions : ReadOptions {
+  std::string at = "peak";
   std::optional<std::string> html;
   bool brief = false;
-  bool json = false;
   bool verdict = false;  // for the collector: the OOM verdict alone, if there is one
   std::string part;      // for the Python package: only a region's added or earlier sites
 };
 int report(const ReportOptions& options);
-void parse_instant(const std::string& word, analysis::ReportOptions& selection);
+void parse_instant(const std::string& word, Selection& selection);
 
-struct ExportOptions {
-  std::vector<std::string> runs;
-  analysis::ReportOptions selection;
+struct ExportOptions : ReadOptions {
   std::string format;
   std::string output;
   std::optional<std::string> at;
 };
 int export_run(const ExportOptions& options);
 
-struct DiffOptions {
+struct DiffOptions : ReadOptions {
   std::string before;
   std::string after;
-  analysis::ReportOptions selection;
-  std::optional<size_t> top;
   std::optional<std::string> fail_above;
   std::optional<std::string> html;
-  bool json = false;
 };
 int diff(const DiffOptions& options);
 
-struct CheckOptions {
-  std::vector<std::string> runs;
-  analysis::ReportOptions selection;
-  std::optional<size_t> top;
+struct CheckOptions : ReadOptions {
   std::optional<std::string> max_allocated;
   std::optional<std::string> max_reserved;
   std::optional<std::string> max_footprint;
@@ -93,20 +93,14 @@ struct CheckOptions {
 };
 int check(const CheckOptions& options);
 
-struct FitOptions {
-  std::vector<std::string> runs;  // one, or several as BATCH=RUN
-  analysis::ReportOptions selection;
+struct FitOptions : ReadOptions {
   std::optional<std::string> gpu;
   std::optional<std::string> free;
   std::optional<std::string> batch;
-  bool json = false;
 };
 int fit(const FitOptions& options);
 
-struct TopOptions {
-  std::vector<std::string> runs;
-  analysis::ReportOptions selection;
-  std::optional<size_t> top;
+struct TopOptions : ReadOptions {
   bool once = false;
 };
 int top(const TopOptions& options);
@@ -120,4 +114,7 @@ int probe();
 
 int lib();
 
-}  // namespace vramtap::cli
+// Prints a script for bash, zsh or fish, made from the command line's own definition.
+int completion(const CLI::App& app, const std::string& shell);
+
+}  // namespace vramtap::tools::cli

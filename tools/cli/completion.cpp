@@ -1,8 +1,10 @@
-#include "tools/cli/completion.h"
+#include <CLI/CLI.hpp>
 
-#include <fmt/format.h>
+#include "tools/cli/commands.h"
+#include "tools/cli/console.h"
+#include "tools/output/text/words.h"
 
-namespace vramtap::cli {
+namespace vramtap::tools::cli {
 namespace {
 
 std::vector<const CLI::Option*> shown_options(const CLI::App& command) {
@@ -33,12 +35,12 @@ std::string bash_script(const CLI::App& app) {
           option->get_positional() ? name : "--" + option->get_lnames().front();
       flags += option->get_positional() ? "" : flag + " ";
       if (const std::string choices = choices_of(*option); !choices.empty()) {
-        cases += fmt::format("    '{} {} '*) words='{}' ;;\n", name, flag, choices);
+        cases += format("    '{} {} '*) words='{}' ;;\n", name, flag, choices);
       }
     }
-    cases += fmt::format("    '{} '*' -'*) words='{}' ;;\n", name, flags);
+    cases += format("    '{} '*' -'*) words='{}' ;;\n", name, flags);
   }
-  return fmt::format(R"sh(_vramtap() {{
+  return format(R"sh(_vramtap() {{
   local words= word=${{COMP_WORDS[COMP_CWORD]}}
   case "${{COMP_WORDS[1]}} ${{COMP_WORDS[COMP_CWORD - 1]}} $word" in
 {}  esac
@@ -47,7 +49,7 @@ std::string bash_script(const CLI::App& app) {
 }}
 complete -o default -F _vramtap vramtap
 )sh",
-                     cases, names);
+                cases, names);
 }
 
 std::string fish_script(const CLI::App& app) {
@@ -57,15 +59,15 @@ std::string fish_script(const CLI::App& app) {
   };
   std::string script;
   for (const CLI::App* command : app.get_subcommands({})) {
-    script += fmt::format("complete -c vramtap -f -n __fish_use_subcommand -a {} -d {}\n",
-                          command->get_name(), quoted(command->get_description()));
+    script += format("complete -c vramtap -f -n __fish_use_subcommand -a {} -d {}\n",
+                     command->get_name(), quoted(command->get_description()));
     for (const CLI::Option* option : shown_options(*command)) {
       const std::string choices = choices_of(*option);
-      script += fmt::format("complete -c vramtap -n '__fish_seen_subcommand_from {}'{}{} -d {}\n",
-                            command->get_name(),
-                            option->get_positional() ? "" : " -l " + option->get_lnames().front(),
-                            choices.empty() ? "" : " -x -a " + quoted(choices),
-                            quoted(option->get_description()));
+      script += format("complete -c vramtap -n '__fish_seen_subcommand_from {}'{}{} -d {}\n",
+                       command->get_name(),
+                       option->get_positional() ? "" : " -l " + option->get_lnames().front(),
+                       choices.empty() ? "" : " -x -a " + quoted(choices),
+                       quoted(option->get_description()));
     }
   }
   return script;
@@ -73,12 +75,13 @@ std::string fish_script(const CLI::App& app) {
 
 }  // namespace
 
-std::string completion_script(const CLI::App& app, const std::string& shell) {
-  return shell == "fish"  ? fish_script(app)
-         : shell == "zsh" ? "autoload -Uz +X compinit bashcompinit\n(( $+functions[compdef] )) || "
-                            "compinit\nbashcompinit\n" +
-                                bash_script(app)
-                          : bash_script(app);
+int completion(const CLI::App& app, const std::string& shell) {
+  const std::string zsh_prelude =
+      "autoload -Uz +X compinit bashcompinit\n(( $+functions[compdef] )) || "
+      "compinit\nbashcompinit\n";
+  print_result(shell == "fish" ? fish_script(app)
+                               : (shell == "zsh" ? zsh_prelude : "") + bash_script(app));
+  return 0;
 }
 
-}  // namespace vramtap::cli
+}  // namespace vramtap::tools::cli

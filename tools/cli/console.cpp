@@ -9,9 +9,9 @@
 #include <system_error>
 #include <utility>
 
-#include "tools/render/words.h"
+#include "tools/output/text/words.h"
 
-namespace vramtap::cli {
+namespace vramtap::tools::cli {
 
 namespace {
 
@@ -37,7 +37,7 @@ void print_result(std::string_view text) {
 
 void print_message(std::string_view text) {
   clear_progress();
-  std::fprintf(stderr, "vramtap: %s\n", render::printable(text).c_str());
+  std::fprintf(stderr, "vramtap: %s\n", printable(text).c_str());
 }
 
 void show_progress(const std::function<std::string()>& text) {
@@ -45,8 +45,7 @@ void show_progress(const std::function<std::string()>& text) {
     progress_due = now + 200ms;
     progress_is_shown = isatty(STDERR_FILENO) != 0;
     if (progress_is_shown) {
-      std::fprintf(stderr, "\rvramtap: %s\x1b[K",
-                   render::cut_to(render::printable(text()), 70).c_str());
+      std::fprintf(stderr, "\rvramtap: %s\x1b[K", excerpt(text(), 70).c_str());
     }
   }
 }
@@ -58,4 +57,4 @@ bool stdout_takes_colour() {
          terminal != nullptr && std::string_view(terminal) != "dumb";
 }
 
-}  // namespace vramtap::cli
+}  // namespace vramtap::tools::cli

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-namespace vramtap::cli {
+namespace vramtap::tools::cli {
 
 // To stdout. Throws if it cannot be written.
 void print_result(std::string_view text);
@@ -14,8 +14,8 @@ void print_message(std::string_view text);
 
 bool stdout_takes_colour();
 
-// One line on stderr that is written over, and goes when anything else is printed. Only on a
-// terminal, and only once the program has run for a second.
+// Shows one line on stderr, until the next call or any other output replaces it. It does nothing
+// unless stderr is a terminal and the program has run for a second.
 void show_progress(const std::function<std::string()>& text);
 
-}  // namespace vramtap::cli
+}  // namespace vramtap::tools::cli

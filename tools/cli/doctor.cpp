@@ -1,29 +1,26 @@
-// It traces a small job of its own, since only that shows what works on a machine.
+// `vramtap doctor` traces a small job of its own, since only that shows what works on a machine.
 #include <dlfcn.h>
-#include <fmt/format.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <cstdio>
-#include <map>
 #include <sstream>
 
 #include "collector/card/nvml.h"
+#include "tools/attribute/frameworks/pools.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/console.h"
 #include "tools/cli/installation.h"
-#include "tools/render/explanation.h"
-#include "tools/render/names.h"
-#include "tools/render/words.h"
+#include "tools/output/text/words.h"
 
-namespace vramtap::cli {
+namespace vramtap::tools::cli {
 namespace {
 
 constexpr size_t kProbeBytes = size_t{6} << 20;
 
 class Checkup {
  public:
-  void fine(const std::string& fact) { print_result("ok    " + render::printable(fact) + "\n"); }
+  void fine(const std::string& fact) { print_result("ok    " + printable(fact) + "\n"); }
   void limited(const std::string& fact, const std::string& remedy) { say("note  ", fact, remedy); }
   void broken(const std::string& fact, const std::string& remedy) {
     say("FAIL  ", fact, remedy);
@@ -34,7 +31,7 @@ class Checkup {
  private:
   static void say(const char* label, const std::string& fact, const std::string& remedy) {
     const auto lines = [](const std::string& text) {
-      return render::wrapped(render::printable(text), "      ", render::kPageWidth);
+      return wrapped(printable(text), "      ", kPageWidth);
     };
     print_result(lines(fact).replace(0, 6, label) + lines(remedy));
   }
@@ -60,37 +57,36 @@ void check_nvml(Checkup& checkup) {
     for (const card::Nvml::Handle handle : nvml.devices()) {
       const pb::Card card = nvml.read_card(handle);
       const pb::Device device = nvml.describe(handle);
-      checkup.fine(fmt::format("GPU {}: {}, {}.", device.index(), device.name(),
-                               card.total() == 0 ? "whose memory NVML does not tell"
-                                                 : render::bytes_text(card.free()) + " of " +
-                                                       render::bytes_text(card.total()) + " free"));
+      checkup.fine(format("GPU {}: {}, {}.", device.index(), device.name(),
+                          card.total() == 0 ? "whose memory NVML does not tell"
+                                            : bytes_text(card.free()) + " of " +
+                                                  bytes_text(card.total()) + " free"));
     }
   } catch (const std::runtime_error& error) {
     checkup.limited(
-        fmt::format("NVML cannot be asked ({}), so footprints and other processes will be unknown.",
-                    error.what()),
+        format("NVML cannot be asked ({}), so footprints and other processes will be unknown.",
+               error.what()),
         "It comes with the driver. In a container, add utility to NVIDIA_DRIVER_CAPABILITIES.");
   }
 }
 
 void check_trace(Checkup& checkup, const std::string& folder) {
-  const analysis::Run run = analysis::load_run({folder}, analysis::Reading::kWhole);
-  const analysis::Report report = analysis::build_report(run, {});
-  const std::vector<analysis::Side> sides = analysis::sides_of(report);
-  if (!report.complete || sides.size() != 1 ||
-      sides[0].figures().allocated().peak() != kProbeBytes) {
+  const Run run = load_run({folder}, Reading::kWhole);
+  const Report report = build_report(run, {});
+  const Devices devices = devices_of(report);
+  if (!report.complete || devices.size() != 1 || devices[0]->allocated_peak() != kProbeBytes) {
     checkup.broken("A test job ran, but its allocation is not in its trace.",
                    "Something else stands between programs and the driver. Look at LD_PRELOAD and "
                    "/etc/ld.so.preload.");
     return;
   }
   checkup.fine("A test job was traced, and its allocation is exact.");
-  if (sides[0].device->sites.front().place->stack.frames.empty()) {
+  if (devices[0]->sites.front().place->stack.frames.empty()) {
     checkup.limited("It has no stack.", "Unset VRAMTAP_STACKS, and see that /proc is mounted.");
   }
-  if (sides[0].figures().has_footprint()) {
-    checkup.fine(fmt::format("NVML shows its footprint. A context costs {} here.",
-                             render::bytes_text(analysis::overhead_of(sides[0].figures()))));
+  if (devices[0]->figures.has_footprint()) {
+    checkup.fine(format("NVML shows its footprint. A context costs {} here.",
+                        bytes_text(devices[0]->overhead())));
   } else {
     checkup.limited(
         "NVML did not show it, so footprint and overhead will be unknown. The other figures stay "
@@ -116,7 +112,7 @@ void check_tracing(Checkup& checkup) {
     checkup.broken("A test job cannot use CUDA: " + output,
                    "Check that nvidia-smi works, that a card has room, and CUDA_VISIBLE_DEVICES. A "
                    "container needs --gpus all. Traces from elsewhere can still be read here.");
-  } else if (analysis::trace_files_in(folder).empty()) {
+  } else if (trace_files_in(folder).empty()) {
     checkup.broken("A test job ran and left no trace.",
                    output.empty() ? "Install vramtap again." : output);
   } else {
@@ -126,15 +122,6 @@ void check_tracing(Checkup& checkup) {
 }
 
 void check_python(Checkup& checkup) {
-  struct Known {
-    std::pair<int, int> oldest;
-    std::pair<int, int> newest;
-  };
-  const std::map<std::string, Known> known = {{"Python", {{3, 9}, {3, 15}}},
-                                              {"torch", {{2, 0}, {2, 16}}},
-                                              {"jax", {{0, 11}, {0, 11}}},
-                                              {"cupy", {{14, 2}, {14, 2}}},
-                                              {"tensorflow", {{2, 22}, {2, 22}}}};
   const auto [status, output] = output_of(R"("${VRAMTAP_PYTHON:-python3}" -c '
 import platform
 print("Python", platform.python_version())
@@ -145,14 +132,15 @@ for one in sorted(found, key=str):
   std::istringstream lines(output);
   for (std::string name, version; lines >> name >> version;) {
     std::pair<int, int> release;
-    if (!known.contains(name) ||
+    const auto* known = std::ranges::find(kCheckedVersions, name, &CheckedVersions::package);
+    if (known == std::end(kCheckedVersions) ||
         std::sscanf(version.c_str(), "%d.%d", &release.first, &release.second) != 2) {
       continue;
     }
-    if (release >= known.at(name).oldest && release <= known.at(name).newest) {
-      checkup.fine(fmt::format("{} {} is supported.", name, version));
+    if (release >= known->oldest && release <= known->newest) {
+      checkup.fine(format("{} {} is supported.", name, version));
     } else {
-      checkup.limited(fmt::format("{} {} has not been checked with this vramtap.", name, version),
+      checkup.limited(format("{} {} has not been checked with this vramtap.", name, version),
                       "Try it: what cannot be seen is left out, and the report says so.");
     }
   }
@@ -185,7 +173,7 @@ int probe() {
             : -1;
     if (result != 0) {
       print_result(driver != nullptr
-                       ? fmt::format("{} gave CUDA error {}.", name, result)
+                       ? format("{} gave CUDA error {}.", name, result)
                        : "there is no libcuda.so.1, which comes with NVIDIA's driver.");
     }
     return result == 0;
@@ -198,4 +186,4 @@ int probe() {
              : kFailed;
 }
 
-}  // namespace vramtap::cli
+}  // namespace vramtap::tools::cli

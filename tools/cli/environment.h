@@ -1,14 +1,33 @@
 // What the command takes from its environment.
 #pragma once
 
+#include <pwd.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
 #include <string>
 
-namespace vramtap::cli {
+namespace vramtap::tools::cli {
 
 // Empty if it is not set.
-std::string variable(const char* name);
+inline std::string variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
 
 // A shell expands ~ only at the start of a word, so not in --output=~/runs or 8=~/small.
-std::string with_home(const std::string& path);
+inline std::string with_home(const std::string& path) {
+  if (!path.starts_with('~')) {
+    return path;
+  }
+  const size_t slash = std::min(path.find('/'), path.size());
+  const std::string user = path.substr(1, slash - 1);
+  if (const std::string home = variable("HOME"); user.empty() && !home.empty()) {
+    return home + path.substr(slash);
+  }
+  const passwd* entry = user.empty() ? getpwuid(getuid()) : getpwnam(user.c_str());
+  return entry != nullptr ? entry->pw_dir + path.substr(slash) : path;
+}
 
-}  // namespace vramtap::cli
+}  // namespace vramtap::tools::cli

@@ -5,10 +5,10 @@
 #include "tools/cli/commands.h"
 #include "tools/cli/console.h"
 #include "tools/cli/environment.h"
-#include "tools/render/need.h"
-#include "tools/render/words.h"
+#include "tools/output/json/json.h"
+#include "tools/output/text/words.h"
 
-namespace vramtap::cli {
+namespace vramtap::tools::cli {
 namespace {
 
 uint64_t parse_batch(std::string_view text) {
@@ -43,18 +43,18 @@ std::map<uint64_t, std::string> labelled_runs(const std::vector<std::string>& wo
   return runs;
 }
 
-std::optional<replay::Target> target_of(const FitOptions& options) {
+std::optional<Target> target_of(const FitOptions& options) {
   if (const auto card = parse_option("--gpu", options.gpu, parse_capacity)) {
-    return replay::Target::card_of(*card);
+    return Target::card_of(*card);
   }
   const auto free = parse_option("--free", options.free, parse_capacity);
-  return free ? std::optional(replay::Target{replay::Target::Source::kGiven, *free}) : std::nullopt;
+  return free ? std::optional(Target{Target::Source::kGiven, *free}) : std::nullopt;
 }
 
 }  // namespace
 
 int fit(const FitOptions& options) {
-  const std::optional<replay::Target> target = target_of(options);
+  const std::optional<Target> target = target_of(options);
   const std::optional<uint64_t> batch = parse_option("--batch", options.batch, parse_batch);
   const std::map<uint64_t, std::string> labelled = labelled_runs(options.runs);
   if (labelled.empty() && (batch || options.runs.size() > 1)) {
@@ -62,12 +62,16 @@ int fit(const FitOptions& options) {
         "give one run, or for --batch two or more with their sizes, as in: vramtap fit 8=small "
         "16=large --batch 64");
   }
-  std::deque<analysis::Run> runs;
-  std::map<uint64_t, analysis::Report> reports;
+  const OnTrial progress = [](uint64_t cap) {
+    show_progress([&] { return "replaying in " + bytes_text(cap); });
+  };
+  std::deque<Run> runs;
+  std::map<uint64_t, Report> reports;
   const auto load = [&](uint64_t size, const std::vector<std::string>& paths) {
+    const bool is_largest = labelled.empty() || size == labelled.rbegin()->first;
     reports.emplace(size,
-                    analysis::build_report(runs.emplace_back(analysis::load_run_to_judge(paths)),
-                                           options.selection));
+                    build_report(runs.emplace_back(load_run_to_judge(paths)), options.selection,
+                                 is_largest ? ReplayDepth::kFit : ReplayDepth::kNone, progress));
   };
   for (const auto& [size, path] : labelled) {
     load(size, {path});
@@ -75,16 +79,12 @@ int fit(const FitOptions& options) {
   if (labelled.empty()) {
     load(0, runs_to_judge(options.runs, options.json));
   }
-  const replay::Progress progress = [](uint64_t cap) {
-    show_progress([&] { return "replaying in " + render::bytes_text(cap); });
-  };
-  const replay::Fit result = labelled.empty()
-                                 ? replay::fit_run(reports.begin()->second, target, progress)
-                                 : replay::fit_batches(reports, target, batch, progress);
+  const Fit result = labelled.empty() ? fit_run(reports.begin()->second, target)
+                                      : fit_batches(reports, target, batch, progress);
 
-  print_result(options.json ? render::fit_json(result)
-                            : render::fit_text(result, {.colour = stdout_takes_colour()}));
+  print_result(options.json ? fit_json(result)
+                            : fit_text(result, {.colour = stdout_takes_colour()}));
   return result.fits == false ? kFailed : result.is_judged() ? 0 : kNothingToJudge;
 }
 
-}  // namespace vramtap::cli
+}  // namespace vramtap::tools::cli

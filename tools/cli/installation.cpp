@@ -2,7 +2,10 @@
 
 #include <stdexcept>
 
-namespace vramtap::cli {
+#include "tools/cli/commands.h"
+#include "tools/cli/console.h"
+
+namespace vramtap::tools::cli {
 
 std::filesystem::path library_path() {
   const std::filesystem::path self = std::filesystem::read_symlink("/proc/self/exe");
@@ -19,4 +22,15 @@ bool can_be_preloaded_by_path(const std::filesystem::path& library) {
   return library.string().find_first_of(" :") == std::string::npos;
 }
 
-}  // namespace vramtap::cli
+int lib() {
+  const std::filesystem::path library = library_path();
+  if (!can_be_preloaded_by_path(library)) {
+    print_message(
+        "LD_PRELOAD cannot hold a path with a space or a colon. Use vramtap run, or preload a "
+        "symbolic link to the library.");
+  }
+  print_result(library.string() + "\n");
+  return 0;
+}
+
+}  // namespace vramtap::tools::cli

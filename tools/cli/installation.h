@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-namespace vramtap::cli {
+namespace vramtap::tools::cli {
 
 // The libvramtap.so that was installed with this program. Throws if it is not there.
 std::filesystem::path library_path();
@@ -10,4 +10,4 @@ std::filesystem::path library_path();
 // The loader splits LD_PRELOAD at spaces and colons, and has no way to quote them.
 bool can_be_preloaded_by_path(const std::filesystem::path& library);
 
-}  // namespace vramtap::cli
+}  // namespace vramtap::tools::cli

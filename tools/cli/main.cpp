@@ -3,49 +3,40 @@
 #include <span>
 
 #include "tools/cli/commands.h"
-#include "tools/cli/completion.h"
 #include "tools/cli/console.h"
 #include "tools/cli/environment.h"
+#include "tools/output/export/formats.h"
+#include "tools/output/text/words.h"
 
-namespace vramtap::cli {
+namespace vramtap::tools::cli {
 namespace {
 
-CLI::Option* add_size(CLI::App& command, const char* name, std::optional<std::string>& size,
-                      const char* meaning) {
-  // Otherwise an empty value, as from a variable that is not set, would be no limit at all.
-  return command
-      .add_option_function<std::string>(
-          name, [&size](const std::string& text) { size = text; }, meaning)
-      ->type_name("SIZE");
+// Each define function adds a command's options, and returns what to do once they are parsed.
+using Perform = std::function<int()>;
+using Text = std::optional<std::string>;
+
+CLI::Option* add_text(CLI::App& command, const char* name, Text& text, const char* meaning,
+                      const char* type = "SIZE") {
+  // CLI11 would read an empty value, as from a variable that is not set, as no option at all.
+  const auto store = [&text](const std::string& value) { text = value; };
+  return command.add_option_function<std::string>(name, store, meaning)->type_name(type);
 }
 
-CLI::Option* as_path(CLI::Option* option) { return option->transform(with_home); }
-
-CLI::App* add_run(CLI::App& app, RunOptions& options) {
-  CLI::App* command = app.add_subcommand("run", "Run a command and trace its GPU memory");
-  as_path(command->add_option("-o,--output", options.folder,
-                              "The run folder (default: a new one here)"))
-      ->type_name("DIR");
-  CLI::Option* force = command->add_flag("--force", options.force, "Replace the traces in DIR");
-  command->add_flag("--append", options.append, "Join the traces in DIR")->excludes(force);
-  command->add_option("--stacks", options.stacks, "Which stacks to record (default: all)")
-      ->type_name("all|python|none")
-      ->check(CLI::IsMember({"all", "python", "none"}).description(""));
-  command->add_option("--max-size", options.max_size, "Keep no events past this (default: 1GiB)")
-      ->type_name("SIZE");
-  add_size(*command, "--limit", options.limit, "Behave as a card of this size");
-  command->add_flag("--spill", options.spill,
-                    "Go on in host memory past an OOM, to measure the need");
-  command->add_flag("--quiet", options.quiet, "Print no summary");
-  command->add_option("COMMAND", options.command, "The command and its arguments")->type_name("");
-  command->footer("Example: vramtap run -o before python train.py --batch 8");
-  return command;
+CLI::Option* add_path(CLI::App& command, const char* name, auto& path, const char* meaning,
+                      const char* type = "") {
+  return command.add_option(name, path, meaning)->transform(with_home)->type_name(type);
 }
 
-void add_runs(CLI::App& command, std::vector<std::string>& runs) {
-  as_path(
-      command.add_option("RUN", runs, "Run folders or .vtrace files (default: the newest here)"))
-      ->type_name("");
+CLI::Option* add_choice(CLI::App& command, const char* name, auto& choice,
+                        const std::string& meaning, const std::vector<std::string>& choices) {
+  return command.add_option(name, choice, meaning)
+      ->type_name(format("{}", fmt::join(choices, "|")))
+      ->check(CLI::IsMember(choices).description(""));
+}
+
+CLI::Option* add_html(CLI::App& command, Text& file) {
+  return add_text(command, "--html", file, "Write a page that works offline", "FILE")
+      ->transform(with_home);
 }
 
 void add_top(CLI::App& command, std::optional<size_t>& top) {
@@ -54,7 +45,7 @@ void add_top(CLI::App& command, std::optional<size_t>& top) {
       ->check(CLI::Range(0, 1'000'000).description(""));
 }
 
-void add_selection(CLI::App& command, analysis::ReportOptions& selection) {
+void add_selection(CLI::App& command, Selection& selection) {
   command.add_option("--rank", selection.rank, "Only this rank")->type_name("N");
   command.add_option("--pid", selection.pid, "Only this process")->type_name("N");
   command.add_option("--device", selection.device, "Only this GPU, as nvidia-smi names it")
@@ -64,112 +55,173 @@ void add_selection(CLI::App& command, analysis::ReportOptions& selection) {
       ->allow_extra_args(false);
 }
 
-CLI::Option* add_html(CLI::App& command, std::optional<std::string>& file) {
-  return as_path(add_size(command, "--html", file, "Write a page that works offline"))
-      ->type_name("FILE");
+constexpr const char* kRunsHelp = "Run folders or .vtrace files (default: the newest here)";
+constexpr const char* kJsonHelp = "Everything, for a program";
+constexpr const char* kInstants = "peak|oom|exit|mark:NAME|region:NAME";
+
+RunOptions run_options;  // dispatch() fills in its command
+
+Perform define_run(CLI::App& command) {
+  RunOptions& options = run_options;
+  add_path(command, "-o,--output", options.folder, "The run folder (default: a new one here)",
+           "DIR");
+  CLI::Option* force = command.add_flag("--force", options.force, "Replace the traces in DIR");
+  command.add_flag("--append", options.append, "Join the traces in DIR")->excludes(force);
+  add_choice(command, "--stacks", options.stacks, "Which stacks to record (default: all)",
+             {"all", "python", "none"});
+  command.add_option("--max-size", options.max_size, "Keep no events past this (default: 1GiB)")
+      ->type_name("SIZE");
+  add_text(command, "--limit", options.limit, "Behave as a card of this size");
+  command.add_flag("--spill", options.spill,
+                   "Go on in host memory past an OOM, to measure the need");
+  command.add_flag("--quiet", options.quiet, "Print no summary");
+  command.add_option("COMMAND", options.command, "The command and its arguments")->type_name("");
+  return [] { return run(run_options); };
 }
 
-CLI::App* add_export(CLI::App& app, ExportOptions& options) {
-  CLI::App* command = app.add_subcommand("export", "Write a run for another viewer");
-  add_runs(*command, options.runs);
-  command
-      ->add_option("--format", options.format,
-                   "PyTorch's snapshot, Perfetto, pprof, or a row an allocation")
-      ->type_name("torch|perfetto|pprof|csv")
-      ->check(CLI::IsMember({"torch", "perfetto", "pprof", "csv"}).description(""))
-      ->required();
-  as_path(command->add_option("-o,--output", options.output, "The file to write; - for stdout"))
-      ->type_name("FILE")
-      ->required();
-  add_size(*command, "--at", options.at, "For pprof, the instant (default: peak)")
-      ->type_name("peak|oom|exit|mark:NAME|region:NAME");
-  add_selection(*command, options.selection);
-  command->footer("Example: vramtap export before --format torch -o snapshot.pickle");
-  return command;
-}
-
-CLI::App* add_report(CLI::App& app, ReportOptions& options) {
-  CLI::App* command = app.add_subcommand("report", "Show a run's figures and who held the memory");
-  add_runs(*command, options.runs);
-  CLI::Option* brief = command->add_flag("--brief", options.brief, "The summary that ends a job");
-  CLI::Option* json =
-      command->add_flag("--json", options.json, "Everything, for a program")->excludes(brief);
-  CLI::Option* html = add_html(*command, options.html)->excludes(brief, json);
-  command->add_flag("--verdict", options.verdict)->group("");
-  command->add_option("--part", options.part)->group("");
-  add_top(*command, options.top);
-  command->add_option("--at", options.at, "The instant for the sites (default: peak)")
-      ->type_name("peak|oom|exit|mark:NAME|region:NAME")
+Perform define_report(CLI::App& command) {
+  static ReportOptions options;
+  add_path(command, "RUN", options.runs, kRunsHelp);
+  CLI::Option* brief = command.add_flag("--brief", options.brief, "The summary that ends a job");
+  CLI::Option* json = command.add_flag("--json", options.json, kJsonHelp)->excludes(brief);
+  CLI::Option* html = add_html(command, options.html)->excludes(brief, json);
+  command.add_flag("--verdict", options.verdict)->group("");
+  command.add_option("--part", options.part)->group("");
+  add_top(command, options.top);
+  command.add_option("--at", options.at, "The instant for the sites (default: peak)")
+      ->type_name(kInstants)
       ->excludes(html);
-  add_selection(*command, options.selection);
-  command->footer(
-      "Examples: vramtap report before --at oom --top 30\n          vramtap report --html "
-      "report.html");
-  return command;
+  add_selection(command, options.selection);
+  return [] { return report(options); };
 }
 
-CLI::App* add_diff(CLI::App& app, DiffOptions& options) {
-  CLI::App* command = app.add_subcommand("diff", "Show what changed between two runs");
-  as_path(command->add_option("BEFORE", options.before, "The earlier run"))
-      ->type_name("")
-      ->required();
-  as_path(command->add_option("AFTER", options.after, "The later run"))->type_name("")->required();
-  add_html(*command, options.html)
-      ->excludes(command->add_flag("--json", options.json, "Everything, for a program"));
-  add_size(*command, "--fail-above", options.fail_above,
+Perform define_diff(CLI::App& command) {
+  static DiffOptions options;
+  add_path(command, "BEFORE", options.before, "The earlier run")->required();
+  add_path(command, "AFTER", options.after, "The later run")->required();
+  add_html(command, options.html)->excludes(command.add_flag("--json", options.json, kJsonHelp));
+  add_text(command, "--fail-above", options.fail_above,
            "Fail if allocated grew by more: 5%, or a size");
-  add_top(*command, options.top);
-  add_selection(*command, options.selection);
-  command->footer("Example: vramtap diff before after --fail-above 5%");
-  return command;
+  add_top(command, options.top);
+  add_selection(command, options.selection);
+  return [] { return diff(options); };
 }
 
-CLI::App* add_check(CLI::App& app, CheckOptions& options) {
-  CLI::App* command = app.add_subcommand("check", "Fail if a run is above a limit, for CI");
-  add_runs(*command, options.runs);
-  add_size(*command, "--max-allocated", options.max_allocated, "For the peak of what is in use");
-  add_size(*command, "--max-reserved", options.max_reserved, "For the peak with the pools' caches");
-  add_size(*command, "--max-footprint", options.max_footprint,
+Perform define_check(CLI::App& command) {
+  static CheckOptions options;
+  add_path(command, "RUN", options.runs, kRunsHelp);
+  add_text(command, "--max-allocated", options.max_allocated, "For the peak of what is in use");
+  add_text(command, "--max-reserved", options.max_reserved, "For the peak with the pools' caches");
+  add_text(command, "--max-footprint", options.max_footprint,
            "For the peak as nvidia-smi shows it");
-  command->add_flag("--no-growth", options.no_growth, "Fail if any line leaks");
-  add_top(*command, options.top);
-  add_selection(*command, options.selection);
-  command->footer("Example: vramtap check after --max-allocated 20GiB --no-growth");
-  return command;
+  command.add_flag("--no-growth", options.no_growth, "Fail if any line leaks");
+  add_top(command, options.top);
+  add_selection(command, options.selection);
+  return [] { return check(options); };
 }
 
-CLI::App* add_fit(CLI::App& app, FitOptions& options) {
-  CLI::App* command =
-      app.add_subcommand("fit", "Show how much memory a run needs, or the largest batch");
-  as_path(command->add_option("RUN", options.runs,
-                              "A run (default: the newest here), or several as BATCH=RUN"))
-      ->type_name("");
+Perform define_top(CLI::App& command) {
+  static TopOptions options;
+  add_path(command, "RUN", options.runs, kRunsHelp);
+  command.add_flag("--once", options.once, "Print one view and end, as when not on a terminal");
+  add_top(command, options.top);
+  add_selection(command, options.selection);
+  return [] { return top(options); };
+}
+
+Perform define_fit(CLI::App& command) {
+  static FitOptions options;
+  add_path(command, "RUN", options.runs,
+           "A run (default: the newest here), or several as BATCH=RUN");
   CLI::Option* gpu =
-      add_size(*command, "--gpu", options.gpu, "Judge it for a card sold as this size");
-  add_size(*command, "--free", options.free, "Judge it for this much free memory")->excludes(gpu);
-  add_size(*command, "--batch", options.batch, "Predict this batch size")->type_name("N");
-  command->add_flag("--json", options.json, "Everything, for a program");
-  add_selection(*command, options.selection);
-  command->footer(
-      "Examples: vramtap fit before --gpu 24GiB\n          vramtap fit 8=small 16=large --gpu "
-      "24GiB");
-  return command;
+      add_text(command, "--gpu", options.gpu, "Judge it for a card sold as this size");
+  add_text(command, "--free", options.free, "Judge it for this much free memory")->excludes(gpu);
+  add_text(command, "--batch", options.batch, "Predict this batch size", "N");
+  command.add_flag("--json", options.json, kJsonHelp);
+  add_selection(command, options.selection);
+  return [] { return fit(options); };
 }
 
-CLI::App* add_live_view(CLI::App& app, TopOptions& options) {
-  CLI::App* command = app.add_subcommand("top", "Watch a running job's figures and largest sites");
-  add_runs(*command, options.runs);
-  command->add_flag("--once", options.once, "Print one view and end, as when not on a terminal");
-  add_top(*command, options.top);
-  add_selection(*command, options.selection);
-  command->footer("Example: vramtap top before --rank 3");
-  return command;
+Perform define_export(CLI::App& command) {
+  static ExportOptions options;
+  std::vector<std::string> names;
+  std::vector<std::string> helps;
+  for (const ExportFormat& one : kExportFormats) {
+    names.emplace_back(one.name);
+    helps.emplace_back(one.help);
+  }
+  helps.back().insert(0, "or ");
+  add_path(command, "RUN", options.runs, kRunsHelp);
+  add_choice(command, "--format", options.format, format("{}", fmt::join(helps, ", ")), names)
+      ->required();
+  add_path(command, "-o,--output", options.output, "The file to write; - for stdout", "FILE")
+      ->required();
+  add_text(command, "--at", options.at, "For pprof, the instant (default: peak)", kInstants);
+  add_selection(command, options.selection);
+  return [] { return export_run(options); };
 }
 
-CLI::App* add_plain(CLI::App& app, const char* name, const char* meaning,
-                    const std::string& example) {
-  return app.add_subcommand(name, meaning)->footer("Example: " + example);
+Perform define_status(CLI::App& command) {
+  static bool json = false;
+  static bool serves = false;
+  command.add_flag("--json", json, "For a program");
+  command.add_flag("--serve", serves)->group("");
+  return [] { return status(json, serves); };
 }
+
+Perform define_doctor(CLI::App& command) {
+  const CLI::Option* is_probe = command.add_flag("--probe")->group("");
+  return [=] { return is_probe->as<bool>() ? probe() : doctor(); };
+}
+
+// The Python package's launcher handles this command itself, so only a build without it gets here.
+Perform define_kernel(CLI::App& command) {
+  command.allow_extras();
+  return []() -> int {
+    throw std::invalid_argument(
+        "a kernel needs the Python package. Install vramtap with pip, beside ipykernel, and run "
+        "its vramtap command.");
+  };
+}
+
+Perform define_completion(CLI::App& command) {
+  static std::string shell;
+  add_choice(command, "SHELL", shell, "The shell", {"bash", "zsh", "fish"})->required();
+  return [&command] { return completion(*command.get_parent(), shell); };
+}
+
+struct Command {
+  const char* name;
+  Perform (*define)(CLI::App&);
+  const char* meaning;
+  const char* footer;
+};
+constexpr Command kCommands[] = {
+    {"run", define_run, "Run a command and trace its GPU memory",
+     "Example: vramtap run -o before python train.py --batch 8"},
+    {"report", define_report, "Show a run's figures and who held the memory",
+     "Examples: vramtap report before --at oom --top 30\n"
+     "          vramtap report --html report.html"},
+    {"diff", define_diff, "Show what changed between two runs",
+     "Example: vramtap diff before after --fail-above 5%"},
+    {"check", define_check, "Fail if a run is above a limit, for CI",
+     "Example: vramtap check after --max-allocated 20GiB --no-growth"},
+    {"top", define_top, "Watch a running job's figures and largest sites",
+     "Example: vramtap top before --rank 3"},
+    {"fit", define_fit, "Show how much memory a run needs, or the largest batch",
+     "Examples: vramtap fit before --gpu 24GiB\n          vramtap fit 8=small 16=large --gpu "
+     "24GiB"},
+    {"export", define_export, "Write a run for another viewer",
+     "Example: vramtap export before --format torch -o snapshot.pickle"},
+    {"status", define_status, "Show each card's free memory and holders now",
+     "Example: vramtap status --json"},
+    {"doctor", define_doctor, "Show what will work here, and the remedy for what will not",
+     "Example: vramtap doctor"},
+    {"lib", [](CLI::App&) { return Perform(lib); }, "Print the library's path, for LD_PRELOAD",
+     "Example: LD_PRELOAD=$(vramtap lib) python train.py"},
+    {"kernel", define_kernel, "Register a traced Jupyter kernel", "Example: vramtap kernel"},
+    {"completion", define_completion, "Print a script that completes commands",
+     "Example: eval \"$(vramtap completion bash)\""}};
 
 // Everything from the command of `run` on is the command's, however much it looks like an option.
 // Returns how many words are vramtap's own.
@@ -185,120 +237,52 @@ size_t own_words(std::span<char* const> words, const CLI::App& run_command) {
   return std::min(index, words.size());
 }
 
+void show_reading(const std::filesystem::path& file, double share) {
+  show_progress(
+      [&] { return format("{}% of {}", static_cast<int>(100 * share), file.filename().string()); });
+}
+
 int dispatch(std::span<char* const> words) {
   CLI::App app("vramtap: how much GPU memory a job used, and which lines held it.", "vramtap");
   app.set_version_flag("--version", "vramtap " VRAMTAP_VERSION);
   app.require_subcommand(0, 1);
-  RunOptions run_options;
-  ReportOptions report_options;
-  const CLI::App* run_command = add_run(app, run_options);
-  const CLI::App* report_command = add_report(app, report_options);
-  DiffOptions diff_options;
-  CheckOptions check_options;
-  const CLI::App* diff_command = add_diff(app, diff_options);
-  const CLI::App* check_command = add_check(app, check_options);
-  TopOptions top_options;
-  const CLI::App* top_command = add_live_view(app, top_options);
-  FitOptions fit_options;
-  const CLI::App* fit_command = add_fit(app, fit_options);
-  ExportOptions export_options;
-  const CLI::App* export_command = add_export(app, export_options);
-  bool status_as_json = false;
-  bool status_serves = false;
-  CLI::App* status_command = add_plain(
-      app, "status", "Show each card's free memory and holders now", "vramtap status --json");
-  status_command->add_flag("--json", status_as_json, "For a program");
-  status_command->add_flag("--serve", status_serves)->group("");
-  bool is_probe = false;
-  CLI::App* doctor_command =
-      add_plain(app, "doctor", "Show what will work here, and the remedy for what will not",
-                "vramtap doctor");
-  doctor_command->add_flag("--probe", is_probe)->group("");
-  const CLI::App* lib_command = add_plain(app, "lib", "Print the library's path, for LD_PRELOAD",
-                                          "LD_PRELOAD=$(vramtap lib) python train.py");
-  CLI::App* kernel_command =
-      add_plain(app, "kernel", "Register a traced Jupyter kernel", "vramtap kernel");
-  kernel_command->allow_extras();
-  std::string shell;
-  CLI::App* completion_command =
-      add_plain(app, "completion", "Print a script that completes commands",
-                "eval \"$(vramtap completion bash)\"");
-  completion_command->add_option("SHELL", shell, "The shell")
-      ->type_name("bash|zsh|fish")
-      ->check(CLI::IsMember({"bash", "zsh", "fish"}).description(""))
-      ->required();
+  std::map<std::string, Perform> performers;
+  for (const auto& [name, define, meaning, footer] : kCommands) {
+    performers[name] = define(*app.add_subcommand(name, meaning)->footer(footer));
+  }
   app.footer("Start with: vramtap run python train.py\nEach command has its own --help.");
+  const auto chosen = [&] {
+    return app.get_subcommands().empty() ? "" : app.get_subcommands().front()->get_name();
+  };
 
-  const size_t own = own_words(words, *run_command);
+  const size_t own = own_words(words, *app.get_subcommand("run"));
   try {
     app.parse(static_cast<int>(own), words.data());
   } catch (const CLI::Success& request) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {
-    const std::string command = app.get_subcommands().empty()
-                                    ? "vramtap"
-                                    : "vramtap " + app.get_subcommands().front()->get_name();
-    throw std::invalid_argument(std::string(error.what()) + ". See: " + command + " --help");
-  }
-  if (run_command->parsed()) {
-    const bool has_dashes = own < words.size() && std::string(words[own]) == "--";
-    const std::span<char* const> rest = words.subspan(own + (has_dashes ? 1 : 0));
-    run_options.command.assign(rest.begin(), rest.end());
-    return run(run_options);
-  }
-  if (top_command->parsed()) {
-    return top(top_options);
-  }
-  trace::on_progress = [](const std::filesystem::path& file, double share) {
-    show_progress([&] {
-      return std::to_string(static_cast<int>(100 * share)) + "% of " + file.filename().string();
-    });
-  };
-  if (report_command->parsed()) {
-    return report(report_options);
-  }
-  if (diff_command->parsed()) {
-    return diff(diff_options);
-  }
-  if (check_command->parsed()) {
-    return check(check_options);
-  }
-  if (fit_command->parsed()) {
-    return fit(fit_options);
-  }
-  if (export_command->parsed()) {
-    return export_run(export_options);
-  }
-  if (status_command->parsed()) {
-    return status(status_as_json, status_serves);
-  }
-  if (doctor_command->parsed()) {
-    return is_probe ? probe() : doctor();
-  }
-  if (kernel_command->parsed()) {  // the Python package's launcher never passes this on
     throw std::invalid_argument(
-        "a kernel needs the Python package. Install vramtap with pip, beside ipykernel, and run "
-        "its vramtap command.");
+        format("{}. See: vramtap {}{}--help", error.what(), chosen(), chosen().empty() ? "" : " "));
   }
-  if (completion_command->parsed()) {
-    print_result(completion_script(app, shell));
-    return 0;
+  if (chosen().empty()) {
+    std::fputs(app.help().c_str(), stderr);
+    return kBadInput;
   }
-  if (lib_command->parsed()) {
-    return lib();
-  }
-  std::fputs(app.help().c_str(), stderr);
-  return kBadInput;
+  const bool has_dashes = own < words.size() && std::string(words[own]) == "--";
+  run_options.command.assign(words.begin() + static_cast<ptrdiff_t>(own + (has_dashes ? 1 : 0)),
+                             words.end());
+  trace::on_progress = chosen() != "run" && chosen() != "top" ? show_reading : nullptr;
+  return performers[chosen()]();
 }
 
 }  // namespace
-}  // namespace vramtap::cli
+}  // namespace vramtap::tools::cli
 
 int main(int count, char** words) {
   try {
-    return vramtap::cli::dispatch({words, static_cast<size_t>(count)});
+    return vramtap::tools::cli::dispatch({words, static_cast<size_t>(count)});
   } catch (const std::exception& error) {
-    vramtap::cli::print_message(error.what());
-    return vramtap::cli::kBadInput;
+    vramtap::tools::cli::print_message(error.what());
+    return vramtap::tools::cli::kBadInput;
   }
 }

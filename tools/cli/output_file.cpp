@@ -13,11 +13,11 @@
 #include "tools/cli/console.h"
 #include "tools/cli/signals.h"
 
-namespace vramtap::cli {
+namespace vramtap::tools::cli {
 
 namespace {
 
-// A command writes one file. It is never freed, so a signal can always read it.
+// A command writes only one file. The name is static, so that a signal handler can always read it.
 char draft_to_remove[4096];
 
 void remove_draft_and_end(int number) {
@@ -63,7 +63,7 @@ OutputFile::OutputFile(const std::string& name) : name_(name) {
   } else if (name.starts_with("/dev/std") || fs::is_other(name, ignored)) {
     file_ = std::fopen(name.c_str(), "ab");
   } else {
-    // Not by pid: SIGKILL leaves a draft, and in a container the next export has the same one.
+    // The name is random, because SIGKILL leaves a draft behind and a container reuses its pids.
     draft_ = target_.parent_path() / (".vramtap-draft-" + std::to_string(std::random_device()()));
     file_ = open_draft(draft_, target_);
   }
@@ -102,4 +102,4 @@ void OutputFile::fail() const {
                            ". Choose a folder that exists, is yours and has room.");
 }
 
-}  // namespace vramtap::cli
+}  // namespace vramtap::tools::cli

@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <string_view>
 
-namespace vramtap::cli {
+namespace vramtap::tools::cli {
 
 class OutputFile {
  public:
@@ -27,4 +27,4 @@ class OutputFile {
   std::FILE* file_ = nullptr;
 };
 
-}  // namespace vramtap::cli
+}  // namespace vramtap::tools::cli

@@ -15,7 +15,7 @@
 #include "tools/cli/installation.h"
 #include "tools/cli/run_folder.h"
 
-namespace vramtap::cli {
+namespace vramtap::tools::cli {
 namespace {
 
 namespace fs = std::filesystem;
@@ -61,10 +61,10 @@ void wait_for_collectors(const fs::path& folder, pid_t command) {
   char host[256] = {};
   gethostname(host, sizeof host - 1);
   const auto deadline = std::chrono::steady_clock::now() + kCollectorLimit;
-  for (const fs::path& path : analysis::trace_files_in(folder)) {
+  for (const fs::path& path : trace_files_in(folder)) {
     const File file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
     const std::optional<pb::Process> process =
-        trace::is_being_written(file) ? analysis::process_of(path) : std::nullopt;
+        trace::is_being_written(file) ? process_of(path) : std::nullopt;
     if (!process || process->host() != host ||
         (process->pid() != command && is_alive(process->pid()))) {
       continue;
@@ -107,7 +107,7 @@ int run(const RunOptions& options) {
   if (child.start_error() != 0) {
     print_message("cannot run " + trace::without_secrets(options.command.front()) + ": " +
                   std::strerror(child.start_error()) + ". Check its name and permissions.");
-  } else if (!options.quiet && analysis::trace_files_in(folder.path()).empty()) {
+  } else if (!options.quiet && trace_files_in(folder.path()).empty()) {
     print_message(
         "no trace was written. Only a process that makes a CUDA context, and keeps LD_PRELOAD in "
         "its environment, leaves one.");
@@ -117,4 +117,4 @@ int run(const RunOptions& options) {
   child.end_likewise();
 }
 
-}  // namespace vramtap::cli
+}  // namespace vramtap::tools::cli

@@ -8,11 +8,11 @@
 #include "proto/ring/run_folder.h"
 #include "proto/trace/rank.h"
 #include "proto/trace/secrets.h"
-#include "tools/analysis/newest_run.h"
 #include "tools/cli/console.h"
 #include "tools/cli/environment.h"
+#include "tools/load/newest_run.h"
 
-namespace vramtap::cli {
+namespace vramtap::tools::cli {
 namespace {
 
 namespace fs = std::filesystem;
@@ -26,10 +26,10 @@ std::string own_task() {
 
 // Where a trace waits until it is certain that it has been replaced.
 fs::path aside(const fs::path& file) {
-  return file.parent_path() / analysis::kReplacedFolder / file.filename();
+  return file.parent_path() / kReplacedFolder / file.filename();
 }
 
-// With the file of its latest figures. Never over another trace, which may have taken the name.
+// Moves its live file too. It never overwrites a trace, since a new one may have taken the name.
 std::error_code move_trace(const fs::path& from, const fs::path& to) {
   std::error_code error;
   if (fs::exists(to, error)) {
@@ -48,8 +48,8 @@ void remove_trace(const fs::path& file) {
   fs::remove(trace::live_path_of(file), ignored);
 }
 
-// A job may take minutes to write its first trace, so a run marks its folder from the start, with a
-// lock on a byte for its task. False if another run has that mark.
+// A job may take minutes to write its first trace, so a run locks its folder from the start. Each
+// task locks a different byte. Returns false if another run holds the same one.
 bool mark_as_running(const File& folder, const std::string& task) {
   struct flock byte{.l_type = F_RDLCK,
                     .l_whence = SEEK_SET,
@@ -93,13 +93,13 @@ RunFolder::RunFolder(const RunOptions& options)
   }
   std::error_code ignored;
   if (!fs::equivalent(path_ / "..", ".", ignored)) {
-    analysis::note_run_here(path_, start_unix_us_);
+    note_run_here(path_, start_unix_us_);
   }
 }
 
 // Under Slurm every task runs this same command, and those that are late must not be refused.
 bool RunFolder::is_of_another_task(const fs::path& file) const {
-  const pb::Process process = analysis::process_of(file).value_or(pb::Process{});
+  const pb::Process process = process_of(file).value_or(pb::Process{});
   const auto value_of = [&](std::string_view name) -> std::string {
     const auto found = std::ranges::find(process.variables(), name, &pb::Variable::name);
     return found != process.variables().end() ? found->value() : "";
@@ -114,7 +114,7 @@ bool RunFolder::is_of_another_task(const fs::path& file) const {
 }
 
 std::vector<fs::path> RunFolder::traces_of_other_runs() const {
-  std::vector<fs::path> files = analysis::trace_files_in(path_);
+  std::vector<fs::path> files = trace_files_in(path_);
   // Another task may have moved one aside since it was listed.
   std::erase_if(files, [&](const fs::path& file) {
     std::error_code ignored;
@@ -156,7 +156,7 @@ void RunFolder::take_given(const std::string& name, const RunOptions& options) {
   }
   is_forced_ = options.force;
   for (const fs::path& file : others) {
-    // One of that name can only be left from a run that this one's has replaced.
+    // A trace of that name that is already set aside is from an even older run.
     if (fs::exists(file, ignored) && fs::exists(aside(file), ignored)) {
       remove_trace(aside(file));
     }
@@ -193,35 +193,34 @@ void RunFolder::put_in_environment() const {
 
 void RunFolder::finish(bool succeeded) {
   std::error_code ignored;
-  const std::vector<fs::path> files = analysis::trace_files_in(path_);
+  const std::vector<fs::path> files = trace_files_in(path_);
   const bool is_empty = files.empty();
   // An older trace is one that another task has put back, or has yet to move.
   const auto is_new = [&](const fs::path& file) {
-    return analysis::process_of(file).value_or(pb::Process{}).start_unix_us() >= start_unix_us_;
+    return process_of(file).value_or(pb::Process{}).start_unix_us() >= start_unix_us_;
   };
   if (is_forced_ && (succeeded || std::ranges::any_of(files, is_new))) {
-    std::ranges::for_each(analysis::trace_files_in(path_ / analysis::kReplacedFolder),
-                          remove_trace);
+    std::ranges::for_each(trace_files_in(path_ / kReplacedFolder), remove_trace);
     replaced_.clear();
   }
   bool all_are_back = true;
   for (const fs::path& file : replaced_) {
     all_are_back &= !move_trace(aside(file), file);
   }
-  fs::remove(path_ / analysis::kReplacedFolder, ignored);  // if it is empty
+  fs::remove(path_ / kReplacedFolder, ignored);  // if it is empty
   if (!replaced_.empty()) {
     print_message("the command failed without a trace, so the earlier traces are kept." +
                   (all_are_back ? ""
                                 : " Those that could not be moved back are in " +
-                                      (path_ / analysis::kReplacedFolder).string() + "."));
+                                      (path_ / kReplacedFolder).string() + "."));
   } else if (is_empty) {
-    analysis::note_run_here(path_, start_unix_us_);
+    note_run_here(path_, start_unix_us_);
   }
-  // In a Slurm step the claim stays, so that this task's next run keeps pace with the others'.
+  // In a Slurm step the claim stays, so that all tasks pick the same folder for their next run.
   if (is_new_ && is_empty && !is_in_slurm_step()) {
     fs::remove(claim_of(path_, task_), ignored);
     fs::remove(path_, ignored);
   }
 }
 
-}  // namespace vramtap::cli
+}  // namespace vramtap::tools::cli

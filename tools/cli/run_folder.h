@@ -1,5 +1,5 @@
-// The folder of one `vramtap run`. Each is one run, except that the tasks of a launcher, which all
-// run the same command, share theirs.
+// The folder of one `vramtap run`. Each such command gets its own, except that the tasks of one
+// launcher share a folder.
 #pragma once
 
 #include <filesystem>
@@ -8,7 +8,7 @@
 #include "proto/trace/file.h"
 #include "tools/cli/commands.h"
 
-namespace vramtap::cli {
+namespace vramtap::tools::cli {
 
 class RunFolder {
  public:
@@ -39,4 +39,4 @@ class RunFolder {
   std::vector<std::filesystem::path> replaced_;
 };
 
-}  // namespace vramtap::cli
+}  // namespace vramtap::tools::cli

@@ -2,7 +2,7 @@
 
 #include <csignal>
 
-namespace vramtap::cli {
+namespace vramtap::tools::cli {
 
 // Those that can be caught, and that end a process which does not catch them.
 inline sigset_t ending_signals() {
@@ -15,4 +15,4 @@ inline sigset_t ending_signals() {
   return signals;
 }
 
-}  // namespace vramtap::cli
+}  // namespace vramtap::tools::cli

@@ -1,5 +1,3 @@
-#include "tools/render/status.h"
-
 #include <iostream>
 #include <stdexcept>
 
@@ -7,8 +5,9 @@
 #include "collector/card/nvml.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/console.h"
+#include "tools/output/json/json.h"
 
-namespace vramtap::cli {
+namespace vramtap::tools::cli {
 namespace {
 
 card::Nvml open_nvml() {
@@ -21,8 +20,8 @@ card::Nvml open_nvml() {
   }
 }
 
-std::vector<render::CardStatus> read_cards(const card::Nvml& nvml) {
-  std::vector<render::CardStatus> cards;
+std::vector<CardStatus> read_cards(const card::Nvml& nvml) {
+  std::vector<CardStatus> cards;
   for (const card::Nvml::Handle device : nvml.devices()) {
     cards.push_back({nvml.describe(device), nvml.read_card(device)});
     for (pb::Holder& holder : *cards.back().card.mutable_holders()) {
@@ -37,15 +36,14 @@ std::vector<render::CardStatus> read_cards(const card::Nvml& nvml) {
 int status(bool json, bool serves) {
   const card::Nvml nvml = open_nvml();
   if (!serves) {
-    print_result(json ? render::status_json(read_cards(nvml))
-                      : render::status_text(read_cards(nvml)));
+    print_result(json ? status_json(read_cards(nvml)) : status_text(read_cards(nvml)));
   }
   for (std::string request; serves && std::getline(std::cin, request);) {
-    std::string reply = render::status_json(read_cards(nvml));
+    std::string reply = status_json(read_cards(nvml));
     std::erase(reply, '\n');
     print_result(reply + "\n");
   }
   return 0;
 }
 
-}  // namespace vramtap::cli
+}  // namespace vramtap::tools::cli

@@ -5,12 +5,12 @@
 
 #include "tools/cli/commands.h"
 #include "tools/cli/console.h"
-#include "tools/render/text.h"
+#include "tools/output/text/text.h"
 
-namespace vramtap::cli {
+namespace vramtap::tools::cli {
 namespace {
 
-// Written over the last view, so that it does not flicker and Ctrl-C leaves nothing to restore.
+// Overwrites the previous view in place. That does not flicker, and Ctrl-C has nothing to restore.
 std::string as_screen(std::string_view text) {
   winsize window{};
   ioctl(STDOUT_FILENO, TIOCGWINSZ, &window);
@@ -28,24 +28,24 @@ std::string as_screen(std::string_view text) {
 int top(const TopOptions& options) {
   using namespace std::chrono_literals;
   const bool repeats = !options.once && isatty(STDOUT_FILENO) != 0;
-  analysis::ReportOptions selection = options.selection;
-  selection.at = analysis::Instant::kExit;
+  Selection selection = options.selection;
+  selection.at = ReportedInstant::kExit;
   std::vector<std::string> paths = options.runs;
   for (;;) {
     const auto start = std::chrono::steady_clock::now();
-    const analysis::Run run = analysis::load_run(paths, analysis::Reading::kQuick);
+    const Run run = load_run(paths, Reading::kQuick);
     if (paths.empty()) {  // stay with this run when a newer one starts
       paths = {std::filesystem::absolute(run.traces.front().path).parent_path()};
     }
-    const analysis::Report report = analysis::build_report(run, selection);
-    const std::string text = render::report_text(report, analysis::survey(report, false),
-                                                 {.brief = true,
-                                                  .is_live = true,
-                                                  .top = options.top.value_or(10),
-                                                  .top_of_many = options.top.value_or(5),
-                                                  .colour = stdout_takes_colour()});
+    const Report report = build_report(run, selection);
+    const std::string text = report_text(report, overview_of(report, false),
+                                         {.brief = true,
+                                          .is_live = true,
+                                          .top = options.top.value_or(10),
+                                          .top_of_many = options.top.value_or(5),
+                                          .colour = stdout_takes_colour()});
     print_result(repeats ? as_screen(text) : text);
-    if (!repeats || std::ranges::none_of(run.traces, &analysis::Trace::is_running)) {
+    if (!repeats || std::ranges::none_of(run.traces, &Trace::is_running)) {
       return 0;
     }
     std::this_thread::sleep_for(
@@ -53,4 +53,4 @@ int top(const TopOptions& options) {
   }
 }
 
-}  // namespace vramtap::cli
+}  // namespace vramtap::tools::cli

@@ -1,9 +1,9 @@
 // The peaks of the processes on one card, together. Memory that they share is its owner's alone.
 #pragma once
 
-#include "tools/analysis/report.h"
+#include "tools/report/report.h"
 
-namespace vramtap::analysis {
+namespace vramtap::tools {
 
 struct CombinedPeak {
   uint64_t allocated = 0;
@@ -12,7 +12,7 @@ struct CombinedPeak {
   bool is_exact = true;  // otherwise each is a sum of peaks that may not have met, so "at most"
 };
 
-// If `reads_events` and none of them is missing, the traces are aligned in time.
-CombinedPeak combined_peak_of(const std::vector<Side>& sides, bool reads_events);
+// If `reads_events` is set and no trace is thinned, the traces are lined up in time.
+CombinedPeak combined_peak_of(const Devices& devices, bool reads_events);
 
-}  // namespace vramtap::analysis
+}  // namespace vramtap::tools

@@ -1,99 +1,92 @@
 #include "tools/compare/diff.h"
 
 #include <algorithm>
-#include <numeric>
 #include <stdexcept>
 
 #include "proto/trace/phase.h"
-#include "tools/compare/site_matching.h"
+#include "tools/attribute/frameworks/pools.h"
+#include "tools/attribute/matching/sites.h"
+#include "tools/load/lifetime_reader.h"
 
-namespace vramtap::analysis {
+namespace vramtap::tools {
 namespace {
 
 // All that one site does in one run.
 struct Usage {
-  std::vector<const Item*> at_peak;
+  std::vector<const Block*> at_peak;
   std::map<std::string_view, uint64_t> made;  // by operator
   uint64_t alive = 0;
   uint64_t most_alive = 0;
-  bool recycles = false;  // it frees a block and then makes another
-  bool has_freed = false;
+  bool recycles = false;                                 // it frees a block and then makes another
   uint64_t steps = 0;                                    // of the run; 0 if it has no loop
   std::set<uint32_t> freed_by;                           // stacks
-  std::set<std::pair<uint32_t, std::string_view>> ends;  // the same: line digest and operator
+  std::set<std::pair<uint32_t, std::string_view>> ends;  // those stacks' line digests and operators
 
   [[nodiscard]] bool exists() const { return !at_peak.empty() || !made.empty(); }
 };
 using Usages = std::map<size_t, std::array<Usage, 2>>;
 
-void measure_usage(const Side& side, const Inventory& inventory, const SiteNumbers& numbers,
+void measure_usage(const DeviceReport& device, const Blocks& blocks, const SiteNumbers& numbers,
                    size_t run, Usages& usages) {
-  for (const Item& item : inventory) {
-    usages[numbers.at(item.block->stack())][run].at_peak.push_back(&item);
+  for (const Block& block : blocks) {
+    usages[numbers.at(block.birth.stack)][run].at_peak.push_back(&block);
   }
   std::unordered_map<uint32_t, std::pair<Usage*, uint64_t*>> by_stack;
   for (const auto& [stack, number] : numbers) {
     Usage& usage = usages[number][run];
-    usage.steps = side.device->steps ? side.device->steps->count() : 0;
-    by_stack[stack] = {&usage, &usage.made[side.places().at(stack).origin.op]};
+    usage.steps = device.steps ? device.steps->count() : 0;
+    by_stack[stack] = {&usage, &usage.made[device.places.at(stack).origin.op]};
   }
-  std::unordered_map<uint64_t, Usage*> alive;
-  for_each_event(side.trace(), [&](const Event& event) {
-    if (ends_life(event)) {
-      if (const auto ended = alive.extract(event.address)) {
-        --ended.mapped()->alive;
-        ended.mapped()->has_freed = true;
-        ended.mapped()->freed_by.insert(static_cast<uint32_t>(event.stack));
-      }
-    } else if (event.device == side.figures().ordinal() && begins_life(event)) {
-      // A file that is still being written may have gained stacks since they were numbered.
-      if (const auto known = by_stack.find(static_cast<uint32_t>(event.stack));
-          known != by_stack.end()) {
-        const auto [usage, made] = known->second;
-        ++*made;
-        usage->most_alive = std::max(usage->most_alive, ++usage->alive);
-        usage->recycles = usage->has_freed;
-        alive[event.address] = usage;
-      }
+  const auto count = [&](const Lifetime& life) {
+    // A file that is still being written may have gained stacks since they were numbered.
+    const auto known = by_stack.find(life.birth.stack);
+    if (known == by_stack.end() || life.source == Lifetime::Source::kPoolTotal) {
+      return;
     }
-  });
+    const auto [usage, made] = known->second;
+    if (life.death) {
+      --usage->alive;
+      usage->freed_by.insert(life.death->stack);
+    } else {
+      ++*made;
+      usage->most_alive = std::max(usage->most_alive, ++usage->alive);
+      usage->recycles = !usage->freed_by.empty();
+    }
+  };
+  LifetimeReader(device.trace, device.figures, {.on_birth = count, .on_death = count}).play_all();
   for (auto& [number, usage] : usages) {
     for (const uint32_t stack : usage[run].freed_by) {
-      const Origin& origin = side.places().at(stack).origin;
+      const Origin& origin = device.places.at(stack).origin;
       usage[run].ends.emplace(origin.user ? origin.user->digest : 0, origin.op);
     }
   }
 }
 
-uint64_t request_of(const Item& item) {
-  return item.block->has_requested() ? item.block->requested() : item.block->size();
+std::pair<uint64_t, std::string> size_and_shape(const Block* block) {
+  return {block->requested_or_size(), shape_key(block->shape)};
 }
 
-std::pair<uint64_t, std::string> make_of(const Item* item) {
-  return {request_of(*item), item->shape != nullptr ? shape_key(*item->shape) : ""};
-}
-
-// The blocks of `usage` that `other` has no like of, largest first.
-std::vector<const Item*> blocks_only_in(const Usage& usage, const Usage& other) {
+// The blocks of `usage` that have no partner of the same size and shape in `other`, largest first.
+std::vector<const Block*> blocks_only_in(const Usage& usage, const Usage& other) {
   std::map<std::pair<uint64_t, std::string>, int64_t> spare;
-  for (const Item* item : other.at_peak) {
-    ++spare[make_of(item)];
+  for (const Block* block : other.at_peak) {
+    ++spare[size_and_shape(block)];
   }
-  std::vector<const Item*> blocks;
+  std::vector<const Block*> blocks;
   std::ranges::copy_if(usage.at_peak, std::back_inserter(blocks),
-                       [&](const Item* item) { return spare[make_of(item)]-- <= 0; });
-  std::ranges::stable_sort(blocks, std::greater(), make_of);
+                       [&](const Block* block) { return spare[size_and_shape(block)]-- <= 0; });
+  std::ranges::stable_sort(blocks, std::greater(), size_and_shape);
   return blocks;
 }
 
 // Whether the operators that have more blocks alive in `more` also make more of them there.
 bool makes_more(const Usage& more, const Usage& fewer) {
   std::map<std::string_view, int64_t> gains;
-  for (const Item* item : more.at_peak) {
-    ++gains[item->place->origin.op];
+  for (const Block* block : more.at_peak) {
+    ++gains[block->place->origin.op];
   }
-  for (const Item* item : fewer.at_peak) {
-    --gains[item->place->origin.op];
+  for (const Block* block : fewer.at_peak) {
+    --gains[block->place->origin.op];
   }
   const bool by_step = more.steps != 0 && fewer.steps != 0 && (more.recycles || fewer.recycles);
   const auto pace = [&](const Usage& usage) {
@@ -108,71 +101,72 @@ bool makes_more(const Usage& more, const Usage& fewer) {
 
 enum class PeakShift : uint8_t { kNone, kWithinBackward, kToAnotherPhase };
 
-Change change_in_count(const Usage& before, const Usage& after, PeakShift shift) {
+ChangeKind change_in_count(const Usage& before, const Usage& after, PeakShift shift) {
   const bool rose = after.at_peak.size() > before.at_peak.size();
   if (!before.exists() || !after.exists()) {
-    return rose ? Change::kNew : Change::kGone;
+    return rose ? ChangeKind::kNew : ChangeKind::kGone;
   }
   if (rose ? makes_more(after, before) : makes_more(before, after)) {
-    return rose ? Change::kMoreBlocks : Change::kFewerBlocks;
+    return rose ? ChangeKind::kMoreBlocks : ChangeKind::kFewerBlocks;
   }
   const bool peak_explains = shift == PeakShift::kToAnotherPhase ||
                              (shift == PeakShift::kWithinBackward && before.ends == after.ends);
   if (peak_explains && before.most_alive == after.most_alive) {
-    return Change::kPeakMoved;
+    return ChangeKind::kPeakMoved;
   }
-  return rose ? Change::kHeldLonger : Change::kFreedSooner;
+  return rose ? ChangeKind::kHeldLonger : ChangeKind::kFreedSooner;
 }
 
-struct Make {
+struct Profile {
   double mean_size = 0;
   std::set<std::string_view> dtypes;
   std::set<std::vector<int64_t>> shapes;
 
-  explicit Make(const std::vector<const Item*>& blocks) {
-    for (const Item* item : blocks) {
-      mean_size += static_cast<double>(request_of(*item));
-      if (item->shape != nullptr) {
-        dtypes.insert(item->shape->dtype());
-        shapes.emplace(item->shape->sizes().begin(), item->shape->sizes().end());
+  explicit Profile(const std::vector<const Block*>& blocks) {
+    for (const Block* block : blocks) {
+      mean_size += static_cast<double>(block->requested_or_size());
+      if (block->shape != nullptr) {
+        dtypes.insert(block->shape->dtype());
+        shapes.emplace(block->shape->sizes().begin(), block->shape->sizes().end());
       }
     }
     mean_size /= static_cast<double>(blocks.size());
   }
 };
 
-void add_changes_in_make(const Make& before, const Make& after, std::vector<Change>& changes) {
+void add_changes_in_profile(const Profile& before, const Profile& after,
+                            std::vector<ChangeKind>& changes) {
   if (before.mean_size != after.mean_size) {
-    changes.push_back(after.mean_size > before.mean_size ? Change::kLargerBlocks
-                                                         : Change::kSmallerBlocks);
+    changes.push_back(after.mean_size > before.mean_size ? ChangeKind::kLargerBlocks
+                                                         : ChangeKind::kSmallerBlocks);
   }
   if (!before.shapes.empty() && !after.shapes.empty()) {
     if (before.shapes != after.shapes) {
-      changes.push_back(Change::kShape);
+      changes.push_back(ChangeKind::kShape);
     }
     if (before.dtypes != after.dtypes) {
-      changes.push_back(Change::kDtype);
+      changes.push_back(ChangeKind::kDtype);
     }
   }
 }
 
-Holding holding_of(const Usage& usage, const std::vector<const Item*>& its_own) {
-  Holding holding{.count = usage.at_peak.size()};
-  for (const Item* item : usage.at_peak) {
-    holding.bytes += item->block->size();
-    holding.are_alike &= make_of(item) == make_of(usage.at_peak.front());
+SiteBlocks blocks_at_peak(const Usage& usage, const std::vector<const Block*>& its_own) {
+  SiteBlocks held{.count = usage.at_peak.size()};
+  for (const Block* block : usage.at_peak) {
+    held.bytes += block->size;
+    held.are_alike &= size_and_shape(block) == size_and_shape(usage.at_peak.front());
   }
   if (!usage.at_peak.empty()) {
-    holding.example = *(its_own.empty() ? usage.at_peak : its_own).front();
+    held.example = *(its_own.empty() ? usage.at_peak : its_own).front();
   }
-  return holding;
+  return held;
 }
 
 std::optional<SiteChange> compare_site(const Usage& before, const Usage& after, PeakShift shift) {
-  const std::vector<const Item*> lost = blocks_only_in(before, after);
-  const std::vector<const Item*> gained = blocks_only_in(after, before);
-  SiteChange site{.before = holding_of(before, lost), .after = holding_of(after, gained)};
-  const std::optional<Item> shown = site.after.example ? site.after.example : site.before.example;
+  const std::vector<const Block*> lost = blocks_only_in(before, after);
+  const std::vector<const Block*> gained = blocks_only_in(after, before);
+  SiteChange site{.before = blocks_at_peak(before, lost), .after = blocks_at_peak(after, gained)};
+  const std::optional<Block> shown = site.after.example ? site.after.example : site.before.example;
   if (site.delta() == 0 || !shown) {
     return std::nullopt;
   }
@@ -181,29 +175,28 @@ std::optional<SiteChange> compare_site(const Usage& before, const Usage& after, 
     site.changes.push_back(change_in_count(before, after, shift));
   }
   if (!lost.empty() && !gained.empty()) {
-    add_changes_in_make(Make(lost), Make(gained), site.changes);
+    add_changes_in_profile(Profile(lost), Profile(gained), site.changes);
   }
   if (site.changes.empty()) {
-    site.changes.push_back(Change::kRounding);
+    site.changes.push_back(ChangeKind::kRounding);
   }
   return site;
 }
 
-std::vector<Difference> differences_between(const Side& before, const Side& after) {
+std::vector<Difference> differences_between(const DeviceReport& before, const DeviceReport& after) {
   using What = Difference::What;
   std::vector<Difference> found;
-  const pb::Device& earlier = *before.device->device;
-  const pb::Device& later = *after.device->device;
+  const pb::Device& earlier = before.card();
+  const pb::Device& later = after.card();
   if (earlier.name() != later.name() || earlier.total() != later.total()) {
     found.push_back({.what = What::kGpu});
   }
-  if (!std::ranges::equal(before.facts().command(), after.facts().command())) {
+  if (!std::ranges::equal(before.process().command(), after.process().command())) {
     found.push_back({.what = What::kCommand});
   }
-  const Catalog& first = before.trace().catalog;
-  const Catalog& second = after.trace().catalog;
-  for (const std::string_view name :
-       {"PYTORCH_ALLOC_CONF", "PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_NO_CUDA_MEMORY_CACHING"}) {
+  const Catalog& first = before.catalog();
+  const Catalog& second = after.catalog();
+  for (const std::string_view name : kPoolVariables) {
     if (first.variable(name) != second.variable(name)) {
       found.push_back({What::kSetting, name, first.variable(name), second.variable(name)});
     }
@@ -218,18 +211,14 @@ std::vector<Difference> differences_between(const Side& before, const Side& afte
   return found;
 }
 
-Inventory inventory_at_peak(const Side& side) {
-  return take_inventory(side.figures().at_peak(), side.trace().summary.phase(), side.places());
-}
-
 // Null if nothing was allocated.
-const pb::Block* maker_of_peak(const Side& side) {
-  const auto& blocks = side.figures().at_peak().blocks();
+const pb::Block* maker_of_peak(const DeviceReport& device) {
+  const auto& blocks = device.figures.at_peak().blocks();
   const auto last = std::ranges::max_element(blocks, {}, &pb::Block::born);
   return last != blocks.end() ? &*last : nullptr;
 }
 
-PeakShift shift_between(const Side& before, const Side& after,
+PeakShift shift_between(const DeviceReport& before, const DeviceReport& after,
                         const std::array<SiteNumbers, 2>& numbers) {
   if (peak_phase_of(before) != peak_phase_of(after)) {
     return PeakShift::kToAnotherPhase;
@@ -245,10 +234,10 @@ PeakShift shift_between(const Side& before, const Side& after,
 
 std::vector<RegionChange> changed_regions(const PairDiff& pair) {
   std::map<std::string_view, RegionChange> by_name;
-  for (const RegionFigures& region : regions_of(pair.before)) {
+  for (const RegionFigures& region : pair.before.regions()) {
     by_name[region.name].before = region;
   }
-  for (const RegionFigures& region : regions_of(pair.after)) {
+  for (const RegionFigures& region : pair.after.regions()) {
     by_name[region.name].after = region;
   }
   std::vector<RegionChange> changes;
@@ -265,12 +254,13 @@ std::vector<RegionChange> changed_regions(const PairDiff& pair) {
   return changes;
 }
 
-PairDiff compare_pair(const Side& before, const Side& after) {
+PairDiff compare_pair(const DeviceReport& before, const DeviceReport& after) {
   const std::array<SiteNumbers, 2> numbers = match_sites(before, after);
-  const std::array inventories = {inventory_at_peak(before), inventory_at_peak(after)};
+  const std::array peaks = {before.blocks_at(before.figures.at_peak()),
+                            after.blocks_at(after.figures.at_peak())};
   Usages usages;
-  measure_usage(before, inventories[0], numbers[0], 0, usages);
-  measure_usage(after, inventories[1], numbers[1], 1, usages);
+  measure_usage(before, peaks[0], numbers[0], 0, usages);
+  measure_usage(after, peaks[1], numbers[1], 1, usages);
   PairDiff diff{before, after, differences_between(before, after), {}};
   const PeakShift shift = shift_between(before, after, numbers);
   for (const auto& [number, usage] : usages) {
@@ -280,18 +270,18 @@ PairDiff compare_pair(const Side& before, const Side& after) {
   }
   std::ranges::stable_sort(diff.sites, std::greater(), [](const SiteChange& site) {
     // Of equals, a line that only one run has is the likelier cause.
-    return std::tuple(size_of_change(site.delta()), site.changes.front() <= Change::kGone,
+    return std::tuple(size_of_change(site.delta()), site.changes.front() <= ChangeKind::kGone,
                       site.delta());
   });
   return diff;
 }
 
-Phase peak_phase_of(const Side& side) {
-  const pb::Block* last = maker_of_peak(side);
+Phase peak_phase_of(const DeviceReport& device) {
+  const pb::Block* last = maker_of_peak(device);
   if (last == nullptr) {
     return Phase::kUnknown;
   }
-  const Place& place = side.places().at(last->stack());
+  const Place& place = device.places.at(last->stack());
   const Role role = place.activity.role;
   if (role == Role::kOptimizer || role == Role::kOptimizerState) {
     return Phase::kOptimizer;
@@ -307,13 +297,15 @@ Phase peak_phase_of(const Side& side) {
 
 Diff compare(const Report& before, const Report& after, std::optional<int> pid) {
   Pairing pairing = pair_up(before, after);
-  const auto is_left_out = [&](const Side& side) { return pid && side.facts().pid() != *pid; };
+  const auto is_left_out = [&](const DeviceReport* device) {
+    return pid && device->process().pid() != *pid;
+  };
   std::erase_if(pairing.only_first, is_left_out);
   std::erase_if(pairing.only_second, is_left_out);
   Diff diff{&before, &after, {}, std::move(pairing.only_first), std::move(pairing.only_second)};
   for (const auto& [first, second] : pairing.pairs) {
     if (!is_left_out(first) || !is_left_out(second)) {
-      diff.pairs.push_back(compare_pair(first, second));
+      diff.pairs.push_back(compare_pair(*first, *second));
     }
   }
   if (pid && diff.pairs.empty() && diff.only_before.empty() && diff.only_after.empty()) {
@@ -323,4 +315,4 @@ Diff compare(const Report& before, const Report& after, std::optional<int> pid) 
   return diff;
 }
 
-}  // namespace vramtap::analysis
+}  // namespace vramtap::tools

@@ -2,13 +2,13 @@
 // reports, which must outlive it.
 #pragma once
 
-#include "tools/analysis/regions.h"
 #include "tools/compare/pairing.h"
+#include "tools/report/report.h"
 
-namespace vramtap::analysis {
+namespace vramtap::tools {
 
 // docs/comparing-runs.md says what each means.
-enum class Change : uint8_t {
+enum class ChangeKind : uint8_t {
   kNew,
   kGone,
   kMoreBlocks,
@@ -30,8 +30,8 @@ enum class Phase : uint8_t { kUnknown, kSetUp, kForward, kBackward, kOptimizer }
 inline constexpr std::array<std::string_view, 5> kPhaseNames = {"", "setup", "forward", "backward",
                                                                 "optimizer"};
 
-// In which the allocation that made the peak was asked for.
-Phase peak_phase_of(const Side& side);
+// The phase of the allocation that made the peak.
+Phase peak_phase_of(const DeviceReport& device);
 
 inline int64_t change_in(uint64_t before, uint64_t after) {
   return static_cast<int64_t>(after - before);
@@ -46,45 +46,45 @@ inline int64_t sum_of_changes(int64_t one, int64_t other) {
 }
 
 // What one site holds in one run.
-struct Holding {
+struct SiteBlocks {
   uint64_t bytes = 0;
   uint64_t count = 0;
-  std::optional<Item> example;  // the largest of the blocks that the other run lacks
-  bool are_alike = true;        // all its blocks have one size and shape
+  std::optional<Block> example;  // the largest of the blocks that the other run lacks
+  bool are_alike = true;         // all its blocks have one size and shape
 };
 
 struct SiteChange {
-  Holding before;
-  Holding after;
-  Item shown;  // the later run's example, if it has one
-  std::vector<Change> changes;
+  SiteBlocks before;
+  SiteBlocks after;
+  Block shown;  // the later run's example, if it has one
+  std::vector<ChangeKind> changes;
 
   [[nodiscard]] int64_t delta() const { return change_in(before.bytes, after.bytes); }
 };
 
-// In the circumstances of the two runs. A value that one of them lacks is empty.
+// Something other than memory that differs between the runs. A value that one lacks is empty.
 struct Difference {
   enum class What : uint8_t { kGpu, kCommand, kSetting, kPackage };
   What what;
   std::string_view name;    // of a variable or a package
-  std::string_view before;  // for those two as well; the sides have the GPU and the command
+  std::string_view before;  // likewise only for those; the GPU and the command are in the pair
   std::string_view after;
 };
 
 struct PairDiff {
-  Side before;
-  Side after;
+  const DeviceReport& before;
+  const DeviceReport& after;
   std::vector<Difference> differences;
   std::vector<SiteChange> sites;  // by size of change; they add up to that of the allocated peak
 
   [[nodiscard]] int64_t allocated() const {
-    return change_in(before.figures().allocated().peak(), after.figures().allocated().peak());
+    return change_in(before.allocated_peak(), after.allocated_peak());
   }
 };
 
-PairDiff compare_pair(const Side& before, const Side& after);
+PairDiff compare_pair(const DeviceReport& before, const DeviceReport& after);
 
-// A run that lacks the region has nothing.
+// `before` or `after` is empty if that run lacks the region.
 struct RegionChange {
   std::string_view name;
   std::optional<RegionFigures> before;
@@ -102,12 +102,12 @@ struct Diff {
   const Report* before;
   const Report* after;
   std::vector<PairDiff> pairs;
-  std::vector<Side> only_before;
-  std::vector<Side> only_after;
+  Devices only_before;
+  Devices only_after;
 };
 
 // With `pid`, only that process of either run, and its partner. Throws std::invalid_argument if
 // there is none.
 Diff compare(const Report& before, const Report& after, std::optional<int> pid);
 
-}  // namespace vramtap::analysis
+}  // namespace vramtap::tools

@@ -5,126 +5,84 @@
 
 #include "proto/trace/size.h"
 
-namespace vramtap::analysis {
+namespace vramtap::tools {
 namespace {
 
 using Why = Reason::Why;
 __extension__ using Wide = unsigned __int128;
 
-bool died_of_oom(const Side& side) {
-  return side.device->verdict && side.device->verdict->failure.outcome == Outcome::kFatal;
-}
-
-// What stands in the way of any verdict, and what the user should know of how the job ended.
-void vet(const Report& report, std::string_view run, Result if_oom, Judgement& judgement) {
+// Adds whatever is missing from the run, and how its processes ended.
+void judge_completeness(const Report& report, std::string_view run, Why if_oom, GateResult& gate) {
   for (const std::string& problem : report.problems) {
-    judgement.add(
-        {.result = Result::kUndecided, .why = Why::kUnreadable, .run = run, .name = problem});
+    gate.add({.why = Why::kUnreadable, .run = run, .problem = problem});
   }
   if (!report.ranks.missing.empty()) {
-    judgement.add({.result = Result::kUndecided,
-                   .why = Why::kMissingRanks,
-                   .run = run,
-                   .ranks = &report.ranks});
+    gate.add({.why = Why::kMissingRanks, .run = run, .ranks = &report.ranks});
   }
   bool has_activity = false;
   for (const ProcessReport& process : report.processes) {
     bool had_oom = false;
     for (const DeviceReport& device : process.devices) {
-      if (const Side side{&process, &device}; died_of_oom(side)) {
-        judgement.add({.result = if_oom, .why = Why::kFatalOom, .run = run, .side = side});
+      if (device.died_of_oom()) {
+        gate.add({.why = if_oom, .run = run, .device = &device});
         had_oom = true;
       }
-      has_activity |= had_oom || device.figures->allocated().peak() != 0;
+      has_activity |= had_oom || device.allocated_peak() != 0;
     }
-    const pb::End& end = process.trace->summary.end();
-    const Side whole{&process, nullptr};
-    if (!process.trace->is_complete()) {
-      judgement.add(
-          {.result = Result::kUndecided, .why = Why::kIncomplete, .run = run, .side = whole});
-    } else if (!had_oom &&
-               (end.how() == pb::End::SIGNAL || (end.how() == pb::End::EXIT && end.code() != 0))) {
-      judgement.add(
-          {.result = Result::kPassed, .why = Why::kEndedBadly, .run = run, .side = whole});
+    if (!process.trace.is_complete()) {
+      gate.add({.why = Why::kIncomplete, .run = run, .trace = &process.trace});
+    } else if (!had_oom && process.trace.ended_badly()) {
+      gate.add({.why = Why::kEndedBadly, .run = run, .trace = &process.trace});
     }
   }
   if (!has_activity && report.complete) {
-    judgement.add({.result = Result::kUndecided, .why = Why::kNoAllocation, .run = run});
+    gate.add({.why = Why::kNoAllocation, .run = run});
   }
 }
 
-// The peaks of a trace that ends early are still reached, but after a gap they may not be.
-bool can_fail(const Side& side) { return side.trace().summary.lost_events() == 0; }
-
-void judge_gain(const Side& after, uint64_t before, uint64_t limit, Judgement& judgement) {
-  const uint64_t peak = after.figures().allocated().peak();
-  if (after.device->allocated_is_upper_bound) {
-    judgement.add(
-        {.result = Result::kUndecided, .why = Why::kUpperBound, .run = "later", .side = after});
-  } else if (peak > before && can_fail(after)) {
-    judgement.add({.result = peak - before > limit ? Result::kFailed : Result::kPassed,
-                   .why = Why::kGrew,
-                   .side = after,
-                   .bytes = peak - before,
-                   .limit = limit});
+void judge_gain(const DeviceReport& after, uint64_t before, uint64_t limit, GateResult& gate) {
+  const uint64_t peak = after.allocated_peak();
+  if (after.allocated_is_upper_bound()) {
+    gate.add({.why = Why::kUpperBound, .run = "later", .device = &after});
+  } else if (peak > before && !after.trace.has_gap()) {
+    gate.add({.why = peak - before > limit ? Why::kGrewAbove : Why::kGrewWithin,
+              .device = &after,
+              .bytes = peak - before,
+              .limit = limit});
   }
 }
 
-void judge_peak(const Side& side, std::string_view name, const pb::Figure& figure,
-                std::optional<uint64_t> limit, Judgement& judgement) {
-  if (!limit || !can_fail(side)) {
-    return;
+void judge_peak(const DeviceReport& device, std::string_view name, const pb::Figure& figure,
+                std::optional<uint64_t> limit, GateResult& gate) {
+  if (limit) {
+    const bool is_bound = name == "allocated" && device.allocated_is_upper_bound();
+    const Why why = name == "footprint" && !device.figures.has_footprint() ? Why::kNoFootprint
+                    : figure.peak() <= *limit                              ? Why::kWithin
+                    : is_bound                                             ? Why::kUpperBound
+                                                                           : Why::kAbove;
+    gate.add(
+        {.why = why, .device = &device, .figure = name, .bytes = figure.peak(), .limit = *limit});
   }
-  Reason reason{.result = Result::kPassed,
-                .why = Why::kWithin,
-                .side = side,
-                .name = name,
-                .bytes = figure.peak(),
-                .limit = *limit};
-  if (name == "footprint" && !side.figures().has_footprint()) {
-    reason.result = Result::kUndecided;
-    reason.why = Why::kUnknown;
-  } else if (figure.peak() > *limit) {
-    const bool is_bound = name == "allocated" && side.device->allocated_is_upper_bound;
-    reason.result = is_bound ? Result::kUndecided : Result::kFailed;
-    reason.why = is_bound ? Why::kUpperBound : Why::kAbove;
-  }
-  judgement.add(reason);
 }
 
-void judge_growth(const Side& side, Judgement& judgement) {
-  const DeviceReport& device = *side.device;
-  Reason reason{.result = Result::kPassed, .why = Why::kSteady, .side = side};
-  const uint64_t backward_passes = side.figures().backward_loop().count();
-  if (!device.growth.leaks.empty()) {
-    reason.result = Result::kFailed;
-    reason.why = Why::kKeepsGrowing;
-  } else if (device.allocated_is_upper_bound) {
-    reason.result = Result::kUndecided;
-    reason.why = Why::kUpperBound;
-  } else if (backward_passes != 0 && backward_passes < kWarmUpSteps + kFewestForGrowth) {
-    reason.result = Result::kUndecided;
-    reason.why = Why::kTooFewSteps;
-  } else if (device.growth.doubt) {
-    reason.result = Result::kUndecided;
-    reason.why = Why::kMayGrow;
-  } else if (!device.growth.has_loop) {
-    reason.why = Why::kNoLoop;
-  }
-  // The OOM says all that there is to say.
-  if (!died_of_oom(side)) {
-    judgement.add(reason);
-  }
+Why judge_growth(const DeviceReport& device) {
+  const uint64_t steps = device.figures.backward_loop().count();
+  return !device.growth.leaks.empty()                            ? Why::kKeepsGrowing
+         : device.allocated_is_upper_bound()                     ? Why::kUpperBound
+         : steps != 0 && steps < kWarmUpSteps + kFewestForGrowth ? Why::kTooFewSteps
+         : device.growth.doubt                                   ? Why::kMayGrow
+         : device.growth.has_loop                                ? Why::kSteady
+                                                                 : Why::kNoLoop;
 }
 
 }  // namespace
 
-uint64_t Allowance::bytes_for(uint64_t peak) const {
+uint64_t AllowedGain::bytes_for(uint64_t peak) const {
   return out_of ? static_cast<uint64_t>(std::min<Wide>(Wide{peak} * amount / *out_of, UINT64_MAX))
                 : amount;
 }
 
-Allowance parse_allowance(std::string_view text) {
+AllowedGain parse_allowed_gain(std::string_view text) {
   if (!text.ends_with('%')) {
     return {.amount = parse_size(text)};
   }
@@ -145,49 +103,50 @@ Allowance parse_allowance(std::string_view text) {
   return {.amount = std::stoull(digits), .out_of = out_of};
 }
 
-Judgement judge(const Diff& diff, const Allowance& allowance) {
-  Judgement judgement;
-  vet(*diff.before, "earlier", Result::kPassed, judgement);
-  vet(*diff.after, "later", Result::kFailed, judgement);
+GateResult judge(const Diff& diff, const AllowedGain& allowed) {
+  GateResult gate;
+  judge_completeness(*diff.before, "earlier", Why::kEarlierOom, gate);
+  judge_completeness(*diff.after, "later", Why::kFatalOom, gate);
   uint64_t highest = 0;
-  for (const Side& side : sides_of(*diff.before)) {
-    highest = std::max(highest, side.figures().allocated().peak());
+  for (const DeviceReport* device : devices_of(*diff.before)) {
+    highest = std::max(highest, device->allocated_peak());
   }
   for (const PairDiff& pair : diff.pairs) {
-    const uint64_t before = pair.before.figures().allocated().peak();
-    if (pair.before.device->allocated_is_upper_bound) {
-      judgement.add({.result = Result::kUndecided,
-                     .why = Why::kUpperBound,
-                     .run = "earlier",
-                     .side = pair.before});
-    } else if (pair.before.trace().is_complete() && highest != 0) {
-      judge_gain(pair.after, before, allowance.bytes_for(before), judgement);
+    const uint64_t before = pair.before.allocated_peak();
+    if (pair.before.allocated_is_upper_bound()) {
+      gate.add({.why = Why::kUpperBound, .run = "earlier", .device = &pair.before});
+    } else if (pair.before.trace.is_complete() && highest != 0) {
+      judge_gain(pair.after, before, allowed.bytes_for(before), gate);
     }
   }
   // If the earlier run is not all there, the partner may be in the part that is missing.
   if (diff.before->is_all_there() && highest != 0) {
-    for (const Side& side : diff.only_after) {
-      judge_gain(side, 0, allowance.bytes_for(highest), judgement);
+    for (const DeviceReport* device : diff.only_after) {
+      judge_gain(*device, 0, allowed.bytes_for(highest), gate);
     }
   }
-  return judgement;
+  return gate;
 }
 
-Judgement judge(const Report& report, const Limits& limits) {
-  Judgement judgement;
-  vet(report, "", Result::kFailed, judgement);
-  for (const Side& side : sides_of(report)) {
-    judge_peak(side, "allocated", side.figures().allocated(), limits.allocated, judgement);
-    judge_peak(side, "reserved", side.figures().reserved(), limits.reserved, judgement);
-    judge_peak(side, "footprint", side.figures().footprint(), limits.footprint, judgement);
-    if (limits.no_growth && can_fail(side)) {
-      judge_growth(side, judgement);
+GateResult judge(const Report& report, const Limits& limits) {
+  GateResult gate;
+  judge_completeness(report, "", Why::kFatalOom, gate);
+  for (const DeviceReport* device : devices_of(report)) {
+    // A trace that ends early did reach its peaks. After a gap, they may be wrong.
+    if (device->trace.has_gap()) {
+      continue;
+    }
+    judge_peak(*device, "allocated", device->figures.allocated(), limits.allocated, gate);
+    judge_peak(*device, "reserved", device->figures.reserved(), limits.reserved, gate);
+    judge_peak(*device, "footprint", device->figures.footprint(), limits.footprint, gate);
+    if (limits.no_growth && !device->died_of_oom()) {
+      gate.add({.why = judge_growth(*device), .device = device});
     }
   }
   if (!limits.allocated && !limits.reserved && !limits.footprint && !limits.no_growth) {
-    judgement.add({.result = Result::kPassed, .why = Why::kNoLimit});
+    gate.add({.why = Why::kNoLimit});
   }
-  return judgement;
+  return gate;
 }
 
-}  // namespace vramtap::analysis
+}  // namespace vramtap::tools

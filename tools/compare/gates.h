@@ -1,15 +1,15 @@
-// Whether a run is within its limits. render/gate_text.cpp has the words.
+// Whether a run is within its limits. output/text/gates.cpp has the words.
 #pragma once
 
 #include "tools/compare/diff.h"
 
-namespace vramtap::analysis {
+namespace vramtap::tools {
 
 // A later one overrules an earlier one.
-enum class Result : uint8_t { kPassed, kUndecided, kFailed };
+enum class GateOutcome : uint8_t { kPassed, kUndecided, kFailed };
 
 // How much a peak may grow.
-struct Allowance {
+struct AllowedGain {
   uint64_t amount = 0;
   std::optional<uint64_t> out_of;  // if set, `amount` is a share of the earlier peak; else bytes
 
@@ -17,7 +17,7 @@ struct Allowance {
 };
 
 // "5%", or a size. Throws std::invalid_argument.
-Allowance parse_allowance(std::string_view text);
+AllowedGain parse_allowed_gain(std::string_view text);
 
 struct Limits {
   std::optional<uint64_t> allocated;
@@ -27,46 +27,58 @@ struct Limits {
 };
 
 struct Reason {
+  // In the order of their outcomes.
   enum class Why : uint8_t {
-    kWithin,  // a figure is within its limit
-    kAbove,
-    kGrew,        // `bytes` is the growth
-    kUnknown,     // a figure is
-    kUpperBound,  // allocated is
-    kUnreadable,  // `name` says what is
-    kIncomplete,
-    kMissingRanks,
-    kNoAllocation,
-    kFatalOom,
+    kWithin,      // `figure` peaked at `bytes`, within `limit`
+    kGrewWithin,  // the allocated peak grew by `bytes`, within `limit`
+    kEarlierOom,  // the earlier run of a diff died of an OOM
     kEndedBadly,
-    kKeepsGrowing,
-    kMayGrow,
     kSteady,
-    kTooFewSteps,
     kNoLoop,
     kNoLimit,
+
+    kNoFootprint,  // the footprint has a limit, but is unknown
+    kUpperBound,   // allocated is only an upper bound
+    kUnreadable,   // a file of the run could not be read; `problem` says why
+    kIncomplete,
+    kMissingRanks,  // `ranks` says which
+    kNoAllocation,
+    kMayGrow,
+    kTooFewSteps,
+
+    kAbove,
+    kGrewAbove,
+    kFatalOom,
+    kKeepsGrowing,
   };
-  Result result;
   Why why;
-  std::string_view run;   // in a diff, "earlier" or "later"
-  Side side{};            // null where the reason is about more than one device or process
-  std::string_view name;  // of the figure
+  std::string_view run;                  // in a diff, "earlier" or "later"
+  const Trace* trace = nullptr;          // of the process that it is about, if any
+  const DeviceReport* device = nullptr;  // that it is about, if any
+  std::string_view figure;
+  std::string_view problem;
   uint64_t bytes = 0;
   uint64_t limit = 0;
   const Ranks* ranks = nullptr;
+
+  [[nodiscard]] GateOutcome outcome() const {
+    return why >= Why::kAbove         ? GateOutcome::kFailed
+           : why >= Why::kNoFootprint ? GateOutcome::kUndecided
+                                      : GateOutcome::kPassed;
+  }
 };
 
-struct Judgement {
-  Result result = Result::kPassed;
+struct GateResult {
+  GateOutcome result = GateOutcome::kPassed;
   std::vector<Reason> reasons;
 
   void add(const Reason& reason) {
     reasons.push_back(reason);
-    result = std::max(result, reason.result);
+    result = std::max(result, reason.outcome());
   }
 };
 
-Judgement judge(const Diff& diff, const Allowance& allowance);
-Judgement judge(const Report& report, const Limits& limits);
+GateResult judge(const Diff& diff, const AllowedGain& allowed);
+GateResult judge(const Report& report, const Limits& limits);
 
-}  // namespace vramtap::analysis
+}  // namespace vramtap::tools

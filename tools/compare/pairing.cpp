@@ -5,19 +5,17 @@
 
 #include "proto/ring/text.h"
 
-namespace vramtap::analysis {
+namespace vramtap::tools {
 namespace {
 
 using Processes = std::vector<const ProcessReport*>;
-using Traits = std::vector<std::string>;
+using CommandKey = std::vector<std::string>;
 
-const pb::Process& facts_of(const ProcessReport* process) {
-  return process->trace->catalog.process();
-}
+const pb::Process& facts_of(const ProcessReport* process) { return process->trace.process(); }
 
 // The interpreter is named without its folder, since environments move.
-Traits command_of(const pb::Process& process) {
-  Traits words(process.command().begin(), process.command().end());
+CommandKey command_of(const pb::Process& process) {
+  CommandKey words(process.command().begin(), process.command().end());
   if (!words.empty()) {
     words.front() = std::string(file_name(words.front()));
   }
@@ -25,8 +23,8 @@ Traits command_of(const pb::Process& process) {
 }
 
 // "train.py" for python -u src/train.py --epochs 3.
-Traits program_of(const pb::Process& process) {
-  const Traits words = command_of(process);
+CommandKey program_of(const pb::Process& process) {
+  const CommandKey words = command_of(process);
   if (words.empty() || !words.front().starts_with("python")) {
     return {words.empty() ? "" : words.front()};
   }
@@ -35,24 +33,24 @@ Traits program_of(const pb::Process& process) {
   return {script != words.end() ? std::string(file_name(*script)) : ""};
 }
 
-Traits nothing_of(const pb::Process& /*process*/) { return {}; }
+CommandKey nothing_of(const pb::Process& /*process*/) { return {}; }
 
 class ProcessPairing {
  public:
   ProcessPairing(const Report& first, const Report& second)
       : left_{users_of_cuda(first), users_of_cuda(second)} {
-    for (const auto traits_of : {command_of, nothing_of}) {
-      pair_by(traits_of, Ranks::kEqual);
+    for (const auto key_of : {command_of, nothing_of}) {
+      pair_by(key_of, RankRule::kEqual);
     }
-    for (const auto traits_of : {command_of, program_of}) {
-      pair_by(traits_of, Ranks::kOneAtMost);
+    for (const auto key_of : {command_of, program_of}) {
+      pair_by(key_of, RankRule::kOneAtMost);
     }
     const auto without_rank = [](const Processes& processes) {
       return std::ranges::count_if(processes,
                                    [](const auto* one) { return !facts_of(one).has_rank(); });
     };
     if (without_rank(left_[0]) == without_rank(left_[1])) {
-      pair_by(nothing_of, Ranks::kNeither);
+      pair_by(nothing_of, RankRule::kNeither);
     }
     // The user has asked for these two runs to be compared.
     if (partners_.empty() && !left_[0].empty() && !left_[1].empty()) {
@@ -66,8 +64,8 @@ class ProcessPairing {
   }
 
  private:
-  // Which of two processes must have one.
-  enum class Ranks : uint8_t { kEqual, kOneAtMost, kNeither };
+  // What two processes need in order to be paired: equal ranks, at most one rank, or no rank.
+  enum class RankRule : uint8_t { kEqual, kOneAtMost, kNeither };
 
   static Processes users_of_cuda(const Report& report) {
     Processes processes;
@@ -79,20 +77,19 @@ class ProcessPairing {
     return processes;
   }
 
-  static bool allows(Ranks ranks, const pb::Process& one, const pb::Process& other) {
+  static bool allows(RankRule ranks, const pb::Process& one, const pb::Process& other) {
     if (one.has_rank() && other.has_rank()) {
-      return ranks == Ranks::kEqual && one.rank() == other.rank();
+      return ranks == RankRule::kEqual && one.rank() == other.rank();
     }
-    return ranks == Ranks::kOneAtMost ||
-           (ranks == Ranks::kNeither && !one.has_rank() && !other.has_rank());
+    return ranks == RankRule::kOneAtMost ||
+           (ranks == RankRule::kNeither && !one.has_rank() && !other.has_rank());
   }
 
-  void pair_by(Traits (*traits_of)(const pb::Process&), Ranks ranks) {
+  void pair_by(CommandKey (*key_of)(const pb::Process&), RankRule ranks) {
     std::erase_if(left_[0], [&](const ProcessReport* one) {
-      const Traits traits = traits_of(facts_of(one));
+      const CommandKey key = key_of(facts_of(one));
       const auto found = std::ranges::find_if(left_[1], [&](const ProcessReport* other) {
-        return allows(ranks, facts_of(one), facts_of(other)) &&
-               traits_of(facts_of(other)) == traits;
+        return allows(ranks, facts_of(one), facts_of(other)) && key_of(facts_of(other)) == key;
       });
       if (found == left_[1].end()) {
         return false;
@@ -110,8 +107,8 @@ class ProcessPairing {
 // By CUDA's number, then in order.
 void pair_devices(const ProcessReport& first, const ProcessReport& second, Pairing& pairing) {
   const auto with_number_of = [](const ProcessReport& process, const DeviceReport& like) {
-    const auto found = std::ranges::find(process.devices, like.figures->ordinal(),
-                                         [](const auto& one) { return one.figures->ordinal(); });
+    const auto found = std::ranges::find(process.devices, like.figures.ordinal(),
+                                         [](const auto& one) { return one.figures.ordinal(); });
     return found != process.devices.end() ? &*found : nullptr;
   };
   std::deque<const DeviceReport*> spare;
@@ -127,7 +124,9 @@ void pair_devices(const ProcessReport& first, const ProcessReport& second, Pairi
       spare.pop_front();
     }
     if (partner != nullptr) {
-      pairing.pairs.emplace_back(Side{&first, &device}, Side{&second, partner});
+      pairing.pairs.emplace_back(&device, partner);
+      std::erase(pairing.only_first, &device);
+      std::erase(pairing.only_second, partner);
     }
   }
 }
@@ -136,19 +135,13 @@ void pair_devices(const ProcessReport& first, const ProcessReport& second, Pairi
 
 Pairing pair_up(const Report& first, const Report& second) {
   const ProcessPairing processes(first, second);
-  Pairing pairing{.only_first = sides_of(first), .only_second = sides_of(second)};
+  Pairing pairing{.only_first = devices_of(first), .only_second = devices_of(second)};
   for (const ProcessReport& process : first.processes) {
     if (const ProcessReport* partner = processes.partner_of(process)) {
       pair_devices(process, *partner, pairing);
     }
   }
-  for (const auto& pair : pairing.pairs) {
-    std::erase_if(pairing.only_first,
-                  [&](const Side& side) { return side.device == pair.first.device; });
-    std::erase_if(pairing.only_second,
-                  [&](const Side& side) { return side.device == pair.second.device; });
-  }
   return pairing;
 }
 
-}  // namespace vramtap::analysis
+}  // namespace vramtap::tools

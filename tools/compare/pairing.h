@@ -1,16 +1,17 @@
 // Which process and device of one run goes with which of another.
 #pragma once
 
-#include "tools/analysis/report.h"
+#include "tools/report/report.h"
 
-namespace vramtap::analysis {
+namespace vramtap::tools {
 
 struct Pairing {
-  std::vector<std::pair<Side, Side>> pairs;  // in the order of the first run
-  std::vector<Side> only_first;
-  std::vector<Side> only_second;
+  std::vector<std::pair<const DeviceReport*, const DeviceReport*>>
+      pairs;  // in the order of the first run
+  Devices only_first;
+  Devices only_second;
 };
 
 Pairing pair_up(const Report& first, const Report& second);
 
-}  // namespace vramtap::analysis
+}  // namespace vramtap::tools

@@ -1,0 +1,2 @@
+vramtap_add_folder(vramtap_attribute)
+target_link_libraries(vramtap_attribute PUBLIC vramtap_load)

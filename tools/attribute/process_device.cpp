@@ -1,0 +1,71 @@
+#include "tools/attribute/process_device.h"
+
+#include <algorithm>
+
+namespace vramtap::tools {
+
+ProcessDevice::ProcessDevice(const Trace& of_process, const pb::DeviceSummary& of_device,
+                             Places& its_places, const std::vector<Failure>& all_failures)
+    : trace(of_process),
+      figures(of_device),
+      places(its_places),
+      loops(find_loops(figures, places)),
+      snapshot(&figures.at_peak()) {
+  std::ranges::copy_if(all_failures, std::back_inserter(failures), [&](const Failure& failure) {
+    return failure.facts->device() == figures.ordinal();
+  });
+  if (const Failure* latest = latest_oom(failures); latest != nullptr && latest->reached_job()) {
+    oom = *latest;
+    snapshot = latest->snapshot;
+  }
+  blocks = blocks_at(*snapshot);
+}
+
+const Failure* ProcessDevice::final_oom() const {
+  return oom && !trace.has_gap() &&
+                 (oom->outcome == Outcome::kFatal ||
+                  oom->facts->allocations() == figures.allocations())
+             ? &*oom
+             : nullptr;
+}
+
+bool ProcessDevice::allocated_is_upper_bound() const {
+  return std::ranges::any_of(
+      figures.pools(), [&](const pb::PoolSummary& pool) { return catalog().is_opaque(pool.id()); });
+}
+
+uint64_t ProcessDevice::overhead() const {
+  const uint64_t on_card = figures.reserved().current() - figures.spilled().current();
+  return figures.has_footprint() ? figures.footprint().current() - on_card : 0;
+}
+
+std::vector<RegionFigures> ProcessDevice::regions() const {
+  std::vector<RegionFigures> all;
+  for (const pb::Region& region : trace.summary.regions()) {
+    const auto found =
+        std::ranges::find(region.devices(), figures.ordinal(), &pb::Region::OnDevice::device);
+    const auto& own =
+        found != region.devices().end() ? *found : pb::Region::OnDevice::default_instance();
+    all.push_back({catalog().mark_name(region.name()), region.count(), own.peak(), own.added(),
+                   own.retained()});
+  }
+  return all;
+}
+
+StreamAttributor::StreamAttributor(const ProcessDevice& device) : device_(device) {
+  for (const Block& block : device.blocks) {
+    if (block.category == Category::kParameters) {
+      parameters_.emplace(block.birth.time, block.address);
+    }
+  }
+}
+
+Block StreamAttributor::operator()(const Lifetime& life) const {
+  Block block = attribute(life, device_.trace.summary.phase(), device_.places);
+  if (block.category == Category::kOther && parameters_.contains({life.birth.time, life.address})) {
+    block.category = Category::kParameters;
+  }
+  return block;
+}
+
+}  // namespace vramtap::tools

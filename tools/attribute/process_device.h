@@ -1,0 +1,65 @@
+// One process's use of one device: the unit that is predicted, diagnosed and compared.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "tools/attribute/categories.h"
+#include "tools/attribute/failures.h"
+#include "tools/attribute/steps.h"
+
+namespace vramtap::tools {
+
+// The figures of all the times that the process was in a region of one name.
+struct RegionFigures {
+  std::string_view name;
+  uint64_t count;
+  uint64_t peak;
+  uint64_t added;
+  int64_t retained;
+};
+
+// It points into the trace and the places, which must outlive it.
+struct ProcessDevice {
+  ProcessDevice(const Trace& of_process, const pb::DeviceSummary& of_device, Places& its_places,
+                const std::vector<Failure>& all_failures);
+
+  const Trace& trace;
+  const pb::DeviceSummary& figures;
+  Places& places;
+  Loops loops;
+  std::vector<Failure> failures;
+  std::optional<Failure> oom;    // the latest that reached the job
+  const pb::Snapshot* snapshot;  // at that OOM, or else at the peak
+  Blocks blocks;                 // of `snapshot`
+
+  [[nodiscard]] const Catalog& catalog() const { return trace.catalog; }
+  [[nodiscard]] const pb::Process& process() const { return trace.process(); }
+  [[nodiscard]] const pb::Device& card() const { return catalog().device(figures.ordinal()); }
+  [[nodiscard]] uint64_t allocated_peak() const { return figures.allocated().peak(); }
+  [[nodiscard]] Blocks blocks_at(const pb::Snapshot& instant) const {
+    return blocks_of(instant, trace.summary.phase(), places);
+  }
+  // The OOM after which the job did no more work on the device. Null if there is none.
+  [[nodiscard]] const Failure* final_oom() const;
+  // True if it has an opaque pool. All that such a pool reserved counts as allocated.
+  [[nodiscard]] bool allocated_is_upper_bound() const;
+  // CUDA's own memory at the end; 0 if the footprint is unknown.
+  [[nodiscard]] uint64_t overhead() const;
+  // In the order of their first start. One that ended before the device was first used has zeros.
+  [[nodiscard]] std::vector<RegionFigures> regions() const;
+};
+
+// Attributes lifetimes that are streamed, so that they agree with the device's snapshot.
+class StreamAttributor {
+ public:
+  explicit StreamAttributor(const ProcessDevice& device);
+  // For a lifetime that has died or survived: its category depends on its end.
+  Block operator()(const Lifetime& life) const;
+
+ private:
+  const ProcessDevice& device_;
+  std::set<std::pair<uint64_t, uint64_t>> parameters_;  // by time of birth and address
+};
+
+}  // namespace vramtap::tools

@@ -1,0 +1,59 @@
+// Whether a run fits a card, and at which batch size. It points into the reports.
+#pragma once
+
+#include "tools/report/report.h"
+
+namespace vramtap::tools {
+
+struct Target {
+  enum class Source : uint8_t { kGiven, kCardSize, kRecordedCard };
+  Source source;
+  uint64_t free;
+  uint64_t card = 0;
+
+  // A job never gets all of the size that a card is sold as.
+  static Target card_of(uint64_t size) {
+    return {Source::kCardSize, size - std::min(size / 100 * 3, uint64_t{1} << 30), size};
+  }
+};
+
+struct Prediction {
+  uint64_t batch;
+  uint64_t allocated;  // on the device that needs most
+  Required required;
+};
+
+struct Fit {
+  const Report* report;  // of several runs, the one with the largest batch
+  std::optional<Target> target;
+  // On the card that needs most. Processes that are on it at one time are added together.
+  std::optional<Required> required;
+  bool is_shared = false;
+  std::optional<bool> fits;
+  // An allocator setting under which a run that does not fit would, or might.
+  struct SavingSetting {
+    std::string settings;
+    Required required;
+    bool is_certain;  // otherwise the run did not get to its end, or its need has only bounds
+  };
+  std::optional<SavingSetting> saving_setting;
+  std::string refusal;  // why there is no answer
+
+  std::vector<uint64_t> batches;  // of the runs
+  std::optional<uint64_t> largest;
+  std::optional<Prediction> prediction;
+  double scaling_error = 0;
+
+  [[nodiscard]] bool is_judged() const {
+    return refusal.empty() && report->is_all_there() && (fits || !target);
+  }
+};
+
+// The report, or that of the largest batch, must have been built with ReplayDepth::kFit.
+Fit fit_run(const Report& report, std::optional<Target> target);
+
+// With neither `target` nor `batch`, the target is the card that the runs were made on.
+Fit fit_batches(const std::map<uint64_t, Report>& reports, std::optional<Target> target,
+                std::optional<uint64_t> batch, const OnTrial& on_trial);
+
+}  // namespace vramtap::tools

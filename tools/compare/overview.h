@@ -1,0 +1,35 @@
+// What is true of a run's processes together. It points into the report.
+#pragma once
+
+#include "tools/compare/combined_peak.h"
+#include "tools/compare/diff.h"
+
+namespace vramtap::tools {
+
+struct Gpu {
+  Devices devices;
+  CombinedPeak peak;
+};
+
+struct FirstFailure {
+  const Trace* trace;
+  uint64_t time;  // from its own start
+  bool is_oom;
+  size_t others;  // that failed later
+};
+
+struct RunOverview {
+  std::vector<Gpu> gpus;  // by host and UUID, in the order of their first process
+  size_t hosts = 0;
+  std::optional<FirstFailure> first_failure;
+  // The median rank against the one whose allocated peak is well above it.
+  std::optional<PairDiff> outlier;
+};
+
+// The process that a reader should see first. The report must have one.
+const Trace& first_to_show(const Report& report, const RunOverview& overview);
+
+// Without `reads_events`, peaks on a shared card are bounds and nothing is compared.
+RunOverview overview_of(const Report& report, bool reads_events);
+
+}  // namespace vramtap::tools

@@ -1,0 +1,43 @@
+// Something about a device's memory that the user should know. Each kind is a file in findings/,
+// and has its words in output/text/advice.cpp.
+#pragma once
+
+#include "findings.gen.h"
+#include "tools/diagnose/growth/growth.h"
+#include "tools/load/run.h"
+
+namespace vramtap::tools {
+
+using Finding = AnyFinding<Leak>;
+
+inline const FindingBase& base_of(const Finding& finding) {
+  return std::visit([](const FindingBase& base) -> const FindingBase& { return base; }, finding);
+}
+
+// True if no allocation was seen, although the process holds more than a context takes.
+inline bool has_unexplained_footprint(const pb::DeviceSummary& figures) {
+  return figures.reserved().peak() == 0 && figures.managed().peak() == 0 &&
+         figures.footprint().peak() > threshold::kMostBareFootprint;
+}
+
+inline bool does_real_work(const Run& run) {
+  return std::ranges::any_of(run.traces, [](const Trace& trace) {
+    return std::ranges::any_of(trace.summary.devices(), [](const pb::DeviceSummary& figures) {
+      return figures.allocated().peak() >= threshold::kRealWork;
+    });
+  });
+}
+
+// The leaks, then the other findings. A context counts as idle only if the run works elsewhere.
+inline std::vector<Finding> findings_of(const ProcessDevice& device, const Growth& growth,
+                                        bool run_does_real_work) {
+  std::vector<Finding> findings(growth.leaks.begin(), growth.leaks.end());
+  for (const AnyFinding<>& found : find_each<AnyFinding<>>(device)) {
+    if (run_does_real_work || !std::holds_alternative<IdleContext>(found)) {
+      std::visit([&](const auto& kind) { findings.emplace_back(kind); }, found);
+    }
+  }
+  return findings;
+}
+
+}  // namespace vramtap::tools

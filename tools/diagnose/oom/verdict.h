@@ -1,0 +1,67 @@
+// Why a request failed, and what to do about it. output/text/oom_advice.cpp has the words.
+#pragma once
+
+#include "remedies.gen.h"
+#include "tools/diagnose/growth/growth.h"
+#include "tools/diagnose/oom/account.h"
+
+namespace vramtap::tools {
+
+using Remedy = AnyRemedy<>;
+
+// The causes. Each kName is the kind in JSON, which never changes.
+struct Oversized {  // the one request is more than the card, or than the pool's cap
+  static constexpr std::string_view kName = "oom.oversized";
+};
+struct GrewUntilOom {
+  static constexpr std::string_view kName = "oom.growth";
+  Leak leak;
+};
+struct Fragmentation {
+  static constexpr std::string_view kName = "oom.fragmentation";
+  bool is_in_private_pools;
+  bool fit_could_try_settings;  // they were not replayed for this verdict
+};
+struct OtherPool {
+  static constexpr std::string_view kName = "oom.other_pool";
+};
+struct OtherProcess {
+  static constexpr std::string_view kName = "oom.other_process";
+  bool is_hidden;             // most of it is held by processes that NVML does not show
+  const pb::Holder* to_stop;  // null unless stopping that one would be enough
+};
+struct PoolLimit {
+  static constexpr std::string_view kName = "oom.limit";
+  std::string_view variable;     // that sets the pool's share of the card, if one does
+  std::optional<Remedy> remedy;  // if the job simply fills the limit, which people set on purpose
+};
+struct Capacity {
+  static constexpr std::string_view kName = "oom.capacity";
+  Remedy remedy;
+  bool is_full;
+};
+
+struct OomCause {
+  std::variant<Oversized, GrewUntilOom, Fragmentation, OtherPool, OtherProcess, PoolLimit, Capacity>
+      kind;
+  // With this, a replay gets past the request. It is given with one cause only.
+  std::optional<SettingsWhatIf> saving_setting;
+};
+
+struct Verdict {
+  // What shows that no allocator setting would have helped.
+  enum class SettingsAreUseless : uint8_t { kNotShown, kBySums, kByReplay };
+
+  Failure failure;
+  CardAccount account;
+  std::vector<OomCause> causes;  // the main one first
+  SettingsAreUseless settings_are_useless = SettingsAreUseless::kNotShown;
+  bool is_simulated = false;  // the card is the one that --limit made
+  bool could_spill = false;   // the host has room for what did not fit
+};
+
+// `what_ifs` are the other settings that were replayed, best first.
+Verdict find_verdict(const Shortage& shortage, const Growth& growth,
+                     const std::vector<SettingsWhatIf>& what_ifs);
+
+}  // namespace vramtap::tools

@@ -1,6 +1,0 @@
-protobuf_generate_cpp(generated_sources generated_headers viewers.proto)
-add_library(vramtap_export STATIC csv.cpp perfetto.cpp pprof.cpp torch.cpp ${generated_sources})
-vramtap_compile_together(vramtap_export)
-vramtap_publish_headers(vramtap_export PUBLIC)
-target_include_directories(vramtap_export SYSTEM PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
-target_link_libraries(vramtap_export PUBLIC vramtap_render PRIVATE vramtap_history vramtap_fmt)

@@ -1,4 +1,0 @@
-add_library(vramtap_history STATIC follow.cpp history.cpp)
-vramtap_compile_together(vramtap_history)
-vramtap_publish_headers(vramtap_history PUBLIC)
-target_link_libraries(vramtap_history PUBLIC vramtap_analysis vramtap_ledger)

@@ -1,0 +1,2 @@
+vramtap_add_folder(vramtap_load)
+target_link_libraries(vramtap_load PUBLIC vramtap_ledger vramtap_fmt)

@@ -1,0 +1,169 @@
+#include "tools/load/catalog.h"
+
+#include <algorithm>
+#include <charconv>
+#include <span>
+
+#include "proto/trace/secrets.h"
+
+namespace vramtap::tools {
+namespace {
+
+constexpr int kMostCallers = 8;  // backward inside backward; a damaged file may hold a loop
+// A small damaged file could expand to a huge stack: a location may stand for many frames, and a
+// chain may repeat it.
+constexpr size_t kMostFrames = 2048;
+constexpr size_t kMostFrameText = size_t{512} << 10;
+
+size_t text_in(std::span<const Frame> frames) {
+  size_t bytes = 0;
+  for (const Frame& frame : frames) {
+    bytes += frame.function.size() + frame.file.size() + frame.module.size();
+  }
+  return bytes;
+}
+
+template <class Map>
+const typename Map::mapped_type& find_or_empty(const Map& map, uint32_t id) {
+  const auto found = map.find(id);
+  return found != map.end() ? found->second : Map::mapped_type::default_instance();
+}
+
+template <class Messages, class Map>
+void move_by_id(Messages& messages, Map& map) {
+  for (auto& message : messages) {
+    if (const uint32_t id = message.id(); id != 0) {
+      map[id] = std::move(message);
+    }
+  }
+}
+
+}  // namespace
+
+void Catalog::add(pb::Definitions& definitions) {
+  if (definitions.has_process()) {
+    has_process_ = true;
+    process_ = definitions.process();
+    trace::remove_secrets(process_);  // traces of format 1 were not redacted
+  }
+  for (const pb::Device& device : definitions.devices()) {
+    devices_[device.ordinal()].MergeFrom(device);
+  }
+  notes_.insert(notes_.end(), definitions.notes().begin(), definitions.notes().end());
+  for (pb::Card& card : *definitions.mutable_cards()) {
+    for (pb::Holder& holder : *card.mutable_holders()) {
+      holder.set_name(trace::without_secrets(holder.name()));
+    }
+  }
+  cards_.insert(cards_.end(), definitions.cards().begin(), definitions.cards().end());
+  for (const pb::Variable& package : definitions.packages()) {
+    packages_[package.name()] = package.value();
+  }
+  for (const pb::Stack& stack : definitions.stacks()) {
+    if (stack.forward_chain() != 0) {
+      forward_chains_.insert(stack.forward_chain());
+    }
+  }
+  move_by_id(*definitions.mutable_shapes(), shapes_);
+  move_by_id(*definitions.mutable_pools(), pools_);
+  move_by_id(*definitions.mutable_mark_names(), mark_names_);
+  move_by_id(*definitions.mutable_allocator_settings(), allocator_settings_);
+  move_by_id(*definitions.mutable_strings(), strings_);
+  move_by_id(*definitions.mutable_locations(), locations_);
+  move_by_id(*definitions.mutable_chains(), chains_);
+  move_by_id(*definitions.mutable_stacks(), stacks_);
+}
+
+const pb::Device& Catalog::device(uint32_t ordinal) const {
+  return find_or_empty(devices_, ordinal);
+}
+
+const pb::Pool& Catalog::pool(uint32_t id) const { return find_or_empty(pools_, id); }
+
+std::string_view Catalog::variable(std::string_view name) const {
+  const auto found = std::ranges::find(process_.variables(), name, &pb::Variable::name);
+  return found != process_.variables().end() ? std::string_view(found->value()) : "";
+}
+
+bool Catalog::has_variable(std::string_view name) const {
+  return std::ranges::count(process_.variables(), name, &pb::Variable::name) != 0;
+}
+
+bool Catalog::has_package_from(const std::string& name, int major, int minor) const {
+  const auto found = packages_.find(name);
+  if (found == packages_.end()) {
+    return false;
+  }
+  const std::string_view text = found->second;
+  std::pair<int, int> version;
+  const char* point = std::from_chars(text.begin(), text.end(), version.first).ptr;
+  std::from_chars(point == text.end() ? point : point + 1, text.end(), version.second);
+  return version >= std::pair(major, minor);
+}
+
+std::string_view Catalog::allocator_settings(uint32_t id) const {
+  return find_or_empty(allocator_settings_, id).text();
+}
+
+std::string_view Catalog::text(uint32_t id) const { return find_or_empty(strings_, id).text(); }
+
+void Catalog::append_chain(uint32_t id, std::vector<Frame>& frames) const {
+  size_t bytes = text_in(frames);
+  for (const uint32_t location_id : find_or_empty(chains_, id).locations()) {
+    if (frames.size() >= kMostFrames || bytes >= kMostFrameText) {
+      return;
+    }
+    const size_t start = frames.size();
+    const pb::Location& location = find_or_empty(locations_, location_id);
+    Frame frame{.python = location.python(),
+                .module = text(location.module()),
+                .address = location.address()};
+    if (location.frames().empty()) {
+      frames.push_back(frame);
+    }
+    for (const pb::Frame& source : location.frames()) {
+      frame.function = text(source.function());
+      frame.file = text(source.file());
+      frame.line = source.line();
+      frame.digest = source.digest();
+      frames.push_back(frame);
+    }
+    bytes += text_in(std::span(frames).subspan(start));
+  }
+}
+
+std::vector<Frame> Catalog::frames_of(uint32_t chain) const {
+  std::vector<Frame> frames;
+  append_chain(chain, frames);
+  return frames;
+}
+
+const pb::Shape* Catalog::shape(uint32_t id) const {
+  const auto found = shapes_.find(id);
+  return found != shapes_.end() ? &found->second : nullptr;
+}
+
+std::string_view Catalog::mark_name(uint32_t id) const {
+  return find_or_empty(mark_names_, id).text();
+}
+
+Stack Catalog::stack(StackId id) const {
+  const pb::Stack* part = &find_or_empty(stacks_, static_cast<uint32_t>(id));
+  Stack stack{.node = text(part->node()),
+              .forward = frames_of(part->forward_chain()),
+              .python_chain = part->python_chain(),
+              .records_graph = part->records_graph(),
+              .in_python_gc = part->in_python_gc()};
+  append_chain(part->native_chain(), stack.frames);
+  append_chain(part->python_chain(), stack.frames);
+  stack.own_frames = stack.frames.size();
+  for (int count = 0; part->caller() != 0 && count < kMostCallers; ++count) {
+    part = &find_or_empty(stacks_, part->caller());
+    // In a C++ program, the caller's native frames are all that it has.
+    append_chain(part->python_chain() != 0 ? part->python_chain() : part->native_chain(),
+                 stack.frames);
+  }
+  return stack;
+}
+
+}  // namespace vramtap::tools

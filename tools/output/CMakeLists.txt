@@ -1,0 +1,5 @@
+foreach(folder text json export html)
+  add_subdirectory(${folder})
+endforeach()
+add_library(vramtap_output INTERFACE)
+target_link_libraries(vramtap_output INTERFACE vramtap_html)

@@ -1,0 +1,2 @@
+vramtap_add_folder(vramtap_json)
+target_link_libraries(vramtap_json PUBLIC vramtap_text nlohmann_json::nlohmann_json)

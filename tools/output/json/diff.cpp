@@ -1,0 +1,87 @@
+#include "tools/output/json/json.h"
+#include "tools/output/json/parts.h"
+#include "tools/output/text/changes.h"
+
+namespace vramtap::tools {
+namespace {
+
+Json compared_json(const DeviceReport& device) {
+  const pb::DeviceSummary& figures = device.figures;
+  Json json = identity_json(device);
+  json["command"] = device.process().command();
+  json["allocated"] = figures.allocated().peak();
+  json["reserved"] = figures.reserved().peak();
+  json["footprint"] = or_null(figures.has_footprint(), figures.footprint().peak());
+  json["peak_phase"] = text_or_null(kPhaseNames[static_cast<size_t>(peak_phase_of(device))]);
+  return json;
+}
+
+Json site_change_json(const SiteChange& site) {
+  const pb::Shape* earlier = site.before.example ? site.before.example->shape : nullptr;
+  Json json = {{"before", site.before.bytes},
+               {"after", site.after.bytes},
+               {"delta", site.delta()},
+               {"count_before", site.before.count},
+               {"count_after", site.after.count},
+               {"changes",
+                list(site.changes,
+                     [](ChangeKind change) { return kChangeNames[static_cast<size_t>(change)]; })},
+               {"category", name_of(site.shown.category)},
+               {"dtype_before", dtype_json(earlier)},
+               {"shape_before", shape_json(earlier)}};
+  add_place(json, site.shown.place, site.shown.shape);
+  return json;
+}
+
+Json pair_json(const PairDiff& pair) {
+  const pb::DeviceSummary& before = pair.before.figures;
+  const pb::DeviceSummary& after = pair.after.figures;
+  Json json = identity_json(pair.after);
+  json["before"] = compared_json(pair.before);
+  json["after"] = compared_json(pair.after);
+  json["delta"] = {
+      {"allocated", pair.allocated()},
+      {"reserved", change_in(before.reserved().peak(), after.reserved().peak())},
+      {"footprint", or_null(before.has_footprint() && after.has_footprint(),
+                            change_in(before.footprint().peak(), after.footprint().peak()))}};
+  for (size_t index = 0; index < std::size(kCategories); ++index) {
+    json["categories"][std::string(kCategories[index].name)] =
+        change_in(pair.before.categories.bytes[index], pair.after.categories.bytes[index]);
+  }
+  json["differences"] = list(pair.differences, [&](const Difference& difference) -> Json {
+    constexpr std::array kNames = {"gpu", "command", "setting", "package"};
+    const std::array<std::string, 2> values = values_of(difference, pair);
+    return {{"what", kNames[static_cast<size_t>(difference.what)]},
+            {"name", text_or_null(difference.name)},
+            {"before", text_or_null(values[0])},
+            {"after", text_or_null(values[1])}};
+  });
+  json["sites"] = list(pair.sites, site_change_json);
+  json["regions"] = list(changed_regions(pair), [](const RegionChange& change) -> Json {
+    return {{"name", change.name},
+            {"before", change.before ? region_json(*change.before) : Json()},
+            {"after", change.after ? region_json(*change.after) : Json()}};
+  });
+  return json;
+}
+
+}  // namespace
+
+std::string diff_json(const Diff& diff, const std::optional<GateResult>& gate) {
+  const auto unpaired_json = [](const DeviceReport* device) { return compared_json(*device); };
+  Json json = {{"schema", kSchema},
+               {"complete", diff.before->complete && diff.after->complete},
+               {"warnings", diff_warnings(diff)},
+               {"pairs", list(diff.pairs, pair_json)},
+               {"unpaired",
+                {{"before", list(diff.only_before, unpaired_json)},
+                 {"after", list(diff.only_after, unpaired_json)}}}};
+  if (gate) {
+    constexpr std::array kNames = {"passed", "undecided", "failed"};
+    json["gate"] = {{"result", kNames[static_cast<size_t>(gate->result)]},
+                    {"reasons", list(gate->reasons, reason_text)}};
+  }
+  return to_text(json);
+}
+
+}  // namespace vramtap::tools

@@ -1,0 +1,54 @@
+// What the JSON of every command is made of.
+#pragma once
+
+#include <functional>
+#include <nlohmann/json.hpp>
+
+#include "tools/report/report.h"
+
+namespace vramtap::tools {
+
+using Json = nlohmann::ordered_json;
+
+inline constexpr int kSchema = 1;
+
+// Unknown is null, never 0 or "".
+template <class Value>
+Json or_null(bool known, const Value& value) {
+  return known ? Json(value) : Json();
+}
+inline Json text_or_null(std::string_view text) { return or_null(!text.empty(), text); }
+template <class Value>
+Json optional_json(const std::optional<Value>& value) {
+  return value ? Json(*value) : Json();
+}
+
+inline double seconds(uint64_t microseconds) { return static_cast<double>(microseconds) / 1e6; }
+
+template <class Range, class Convert>
+Json list(const Range& items, Convert convert) {
+  Json array = Json::array();
+  for (const auto& item : items) {
+    array.push_back(std::invoke(convert, item));
+  }
+  return array;
+}
+
+Json dtype_json(const pb::Shape* shape);
+Json shape_json(const pb::Shape* shape);
+
+// Adds the keys that docs/json.md lists for a place. Both may be null.
+void add_place(Json& json, const Place* known, const pb::Shape* shape);
+
+Json required_json(const Required& required);
+
+Json region_json(const RegionFigures& region);
+Json card_sized_json(const Need& need);
+
+// {host, pid, rank, uuid}
+Json identity_json(const DeviceReport& device);
+
+// ASCII only, so that no control character of any kind reaches a terminal.
+std::string to_text(const Json& json);
+
+}  // namespace vramtap::tools

@@ -1,0 +1,328 @@
+#include "tools/output/json/json.h"
+#include "tools/output/json/parts.h"
+#include "tools/output/text/advice.h"
+#include "tools/output/text/explanation.h"
+
+namespace vramtap::tools {
+namespace {
+
+Json figure_json(const pb::Figure& figure) {
+  return {{"current", figure.current()},
+          {"peak", figure.peak()},
+          {"peak_time", seconds(figure.peak_time())}};
+}
+
+Json categories_json(const Categories& categories) {
+  Json json = Json::object();
+  for (size_t index = 0; index < categories.bytes.size(); ++index) {
+    json[std::string(kCategories[index].name)] = categories.bytes[index];
+  }
+  return json;
+}
+
+Json steps_json(const Steps& steps, uint64_t growth_per_step) {
+  return {{"count", steps.count()},
+          {"kind", steps.by_backward ? "backward" : "loop"},
+          {"warmup_peak", steps.warmup_peak},
+          {"steady_peak", steps.steady_peak},
+          {"growth_per_step", growth_per_step}};
+}
+
+Json outcome_json(Outcome outcome) {
+  constexpr std::array kNames = {"fatal", "caught", "recovered", "undecided"};
+  return kNames[static_cast<size_t>(outcome)];
+}
+
+Json holder_json(const pb::Holder& holder) {
+  return {{"pid", holder.pid()},
+          {"name", text_or_null(holder.name())},
+          {"bytes", or_null(holder.has_bytes(), holder.bytes())},
+          {"orphan", holder.orphan()}};
+}
+
+Json account_json(const CardAccount& account) {
+  const auto pinning_json = [](const LargestLine& line) {
+    Json json = {{"bytes", line.bytes}, {"count", line.blocks.size()}};
+    add_place(json, line.place(), line.shape());
+    return json;
+  };
+  return {{"total", account.total},
+          {"in_use", account.in_use},
+          {"categories", categories_json(account.categories)},
+          {"cached", account.cached},
+          {"largest_free_block", optional_json(account.largest_free_block)},
+          {"pinned_by", list(account.pinned_by, pinning_json)},
+          {"other_pools", account.other_pools},
+          {"overhead", optional_json(account.overhead)},
+          {"other_processes",
+           account.others != nullptr ? list(account.others->holders(), holder_json) : Json()},
+          {"free", optional_json(account.free)},
+          {"unaccounted", account.unaccounted}};
+}
+
+template <class Variant>
+std::string_view kind_name(const Variant& finding) {
+  return std::visit([](const auto& kind) { return kind.kName; }, finding);
+}
+
+// `leak` is null unless the memory grows.
+Json finding_json(std::string_view kind, const FindingBase& base, const Advice& advice,
+                  const Leak* leak, const pb::Device& card) {
+  Json json = {{"kind", kind},
+               {"device", or_null(card.has_index(), card.index())},
+               {"uuid", text_or_null(card.uuid())},
+               {"bytes", base.bytes},
+               {"message", advice.message},
+               {"remedy", advice.remedy},
+               {"fraction", nullptr},
+               {"per_minute", leak != nullptr ? Json(leak->per_minute) : Json()},
+               {"until_full", nullptr},
+               {"outcome", nullptr},
+               {"account", nullptr}};
+  if (leak != nullptr && leak->total && leak->total->time_until_full) {
+    json["until_full"] = seconds(*leak->total->time_until_full);
+  }
+  add_place(json, base.place, base.shape);
+  return json;
+}
+
+Json cause_json(const OomCause& cause, const Verdict& verdict, const pb::Device& card) {
+  const auto* grew = std::get_if<GrewUntilOom>(&cause.kind);
+  const Leak* leak = grew != nullptr ? &grew->leak : nullptr;
+  const FindingBase base{verdict.account.request,
+                         leak != nullptr ? leak->place : verdict.failure.place,
+                         leak != nullptr ? leak->shape : verdict.failure.shape};
+  Json json = finding_json(kind_name(cause.kind), base, advise(cause, verdict, ""), leak, card);
+  json["outcome"] = outcome_json(verdict.failure.outcome);
+  json["account"] = account_json(verdict.account);
+  return json;
+}
+
+// The causes of OOMs come first.
+Json findings_json(const ProcessReport& report) {
+  Json causes = Json::array();
+  Json others = Json::array();
+  for (const DeviceReport& device : report.devices) {
+    if (const std::optional<Verdict>& verdict = device.verdict) {
+      for (const OomCause& cause : verdict->causes) {
+        causes.push_back(cause_json(cause, *verdict, device.card()));
+      }
+    }
+    for (const Finding& finding : device.findings) {
+      others.push_back(finding_json(kind_name(finding), base_of(finding), advise(finding, ""),
+                                    std::get_if<Leak>(&finding), device.card()));
+      if (const auto* preallocation = std::get_if<Preallocation>(&finding)) {
+        others.back()["fraction"] = optional_json(preallocation->enough);
+      }
+    }
+  }
+  causes.insert(causes.end(), others.begin(), others.end());
+  return causes;
+}
+
+Json site_json(const Site& site) {
+  Json json = {{"bytes", site.bytes},
+               {"count", site.count},
+               {"requested", optional_json(site.requested)},
+               {"pool", text_or_null(site.pool)},
+               {"private_pools",
+                list(site.private_pools,
+                     [](uint64_t pool) { return Json::array({pool >> 32, pool & UINT32_MAX}); })},
+               {"category", name_of(site.category)},
+               {"streams", or_null(!site.streams.empty(), site.streams)}};
+  add_place(json, site.place, site.shape);
+  return json;
+}
+
+Json pool_json(const pb::PoolSummary& figures, const Catalog& catalog) {
+  const pb::Pool& pool = catalog.pool(figures.id());
+  const auto detail = static_cast<Detail>(pool.detail());
+  return {
+      {"name", pool.name()},
+      {"parent",
+       text_or_null(catalog.pool(figures.has_inside() ? figures.inside() : pool.parent()).name())},
+      {"nested", figures.has_inside() || pool.parent() != 0},
+      {"detail", detail == Detail::kBlocks   ? "blocks"
+                 : detail == Detail::kTotals ? "totals"
+                                             : "reserved"},
+      {"allocated", or_null(detail != Detail::kReserved, figure_json(figures.allocated()))},
+      {"reserved", figure_json(figures.reserved())},
+      {"pending", or_null(figures.has_pending(), figure_json(figures.pending()))}};
+}
+
+Json direct_use_json(const DirectUse& use) {
+  return {{"library", text_or_null(use.library)}, {"bytes", use.bytes}, {"count", use.count}};
+}
+
+Json mark_json(const pb::Mark& mark, const Catalog& catalog) {
+  const auto level_json = [&](const pb::Level& level) -> Json {
+    return {{"uuid", text_or_null(catalog.device(level.device()).uuid())},
+            {"allocated", level.bytes()}};
+  };
+  return {{"name", catalog.mark_name(mark.name())},
+          {"time", seconds(mark.time())},
+          {"devices", list(mark.allocated(), level_json)}};
+}
+
+Json device_json(const DeviceReport& report) {
+  const Catalog& catalog = report.catalog();
+  const pb::Device& device = report.card();
+  const pb::DeviceSummary& figures = report.figures;
+  return {
+      {"index", or_null(device.has_index(), device.index())},
+      {"cuda_ordinal", figures.ordinal()},
+      {"uuid", text_or_null(device.uuid())},
+      {"name", text_or_null(device.name())},
+      {"total", or_null(device.total() != 0, device.total())},
+      {"limited", device.limited()},
+      {"allocations", figures.allocations()},
+      {"frees", figures.frees()},
+      {"allocated", figure_json(figures.allocated())},
+      {"allocated_bound", report.allocated_is_upper_bound() ? "at_most" : "exact"},
+      {"reserved", figure_json(figures.reserved())},
+      {"footprint", or_null(figures.has_footprint(), figure_json(figures.footprint()))},
+      {"overhead", or_null(figures.has_footprint(), report.overhead())},
+      {"required", required_json(report.need.required)},
+      {"follows_card", card_sized_json(report.need)},
+      {"spilled", figure_json(figures.spilled())},
+      {"pinned", figure_json(figures.pinned())},
+      {"managed", figure_json(figures.managed())},
+      {"imported", figure_json(figures.imported())},
+      {"unmapped", figure_json(figures.unmapped())},
+      {"pools", list(figures.pools(), [&](const auto& pool) { return pool_json(pool, catalog); })},
+      {"at", report.chosen == nullptr ? Json()
+                                      : Json{{"time", seconds(report.chosen->time())},
+                                             {"allocated", report.chosen->allocated()},
+                                             {"reserved", report.chosen->reserved()}}},
+      {"categories", report.chosen != nullptr ? categories_json(report.categories) : Json()},
+      {"steps", report.steps
+                    ? steps_json(*report.steps, growth_per_step(report.growth, *report.steps))
+                    : Json()},
+      {"regions", list(report.regions(), region_json)},
+      {"added_sites", list(report.added_sites, site_json)},
+      {"direct", list(direct_uses_of(report.sites), direct_use_json)},
+      {"sites", list(report.sites, site_json)}};
+}
+
+Json failure_json(const Failure& report, const Catalog& catalog) {
+  const pb::Failure& failure = *report.facts;
+  const pb::Device& device = catalog.device(failure.device());
+  Json json = {{"time", seconds(failure.time())},
+               {"device", or_null(device.has_index(), device.index())},
+               {"uuid", text_or_null(device.uuid())},
+               {"bytes", failure.size()},
+               {"source", failure.from_pool() ? "pool" : "driver"},
+               {"oom", failure.is_oom()},
+               {"outcome", outcome_json(report.outcome)},
+               {"pool", text_or_null(catalog.pool(failure.pool()).name())}};
+  add_place(json, report.place, report.shape);
+  return json;
+}
+
+Json end_json(const Trace& trace) {
+  const pb::End& end = trace.summary.end();
+  const char* how = end.how() == pb::End::EXIT     ? "exit"
+                    : end.how() == pb::End::SIGNAL ? "signal"
+                    : end.how() == pb::End::EXEC   ? "exec"
+                    : trace.is_running()           ? "running"
+                                                   : "unknown";
+  return {
+      {"how", how},
+      {"code", or_null(end.how() == pb::End::EXIT || end.how() == pb::End::SIGNAL, end.code())}};
+}
+
+Json process_json(const ProcessReport& report) {
+  const Trace& trace = report.trace;
+  const Catalog& catalog = trace.catalog;
+  const pb::Process& process = catalog.process();
+  Json variables = Json::object();
+  for (const pb::Variable& variable : process.variables()) {
+    variables[variable.name()] = variable.value();
+  }
+  return {{"host", process.host()},
+          {"pid", process.pid()},
+          {"parent", process.parent()},
+          {"rank", or_null(process.has_rank(), process.rank())},
+          {"command", process.command()},
+          {"variables", variables},
+          {"file", trace.path.string()},
+          {"duration", seconds(trace.summary.time())},
+          {"complete", trace.is_complete()},
+          {"lost_events", trace.summary.lost_events()},
+          {"thinned", trace.summary.thinned()},
+          {"warnings", warnings_of(trace)},
+          {"end", end_json(trace)},
+          {"devices", list(report.devices, device_json)},
+          {"findings", findings_json(report)},
+          {"mark_count", trace.summary.mark_count()},
+          {"marks",
+           list(trace.summary.marks(), [&](const auto& one) { return mark_json(one, catalog); })},
+          {"failure_count", trace.summary.failure_count()},
+          {"failures",
+           list(report.failures, [&](const auto& one) { return failure_json(one, catalog); })}};
+}
+
+Json gpu_json(const Gpu& gpu) {
+  const pb::Device& card = gpu.devices.front()->card();
+  return {{"host", gpu.devices.front()->process().host()},
+          {"uuid", text_or_null(card.uuid())},
+          {"index", or_null(card.has_index(), card.index())},
+          {"pids", list(gpu.devices, [](const DeviceReport* one) { return one->process().pid(); })},
+          {"allocated", gpu.peak.allocated},
+          {"reserved", gpu.peak.reserved},
+          {"footprint", optional_json(gpu.peak.footprint)},
+          {"bound", gpu.peak.is_exact ? "exact" : "at_most"}};
+}
+
+Json ranks_json(const Ranks& ranks, const RunOverview& overview) {
+  Json json = {{"count", ranks.count},
+               {"world_size", optional_json(ranks.world_size)},
+               {"missing", ranks.missing},
+               {"first_failure", nullptr},
+               {"outlier", nullptr}};
+  if (const std::optional<FirstFailure>& failure = overview.first_failure) {
+    const pb::Process& process = failure->trace->process();
+    json["first_failure"] = {{"host", process.host()},
+                             {"pid", process.pid()},
+                             {"rank", or_null(process.has_rank(), process.rank())},
+                             {"time", seconds(failure->time)},
+                             {"oom", failure->is_oom}};
+  }
+  if (const std::optional<PairDiff>& pair = overview.outlier) {
+    Json& outlier = json["outlier"] = identity_json(pair->after);
+    outlier["median_rank"] = pair->before.process().rank();
+    outlier["excess"] = pair->allocated();
+    const auto gain = std::ranges::max_element(pair->sites, {}, &SiteChange::delta);
+    const bool has_site = gain != pair->sites.end();
+    add_place(outlier, has_site ? gain->shown.place : nullptr,
+              has_site ? gain->shown.shape : nullptr);
+  }
+  return json;
+}
+
+}  // namespace
+
+std::string report_json(const Report& report, const RunOverview& overview) {
+  const Json json = {{"schema", kSchema},
+                     {"complete", report.complete},
+                     {"unreadable", report.problems},
+                     {"processes", list(report.processes, process_json)},
+                     {"gpus", list(overview.gpus, gpu_json)},
+                     {"ranks", ranks_json(report.ranks, overview)}};
+  return to_text(json);
+}
+
+std::string status_json(const std::vector<CardStatus>& cards) {
+  const auto card_json = [](const CardStatus& status) -> Json {
+    const auto& [device, card] = status;
+    return {{"index", or_null(device.has_index(), device.index())},
+            {"uuid", text_or_null(device.uuid())},
+            {"name", text_or_null(device.name())},
+            {"total", or_null(card.total() != 0, card.total())},
+            {"free", or_null(card.total() != 0, card.free())},
+            {"holders", list(card.holders(), holder_json)}};
+  };
+  return to_text({{"schema", kSchema}, {"devices", list(cards, card_json)}});
+}
+
+}  // namespace vramtap::tools

@@ -1,0 +1,2 @@
+vramtap_add_folder(vramtap_text)
+target_link_libraries(vramtap_text PUBLIC vramtap_compare)

@@ -1,0 +1,32 @@
+// The words for each finding, cause and remedy: what is so, and what to do about it.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "tools/report/report.h"
+
+namespace vramtap::tools {
+
+struct Advice {
+  std::string message;
+  std::string remedy;
+  std::vector<std::string> evidence;  // the places that it is about, in words
+};
+
+// `directory` is the job's, from which files are named.
+Advice advise(const Finding& finding, const std::string& directory);
+Advice advise(const OomCause& cause, const Verdict& verdict, const std::string& directory);
+
+// ---- Memory that grows (growth.cpp).
+
+Advice wording(const Leak& leak);
+Advice wording_at_oom(const Leak& leak);
+// "8.00 MiB a step", or "1.20 GiB a minute" where the steps are not known.
+std::string pace_text(const Leak& leak);
+// The line and its callers: the line of a helper function says little without them.
+std::string leak_place_text(const Leak& leak, const std::string& directory);
+// What rose, why that proves nothing, and what would settle it. Starts in lower case.
+std::string doubt_text(const Doubt& doubt, const std::string& directory);
+
+}  // namespace vramtap::tools

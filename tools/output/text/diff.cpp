@@ -1,0 +1,209 @@
+#include <algorithm>
+
+#include "tools/output/text/changes.h"
+#include "tools/output/text/explanation.h"
+#include "tools/output/text/names.h"
+#include "tools/output/text/text.h"
+#include "tools/output/text/words.h"
+
+namespace vramtap::tools {
+namespace {
+
+constexpr size_t kMostPairsInFull = 4;
+
+// If one line of a helper function has both gained and lost, this names the caller of each.
+std::string caller_text(const ChangedLine& line, const std::vector<ChangedLine>& all,
+                        const PairDiff& pair) {
+  const SiteChange& site = *line.sites.front();
+  const std::vector<Frame>& path = site.shown.place->origin.path;
+  for (const ChangedLine& other : all) {
+    const std::vector<Frame>& rival = other.sites.front()->shown.place->origin.path;
+    const auto [fork, rival_fork] = std::ranges::mismatch(path, rival);
+    if ((line.delta > 0) != (other.delta > 0) && fork != path.begin() && fork != path.end() &&
+        rival_fork != rival.end()) {
+      return ", via " + file_and_line(*fork, directory_of(site, pair));
+    }
+  }
+  return "";
+}
+
+std::string changed_lines_text(const PairDiff& pair, size_t top) {
+  std::vector<ChangedLine> lines = fold(pair);
+  const size_t shown = rows_to_show(lines.size(), top);
+  // What explains the change comes before what offsets it.
+  std::ranges::stable_partition(std::span(lines).first(shown), [&](const ChangedLine& line) {
+    return (line.delta > 0) == (pair.allocated() >= 0);
+  });
+  Rows rows;
+  int64_t rest = 0;
+  for (size_t index = 0; index < lines.size(); ++index) {
+    const ChangedLine& line = lines[index];
+    if (index >= shown) {
+      rest = sum_of_changes(rest, line.delta);
+      continue;
+    }
+    const SiteChange& site = *line.sites.front();
+    const Origin& origin = site.shown.place->origin;
+    const std::optional<Frame> frame = line_of(origin);
+    rows.push_back({signed_bytes_text(line.delta),
+                    frame ? file_and_line(*frame, directory_of(site, pair)) : "(no line)",
+                    frame ? function_text(*frame) : "",
+                    excerpt(label_of(origin), 56) + caller_text(line, lines, pair)});
+    rows.push_back({"", how_text(line)});
+  }
+  if (shown < lines.size()) {
+    rows.push_back({signed_bytes_text(rest), format("{} more sites", lines.size() - shown)});
+  }
+  return table(rows, "rlll");
+}
+
+std::vector<std::string> change_row(std::string_view name, uint64_t before, uint64_t after) {
+  const int64_t delta = change_in(before, after);
+  const double percent =
+      100 * static_cast<double>(delta) / static_cast<double>(std::max<uint64_t>(before, 1));
+  return {
+      std::string(name), bytes_text(before), bytes_text(after), signed_bytes_text(delta),
+      before == 0 || std::abs(percent) < 0.05 || percent >= 1e4 ? "" : format("{:+.1f}%", percent)};
+}
+
+std::string changed_figures_text(const PairDiff& pair) {
+  const pb::DeviceSummary& before = pair.before.figures;
+  const pb::DeviceSummary& after = pair.after.figures;
+  Rows rows = {{"peak", "before", "after", "change"},
+               change_row("allocated", before.allocated().peak(), after.allocated().peak())};
+  const auto& earlier = pair.before.categories.bytes;
+  const auto& later = pair.after.categories.bytes;
+  for (size_t index = 0; index < earlier.size(); ++index) {
+    const bool is_all =
+        earlier[index] == before.allocated().peak() && later[index] == after.allocated().peak();
+    const bool shows = size_of_change(change_in(earlier[index], later[index])) >
+                       size_of_change(pair.allocated()) / 10000;
+    if (shows && !is_all) {
+      rows.push_back(
+          change_row("  " + std::string(kCategories[index].name), earlier[index], later[index]));
+    }
+  }
+  rows.push_back(change_row("reserved", before.reserved().peak(), after.reserved().peak()));
+  const auto footprint = [](const pb::DeviceSummary& figures) {
+    return figures.has_footprint() ? bytes_text(figures.footprint().peak()) : "unknown";
+  };
+  rows.push_back(
+      before.has_footprint() && after.has_footprint()
+          ? change_row("footprint", before.footprint().peak(), after.footprint().peak())
+          : std::vector<std::string>{"footprint", footprint(before), footprint(after), "unknown"});
+  return table(rows, "lrrrr");
+}
+
+std::string pair_text(const PairDiff& pair, const TextOptions& options) {
+  const Style style{.colour = options.colour};
+  std::string text = style.bold("vramtap diff · " + cut_to(command_text(pair.after.process()), 56));
+  text += rank_suffix(pair.after.process());
+  text += format(" · pid {} → {}\n{}\n", pair.before.process().pid(), pair.after.process().pid(),
+                 device_text(pair.after));
+  text += circumstances_text(pair) + "\n" + changed_figures_text(pair) + "\n";
+  text += pair.sites.empty()
+              ? "No site changed.\n"
+              : style.bold("Changed at the peak") + "\n" + changed_lines_text(pair, options.top);
+  return text + style.section("Changed regions", changed_regions_text(pair, options.top));
+}
+
+// Of many pairs, those whose peak changed most are shown in full.
+std::string pairs_text(const Diff& diff, const TextOptions& options) {
+  std::vector<const PairDiff*> pairs = pointers_to(diff.pairs);
+  const size_t shown = pairs.size() <= kMostPairsInFull ? pairs.size() : 1;
+  if (shown < pairs.size()) {
+    std::ranges::stable_sort(pairs, std::greater(), [](const PairDiff* pair) {
+      return std::pair(pair->allocated() > 0, size_of_change(pair->allocated()));
+    });
+  }
+  std::string text;
+  for (size_t index = 0; index < shown; ++index) {
+    text += (index == 0 ? "" : "\n") + pair_text(*pairs[index], options);
+  }
+  Rows rows;
+  const size_t listed = shown + rows_to_show(pairs.size() - shown, options.top);
+  for (size_t index = shown; index < listed; ++index) {
+    const PairDiff& pair = *pairs[index];
+    rows.push_back(change_row(process_device_text(pair.after), pair.before.allocated_peak(),
+                              pair.after.allocated_peak()));
+  }
+  if (listed < pairs.size()) {
+    rows.push_back({format("{} more", pairs.size() - listed)});
+  }
+  return rows.empty()
+             ? text
+             : text + "\nThe others' allocated peaks (--rank or --pid shows one in full)\n" +
+                   table(rows, "lrrrr");
+}
+
+std::string unpaired_text(const Devices& devices, const char* run, size_t top) {
+  Rows rows;
+  const size_t shown = rows_to_show(devices.size(), top);
+  for (size_t index = 0; index < shown; ++index) {
+    const DeviceReport* device = devices[index];
+    rows.push_back({bytes_text(device->allocated_peak()), process_device_text(*device),
+                    cut_to(command_text(device->process()), 56)});
+  }
+  if (shown < devices.size()) {
+    rows.push_back({"", format("{} more", devices.size() - shown)});
+  }
+  return rows.empty() ? "" : format("\nOnly in the {} run\n", run) + table(rows, "rll");
+}
+
+void add_warnings(const Report& report, const char* run, std::vector<std::string>& warnings) {
+  for (const std::string& problem : report.problems) {
+    warnings.push_back(format("Left out of the {} run: {}", run, problem));
+  }
+  for (const ProcessReport& process : report.processes) {
+    const std::string who = format("The {} run, {}: ", run, process_text(process.trace));
+    for (const std::string& warning : warnings_of(process.trace)) {
+      warnings.push_back(who + warning);
+    }
+    for (const DeviceReport& device : process.devices) {
+      if (device.died_of_oom()) {
+        warnings.push_back(who + "It ran out of memory, so its peak is only as far as it got.");
+      }
+      if (device.allocated_is_upper_bound()) {
+        warnings.push_back(
+            who + "A pool's use is not seen, so all that it reserved counts as allocated.");
+      }
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<std::string> diff_warnings(const Diff& diff) {
+  std::vector<std::string> warnings;
+  add_warnings(*diff.before, "earlier", warnings);
+  add_warnings(*diff.after, "later", warnings);
+  return warnings;
+}
+
+std::array<std::string, 2> values_of(const Difference& difference, const PairDiff& pair) {
+  const auto command = [](const DeviceReport& device) {
+    return format("{}", fmt::join(device.process().command(), " "));
+  };
+  switch (difference.what) {
+    case Difference::What::kGpu:
+      return {card_text(pair.before.card()), card_text(pair.after.card())};
+    case Difference::What::kCommand:
+      return {command(pair.before), command(pair.after)};
+    default:
+      return {std::string(difference.before), std::string(difference.after)};
+  }
+}
+
+std::string diff_text(const Diff& diff, const TextOptions& options) {
+  std::string text;
+  for (const std::string& warning : diff_warnings(diff)) {
+    text += warning_text(warning, {.colour = options.colour});
+  }
+  text += text.empty() ? "" : "\n";
+  text += diff.pairs.empty() ? "There is nothing to compare: a run has recorded no GPU memory.\n"
+                             : pairs_text(diff, options);
+  return text + unpaired_text(diff.only_before, "earlier", options.top) +
+         unpaired_text(diff.only_after, "later", options.top);
+}
+
+}  // namespace vramtap::tools

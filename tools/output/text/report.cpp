@@ -1,0 +1,268 @@
+#include <algorithm>
+#include <array>
+#include <map>
+
+#include "tools/output/text/explanation.h"
+#include "tools/output/text/names.h"
+#include "tools/output/text/need.h"
+#include "tools/output/text/overview.h"
+#include "tools/output/text/text.h"
+#include "tools/output/text/words.h"
+
+namespace vramtap::tools {
+namespace {
+
+std::string sparkline(const pb::Timeline& timeline) {
+  constexpr std::array kBars = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
+  constexpr int kColumns = 24;
+  const auto& values = timeline.allocated();
+  const uint64_t highest = values.empty() ? 0 : *std::max_element(values.begin(), values.end());
+  std::string bars;
+  for (int column = 0; column < kColumns && highest != 0; ++column) {
+    const int64_t from = int64_t{column} * values.size() / kColumns;
+    const int64_t to = std::max(int64_t{column + 1} * values.size() / kColumns, from + 1);
+    const uint64_t high = *std::max_element(values.begin() + from, values.begin() + to);
+    bars +=
+        kBars[static_cast<size_t>(7 * (static_cast<double>(high) / static_cast<double>(highest)))];
+  }
+  return bars;
+}
+
+class ReportWriter {
+ public:
+  ReportWriter(const Report& report, const TextOptions& options)
+      : report_(report), options_(options), style_{.colour = options.colour} {}
+
+  std::string write(const RunOverview& overview) {
+    const std::deque<ProcessReport>& processes = report_.processes;
+    text_ = processes.size() > 1 ? overview_text(report_, overview, options_.is_live, style_)
+                                 : missing_ranks_warning(report_.ranks, style_);
+    if (processes.size() > kMostInFull) {
+      const Trace& first = first_to_show(report_, overview);
+      write_abridged(
+          *std::ranges::find_if(processes, [&](const auto& one) { return &one.trace == &first; }));
+    } else {
+      for (const ProcessReport& process : processes) {
+        text_ += text_.empty() ? "" : "\n";
+        write_process(process);
+      }
+    }
+    const size_t shown = rows_to_show(report_.problems.size(), 2);
+    for (const std::string& problem : std::span(report_.problems).first(shown)) {
+      text_ += "\n" + warning_text("Left out: " + problem, style_);
+    }
+    if (shown < report_.problems.size()) {
+      text_ += warning_text(
+          format("So were {} more files; --json names them.", report_.problems.size() - shown),
+          style_);
+    }
+    if (options_.brief && !options_.verdict_only && !options_.is_live &&
+        processes.size() <= kMostInFull) {
+      text_ += format("\nMore: vramtap report {} --html report.html\n", shell_word(run_folder()));
+    }
+    return text_;
+  }
+
+ private:
+  static constexpr size_t kMostInFull = 2;
+
+  void write_abridged(const ProcessReport& process) {
+    text_ += "\n" + (options_.is_live ? "" : elsewhere_text(report_, process.trace, style_));
+    options_.brief = true;
+    options_.top = options_.top_of_many;
+    is_abridged_ = true;
+    write_process(process);
+    const pb::Process& facts = process.trace.process();
+    text_ += format("\nOne in full: vramtap report {} {} {}\n", shell_word(run_folder()),
+                    facts.has_rank() ? "--rank" : "--pid",
+                    facts.has_rank() ? facts.rank() : facts.pid());
+  }
+
+  [[nodiscard]] std::string run_folder() const {
+    std::error_code error;
+    const std::filesystem::path folder =
+        std::filesystem::absolute(report_.processes.front().trace.path, error).parent_path();
+    const std::string near = std::filesystem::proximate(folder, error);
+    return error || near.starts_with("..") || near.starts_with('-') ? folder.string() : near;
+  }
+
+  void write_process(const ProcessReport& report) {
+    const Trace& trace = report.trace;
+    const pb::Process& process = trace.process();
+    style_.directory = process.directory();
+    is_running_ = trace.is_running() && report_.at == ReportedInstant::kExit;
+    text_ += style_.bold("vramtap · " + cut_to(command_text(process), 56)) + rank_suffix(process);
+    text_ += format(" · pid {} · {} · {}\n", process.pid(), duration_text(trace.summary.time()),
+                    end_text(trace));
+    for (const std::string& sentence : warnings_of(trace)) {
+      const bool is_obvious =
+          options_.is_live && sentence.find("still running") != std::string::npos;
+      text_ += options_.verdict_only || is_obvious ? "" : warning_text(sentence, style_);
+    }
+    if (report.devices.empty()) {
+      text_ += "No GPU memory was recorded.\n";
+    }
+    for (const DeviceReport& device : report.devices) {
+      text_ += (&device == &report.devices.front() ? "" : "\n") + device_text(device) + "\n\n";
+      text_ += device.verdict ? verdict_text(*device.verdict, style_) : "";
+      if (options_.verdict_only || (is_abridged_ && device.verdict)) {
+        continue;
+      }
+      text_ += findings_text(device.findings, style_);
+      if (!is_abridged_ || options_.is_live) {
+        write_figures(device);
+      }
+      text_ += steps_text(device);
+      if (!options_.brief) {
+        write_pools(trace.catalog, device);
+        write_marks(trace, device);
+      }
+      text_ += is_abridged_ ? "" : style_.section("Regions", regions_text(device, options_.top));
+      write_sites(device);
+      if (!options_.brief) {
+        write_direct_uses(device);
+      }
+    }
+  }
+
+  void write_figures(const DeviceReport& device) {
+    const pb::DeviceSummary& figures = device.figures;
+    Rows rows = {{"", "peak", "current"}};
+    const auto add = [&](const char* name, const pb::Figure& figure, const std::string& remark) {
+      rows.push_back({name, bytes_text(figure.peak()), bytes_text(figure.current()), remark});
+    };
+    add("allocated", figures.allocated(),
+        sparkline(figures.timeline()) +
+            (device.allocated_is_upper_bound() ? "  at most: a pool's use is not seen" : ""));
+    add("reserved", figures.reserved(), "obtained from the driver, cache included");
+    if (figures.has_footprint()) {
+      add("footprint", figures.footprint(),
+          format("as nvidia-smi shows it; now {} of CUDA overhead", bytes_text(device.overhead())));
+    } else {
+      rows.push_back({"footprint", "unknown", "unknown", "NVML did not show this process"});
+    }
+    const std::tuple<const char*, const pb::Figure&, const char*> others[] = {
+        {"spilled", figures.spilled(), "the part of reserved that --spill put in host memory"},
+        {"unmapped", figures.unmapped(), "blocks whose memory was taken away, not in the totals"},
+        {"pinned", figures.pinned(), "host memory, not in the totals"},
+        {"managed", figures.managed(), "moves between host and GPU, not in the totals"},
+        {"imported", figures.imported(), "another owner's, not in the totals"}};
+    for (const auto& [name, figure, remark] : others) {
+      if (figure.peak() >= 1024) {  // PyTorch pins a few bytes for every .item()
+        add(name, figure, remark);
+      }
+    }
+    text_ += table(rows, "lrrl") +
+             (!options_.is_live && (figures.reserved().peak() != 0 || device.verdict)
+                  ? need_line(device.need, style_.directory)
+                  : "");
+  }
+
+  void write_pools(const Catalog& catalog, const DeviceReport& device) {
+    Rows rows = {{"", "allocated", "reserved"}};
+    for (const pb::PoolSummary& figures : device.figures.pools()) {
+      const pb::Pool& pool = catalog.pool(figures.id());
+      const auto detail = static_cast<Detail>(pool.detail());
+      std::vector<std::string> remarks;
+      if (const uint32_t outer = figures.has_inside() ? figures.inside() : pool.parent();
+          outer != 0) {
+        remarks.push_back("inside " + printable(catalog.pool(outer).name()));
+      } else if (figures.has_inside()) {
+        remarks.emplace_back("inside a direct allocation");
+      }
+      if (detail != Detail::kBlocks) {
+        remarks.emplace_back(detail == Detail::kTotals ? "totals only" : "reserved only");
+      }
+      if (figures.pending().peak() != 0) {
+        remarks.push_back(format("up to {} freed but waiting for a stream",
+                                 bytes_text(figures.pending().peak())));
+      }
+      rows.push_back(
+          {printable(pool.name()),
+           detail == Detail::kReserved ? "unknown" : bytes_text(figures.allocated().peak()),
+           bytes_text(figures.reserved().peak()), format("{}", fmt::join(remarks, "; "))});
+    }
+    text_ += style_.section("Peaks of pools", rows.size() > 1 ? table(rows, "lrrl") : "");
+  }
+
+  void write_marks(const Trace& trace, const DeviceReport& device) {
+    const auto& marks = trace.summary.marks();
+    const size_t shown = std::min<size_t>(marks.size(), options_.top);
+    Rows rows;
+    for (auto mark = marks.end() - static_cast<int>(shown); mark != marks.end(); ++mark) {
+      const auto level =
+          std::ranges::find(mark->allocated(), device.figures.ordinal(), &pb::Level::device);
+      rows.push_back({duration_text(mark->time()),
+                      bytes_text(level != mark->allocated().end() ? level->bytes() : 0),
+                      excerpt(trace.catalog.mark_name(mark->name()), 64)});
+    }
+    if (!rows.empty()) {
+      const uint64_t count = trace.summary.mark_count();
+      text_ += "\n" + style_.bold("Allocated at marks") +
+               (shown < count ? format(" (the last {} of {})\n", shown, count) : "\n") +
+               table(rows, "rrl");
+    }
+  }
+
+  void write_direct_uses(const DeviceReport& device) {
+    const std::vector<DirectUse> uses = direct_uses_of(device.sites);
+    Rows rows;
+    for (const DirectUse& use : uses) {
+      rows.push_back({bytes_text(use.bytes), format("{}×", use.count),
+                      use.library.empty() ? "the program itself" : excerpt(use.library, 56)});
+    }
+    if (uses.size() > 1 || (uses.size() == 1 && !uses.front().library.empty())) {
+      text_ += style_.section("Of that, straight from the driver", table(rows, "rrl"));
+    }
+  }
+
+  void write_sites(const DeviceReport& device) {
+    if (device.chosen == nullptr) {
+      text_ += report_.at >= ReportedInstant::kMark ? "\nThis process has no such mark or region.\n"
+                                                    : "\nThis device never ran out of memory.\n";
+      return;
+    }
+    const std::map<ReportedInstant, std::string> kInstants = {
+        {ReportedInstant::kMark, "at the mark " + printable(report_.mark)},
+        {ReportedInstant::kRegion, "at the peak of the region " + printable(report_.mark)},
+        {ReportedInstant::kPeak, "at the peak"},
+        {ReportedInstant::kOom, "at the OOM"},
+        {ReportedInstant::kExit, is_running_ ? "now" : "at the end"}};
+    if (device.sites.empty()) {
+      text_ += format("\nNothing {} allocated {}.\n", is_running_ ? "is" : "was",
+                      kInstants.at(report_.at));
+      return;
+    }
+    const std::string categories = categories_text(device.categories);
+    text_ += (text_.ends_with("\n\n") ? "" : "\n") +
+             style_.bold(format("Alive {}", kInstants.at(report_.at))) +
+             format(" ({})\n", duration_text(device.chosen->time())) + categories +
+             (categories.empty() ? "" : "\n");
+    if (report_.at != ReportedInstant::kRegion) {
+      text_ += sites_text(device.sites, options_.top, style_);
+      return;
+    }
+    for (const auto& [sites, title] : {std::pair(&device.added_sites, "Made in the region"),
+                                       {&device.earlier_sites, "From before it"}}) {
+      text_ += sites->empty()
+                   ? ""
+                   : std::string(title) + "\n" + sites_text(*sites, options_.top, style_);
+    }
+  }
+
+  const Report& report_;
+  TextOptions options_;
+  bool is_abridged_ = false;
+  bool is_running_ = false;
+  Style style_;
+  std::string text_;
+};
+
+}  // namespace
+
+std::string report_text(const Report& report, const RunOverview& overview,
+                        const TextOptions& options) {
+  return ReportWriter(report, options).write(overview);
+}
+
+}  // namespace vramtap::tools

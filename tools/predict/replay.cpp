@@ -1,0 +1,155 @@
+#include "tools/predict/replay.h"
+
+#include <algorithm>
+
+#include "tools/attribute/frameworks/calls.h"
+#include "tools/predict/audit.h"
+#include "tools/predict/log_recorder.h"
+
+namespace vramtap::tools {
+namespace {
+
+// A log of only the start of a run says nothing about all of it, so `known` then stays as it is.
+Required narrowed(Required known, const ReplayLog& log, const LeastCap& low, const LeastCap& high) {
+  if (!log.is_whole) {
+    return known;
+  }
+  known.least = low.is_finished ? low.bytes() : std::min(known.least, high.bytes());
+  if (known.most) {
+    known.most = high.bytes();
+  }
+  known.least = std::min(known.least, known.most.value_or(known.least));
+  return known;
+}
+
+// Nothing if there was no OOM, or its room is not known.
+std::optional<bool> averts_oom(const ProcessDevice& device, const OomRoom& room, ReplayLog log,
+                               const AllocatorSettings& settings) {
+  if (!device.oom || !room.on_card) {
+    return std::nullopt;
+  }
+  for (ReplayEvent& event : log.events) {
+    if (event.action == Action::kRefusedRequest && event.size == device.oom->facts->size()) {
+      event.action = Action::kFatalRequest;  // so that the trial must serve it
+    }
+  }
+  return try_cap(log, settings, CapScope::kDevice, *room.on_card).fits &&
+         (!room.cap || try_cap(log, settings, CapScope::kPool, *room.cap).fits);
+}
+
+// Why a replay of the pool cannot be believed.
+std::optional<Caveat> doubt_about(const ReplayLog& log, const Audit& audit) {
+  const auto rejects = [](const SettingsChange& change) { return change.rejects == true; };
+  if (log.settings.rejects || std::ranges::any_of(log.changes, rejects)) {
+    return Caveat::kRejects;
+  }
+  if (!log.settings_are_known) {
+    return Caveat::kSettingsUnknown;
+  }
+  return audit.is_trusted() ? std::nullopt : std::optional(Caveat::kModelDisagrees);
+}
+
+void describe_tightest(const ProcessDevice& device, const LeastCap& found, Need& need) {
+  need.tightest = found.least.tightest;
+  if (found.uncapped.held_at_last_load > found.bytes()) {
+    need.safe_for_kernels = found.uncapped.held_at_last_load;
+  }
+  if (const std::optional<ReplayEvent>& event = found.refused; event && event->stack != 0) {
+    const Place& place = device.places.at(event->stack);
+    const bool is_direct = event->action == Action::kOutside;
+    need.just_below = {is_direct ? 0 : event->size, &place, device.catalog().shape(event->shape)};
+    if (place.activity.role == Role::kWorkspace && !is_direct && is_convolution(place)) {
+      need.caveats.push_back(Caveat::kWorkspaceIsLast);
+    }
+  }
+}
+
+}  // namespace
+
+std::pair<Required, LeastCap> required_by(const ReplayLog& log, const AllocatorSettings& settings,
+                                          const Need& bounds, SearchBudget budget) {
+  const LeastCap high = find_least_cap(log, settings, CapScope::kDevice, budget);
+  const LeastCap low = bounds.has(Caveat::kUnmodelledPool)
+                           ? find_least_cap(log, settings, CapScope::kDeviceInUse, budget)
+                           : high;
+  return {narrowed(bounds.required, log, low, high), high};
+}
+
+Replayer::Replayer(ReplayDepth depth, size_t devices, OnTrial on_trial)
+    : depth_(depth), on_trial_(std::move(on_trial)) {
+  constexpr Budget kByDepth[] = {{0, 0, 0},
+                                 {300'000, 1 << 20, 8'000'000},
+                                 {500'000, 1 << 20, 16'000'000},
+                                 {UINT64_MAX, kMostEventsKept, kMostEventsPlayed}};
+  budget_ = kByDepth[static_cast<size_t>(depth)];
+  budget_.events_played /= std::clamp<size_t>(devices, 1, depth == ReplayDepth::kFit ? 8 : 64);
+}
+
+Need Replayer::narrow(const ProcessDevice& device, const Need& bounds, const OomRoom& room) {
+  // Opening a trace costs as much as some thousands of its events.
+  const uint64_t cost = device.figures.allocations() + 4000;
+  if (depth_ == ReplayDepth::kNone || cost > budget_.allocations || device.trace.has_gap() ||
+      bounds.has(Caveat::kUnmapped) ||
+      (depth_ == ReplayDepth::kVerdicts && !room.settings_may_help)) {
+    return bounds;
+  }
+  budget_.allocations -= cost;
+  return replay(device, bounds, room);
+}
+
+Need Replayer::replay(const ProcessDevice& device, const Need& bounds, const OomRoom& room) {
+  Need need = bounds;
+  ReplayLog log = record_log(device, budget_.events_kept);
+  if (log.requests != 0) {
+    need.audit = audit(log, device.card().total());
+    if (const std::optional<Caveat> doubt = doubt_about(log, *need.audit)) {
+      need.caveats.push_back(*doubt);
+      return need;
+    }
+  }
+  need.is_replayed = true;
+  const auto [required, found] =
+      required_by(log, log.settings, bounds, {budget_.events_played / 2, on_trial_});
+  need.required = required;
+  if (found.is_finished && log.is_whole) {
+    need.allow_for_card_sized();
+    describe_tightest(device, found, need);
+  } else {
+    need.caveats.push_back(Caveat::kSearchCut);
+  }
+
+  for (PoolNeed& pool : need.pools) {
+    if (pool.is_modelled && depth_ == ReplayDepth::kFit) {
+      SearchBudget budget{budget_.events_played / 4, on_trial_};
+      const LeastCap alone = find_least_cap(log, log.settings, CapScope::kPool, budget);
+      pool.required = narrowed(pool.required, log, alone, alone);
+      pool.fails_at = alone.fails_at;
+    }
+  }
+  if (need.audit && log.is_whole && (depth_ == ReplayDepth::kFit || room.settings_may_help)) {
+    try_other_settings(device, log, bounds, room, need);
+  }
+  return need;
+}
+
+void Replayer::try_other_settings(const ProcessDevice& device, const ReplayLog& log,
+                                  const Need& bounds, const OomRoom& room, Need& need) {
+  Need known = bounds;
+  known.required.least = known.least_with_any_setting;
+  const SearchBudget budget{budget_.events_played / kAlternativeSettings.size(), on_trial_};
+  for (const std::string_view change : kAlternativeSettings) {
+    const std::string text = replace_placement(log.settings_text, change);
+    AllocatorSettings settings = parse_settings(text);
+    settings.prefers_oldest = log.settings.prefers_oldest;
+    // The allocator refuses to start with a split size below its size for large segments.
+    if (settings != log.settings && settings.max_split >= settings.large_segment) {
+      need.what_ifs.push_back({text, required_by(log, settings, known, budget).first,
+                               averts_oom(device, room, log, settings)});
+    }
+  }
+  std::ranges::stable_sort(need.what_ifs, {}, [](const SettingsWhatIf& what_if) {
+    return std::pair(what_if.averts_oom != true, what_if.bytes_for_ranking());
+  });
+}
+
+}  // namespace vramtap::tools

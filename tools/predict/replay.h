@@ -1,0 +1,52 @@
+// Narrows the bounds on a need by replaying the run through the model of the allocator.
+#pragma once
+
+#include "tools/predict/search.h"
+
+namespace vramtap::tools {
+
+enum class ReplayDepth : uint8_t {
+  kNone,
+  kVerdicts,  // only where a setting might have averted an OOM, and only in a short run
+  kReport,    // the need itself, where that is quick
+  kFit,       // also the need with other settings, and the least cap for the pool alone
+};
+
+inline constexpr size_t kMostEventsKept = size_t{1} << 24;
+inline constexpr uint64_t kMostEventsPlayed = 400'000'000;
+
+// What a job had at an OOM, for trying other settings in the same room.
+struct OomRoom {
+  bool settings_may_help = false;
+  std::optional<uint64_t> on_card;  // nothing if the room is not known
+  std::optional<uint64_t> cap;      // on the pool alone
+};
+
+// Replays the devices of one report. They share a budget, so that many do not take long.
+class Replayer {
+ public:
+  Replayer(ReplayDepth depth, size_t devices, OnTrial on_trial);
+
+  // Returns `bounds` as they are if the device cannot be replayed, or is over the budget.
+  Need narrow(const ProcessDevice& device, const Need& bounds, const OomRoom& room);
+
+ private:
+  struct Budget {
+    uint64_t allocations;  // that may still be read, for all devices together
+    size_t events_kept;
+    uint64_t events_played;
+  };
+  Need replay(const ProcessDevice& device, const Need& bounds, const OomRoom& room);
+  void try_other_settings(const ProcessDevice& device, const ReplayLog& log, const Need& bounds,
+                          const OomRoom& room, Need& need);
+
+  ReplayDepth depth_;
+  Budget budget_;
+  OnTrial on_trial_;
+};
+
+// What `log` needs on the device, and the search that found it. `bounds` came from the summary.
+std::pair<Required, LeastCap> required_by(const ReplayLog& log, const AllocatorSettings& settings,
+                                          const Need& bounds, SearchBudget budget);
+
+}  // namespace vramtap::tools

@@ -1,0 +1,2 @@
+vramtap_add_folder(vramtap_report)
+target_link_libraries(vramtap_report PUBLIC vramtap_diagnose)

@@ -1,0 +1,223 @@
+#include "tools/report/report.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+#include <stdexcept>
+
+namespace vramtap::tools {
+namespace {
+
+bool is_chosen(const pb::Process& process, const Selection& selection) {
+  return (!selection.pid || process.pid() == *selection.pid) &&
+         (!selection.rank || (process.has_rank() && process.rank() == *selection.rank));
+}
+
+bool is_chosen(const pb::Device& device, const Selection& selection) {
+  if (!selection.device) {
+    return true;
+  }
+  const std::string& wanted = *selection.device;
+  if (wanted.size() <= 3 && wanted.find_first_not_of("0123456789") == std::string::npos) {
+    return device.has_index() && std::to_string(device.index()) == wanted;
+  }
+  return device.uuid().starts_with(wanted) || device.uuid().starts_with("GPU-" + wanted);
+}
+
+// In the order of nvidia-smi's numbers.
+std::vector<const pb::DeviceSummary*> chosen_devices(const Trace& trace,
+                                                     const Selection& selection) {
+  std::vector<const pb::DeviceSummary*> chosen;
+  for (const pb::DeviceSummary& figures : trace.summary.devices()) {
+    if (is_chosen(trace.catalog.device(figures.ordinal()), selection)) {
+      chosen.push_back(&figures);
+    }
+  }
+  std::ranges::stable_sort(chosen, {}, [&](const pb::DeviceSummary* figures) {
+    return trace.catalog.device(figures->ordinal()).index();
+  });
+  return chosen;
+}
+
+const pb::Snapshot* snapshot_at(ReportedInstant at, const DeviceReport& device,
+                                const std::optional<MarkedSummary>& marked) {
+  const Failure* oom = latest_oom(device.failures);
+  switch (at) {
+    case ReportedInstant::kPeak:
+      return &device.figures.at_peak();
+    case ReportedInstant::kExit:
+      return &device.figures.at_end();
+    case ReportedInstant::kOom:
+      return oom != nullptr ? oom->snapshot : nullptr;
+    default:  // a device that was first used after the mark has an empty snapshot
+      return marked ? &device_in(marked->summary, device.figures.ordinal()).at_mark() : nullptr;
+  }
+}
+
+void list_sites(ReportedInstant at, const std::optional<MarkedSummary>& marked,
+                DeviceReport& device) {
+  device.chosen = snapshot_at(at, device, marked);
+  if (device.chosen == nullptr) {
+    return;
+  }
+  Blocks blocks = device.blocks_at(*device.chosen);
+  device.sites = sites_of(*device.chosen, blocks, device.catalog());
+  device.categories = add_up(blocks);
+  if (at == ReportedInstant::kRegion && marked) {
+    const auto added = std::ranges::stable_partition(
+        blocks, [&](const Block& block) { return block.birth.time < marked->since; });
+    device.earlier_sites =
+        sites_of(*device.chosen, {blocks.begin(), added.begin()}, device.catalog());
+    device.added_sites = sites_of(*device.chosen, {added.begin(), added.end()}, device.catalog());
+  }
+}
+
+void diagnose(bool run_does_real_work, Replayer& replayer, DeviceReport& device) {
+  if (const std::optional<Steps> steps = device.loops.main(); steps && steps->is_counted) {
+    device.steps = steps;
+  }
+  if (device.trace.has_gap()) {
+    device.need = bound_need(device, {});
+    return;
+  }
+  device.growth = find_growth(device);
+  device.findings = findings_of(device, device.growth, run_does_real_work);
+  const Need bounds = bound_need(
+      device, {.leaks = !device.growth.leaks.empty(),
+               .preallocates = std::ranges::any_of(device.findings, [](const Finding& finding) {
+                 return std::holds_alternative<Preallocation>(finding);
+               })});
+  if (!device.oom) {
+    device.need = replayer.narrow(device, bounds, {});
+    return;
+  }
+  const CardAccount account = account_at(*device.oom, device);
+  device.need = replayer.narrow(device, bounds, room_for_replay(account));
+  device.verdict =
+      find_verdict({device, *device.oom, account}, device.growth, device.need.what_ifs);
+  if (std::holds_alternative<GrewUntilOom>(device.verdict->causes.front().kind)) {
+    device.findings.erase(device.findings.begin());
+  }
+}
+
+void report_process(const Selection& selection, bool run_does_real_work, Replayer& replayer,
+                    ProcessReport& process) {
+  const Trace& trace = process.trace;
+  process.places = std::make_unique<Places>(trace.catalog, selection.own_packages);
+  if (selection.at >= ReportedInstant::kMark) {
+    const Kind kind = selection.at == ReportedInstant::kMark ? Kind::kMark : Kind::kRegionBegin;
+    process.at_mark = summary_at(trace, kind, selection.mark);
+  }
+  process.failures = failures_of(trace, *process.places);
+  std::erase_if(process.failures, [&](const Failure& failure) {
+    return !is_chosen(trace.catalog.device(failure.facts->device()), selection);
+  });
+  for (const pb::DeviceSummary* figures : chosen_devices(trace, selection)) {
+    DeviceReport& device =
+        process.devices.emplace_back(trace, *figures, *process.places, process.failures);
+    list_sites(selection.at, process.at_mark, device);
+    diagnose(run_does_real_work, replayer, device);
+  }
+}
+
+[[noreturn]] void refuse_mark(const Report& report) {
+  constexpr size_t kMostListed = 16;
+  const bool is_mark = report.at == ReportedInstant::kMark;
+  const std::string_view what = is_mark ? "mark" : "region";
+  std::set<std::string_view> names;
+  for (const ProcessReport& process : report.processes) {
+    const auto list = [&](const auto& all) {
+      for (const auto& one : all) {
+        names.insert(process.trace.catalog.mark_name(one.name()));
+      }
+    };
+    is_mark ? list(process.trace.summary.marks()) : list(process.trace.summary.regions());
+  }
+  if (names.contains(report.mark)) {
+    throw std::invalid_argument(fmt::format(
+        "that {} came after the trace had reached its size limit. Raise --max-size.", what));
+  }
+  names.erase(std::next(names.begin(), static_cast<ptrdiff_t>(std::min(names.size(), kMostListed))),
+              names.end());
+  throw std::invalid_argument(
+      names.empty() ? fmt::format("this run has no {0}s. Set one with vramtap.{0}() in Python{1}.",
+                                  what, is_mark ? ", or vramtap_mark() in C" : "")
+                    : fmt::format("this run has no {0} '{1}'. Among its {0}s are: {2}.", what,
+                                  report.mark, fmt::join(names, ", ")));
+}
+
+[[noreturn]] void refuse_selection(const Run& run, const Selection& selection) {
+  constexpr size_t kMostListed = 16;
+  std::string message = "nothing in this run matches";
+  message += selection.rank ? fmt::format(" --rank {}", *selection.rank) : "";
+  message += selection.pid ? fmt::format(" --pid {}", *selection.pid) : "";
+  message += (selection.device ? " --device " + *selection.device : "") + ". It has:";
+  for (size_t index = 0; index < run.traces.size() && index < kMostListed; ++index) {
+    const Trace& trace = run.traces[index];
+    const pb::Process& process = trace.process();
+    message += fmt::format(" pid {}", process.pid());
+    message += process.has_rank() ? fmt::format(" (rank {})", process.rank()) : "";
+    for (const pb::DeviceSummary& figures : trace.summary.devices()) {
+      const pb::Device& device = trace.catalog.device(figures.ordinal());
+      message +=
+          " on device " + (device.has_index() ? std::to_string(device.index()) : device.uuid());
+    }
+    message += index + 1 < run.traces.size() ? ";" : ".";
+  }
+  throw std::invalid_argument(message + (run.traces.size() > kMostListed ? " and more." : ""));
+}
+
+}  // namespace
+
+Devices devices_of(const Report& report) {
+  Devices devices;
+  for (const ProcessReport& process : report.processes) {
+    for (const DeviceReport& device : process.devices) {
+      devices.push_back(&device);
+    }
+  }
+  return devices;
+}
+
+Report build_report(const Run& run, const Selection& selection, ReplayDepth depth,
+                    const OnTrial& on_trial) {
+  std::vector<const Trace*> chosen;
+  size_t devices = 0;
+  for (const Trace& trace : run.traces) {
+    if (is_chosen(trace.process(), selection)) {
+      chosen.push_back(&trace);
+      devices += chosen_devices(trace, selection).size();
+    }
+  }
+  Report report{selection.at, selection.mark, run.problems.empty(),
+                {},           run.problems,   count_ranks(chosen)};
+  if (selection.rank || selection.pid || run.may_lack_ranks) {
+    report.ranks.missing.clear();
+  }
+
+  Replayer replayer(depth, devices, on_trial);
+  const bool run_does_real_work = does_real_work(run);
+  bool has_instant =
+      selection.at == ReportedInstant::kPeak || selection.at == ReportedInstant::kExit;
+  for (const Trace* trace : chosen) {
+    if (!selection.device || !chosen_devices(*trace, selection).empty()) {
+      ProcessReport& process = report.processes.emplace_back(ProcessReport{*trace});
+      report_process(selection, run_does_real_work, replayer, process);
+      has_instant |= process.at_mark || std::ranges::any_of(process.devices, &DeviceReport::chosen);
+      report.complete &= trace->is_complete();
+    }
+  }
+  if (report.processes.empty() && !run.traces.empty()) {
+    refuse_selection(run, selection);
+  }
+  if (!has_instant && selection.at >= ReportedInstant::kMark) {
+    refuse_mark(report);
+  }
+  if (!has_instant) {
+    throw std::invalid_argument("this run never ran out of memory. Use --at peak or --at exit.");
+  }
+  return report;
+}
+
+}  // namespace vramtap::tools

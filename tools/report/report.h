@@ -1,0 +1,75 @@
+// All that is known about a run, before it is put into words. It points into the run, which must
+// outlive it, and nothing changes it once it is built.
+#pragma once
+
+#include <deque>
+#include <memory>
+
+#include "tools/diagnose/finding.h"
+#include "tools/diagnose/oom/verdict.h"
+#include "tools/load/ranks.h"
+#include "tools/load/run.h"
+#include "tools/predict/replay.h"
+
+namespace vramtap::tools {
+
+enum class ReportedInstant : uint8_t { kPeak, kOom, kExit, kMark, kRegion };
+
+// Which part of a run to report.
+struct Selection {
+  ReportedInstant at = ReportedInstant::kPeak;
+  std::string mark;  // or the region's name
+  std::optional<int> rank;
+  std::optional<int> pid;
+  std::optional<std::string> device;  // nvidia-smi's index, or a UUID or the start of one
+  std::vector<std::string> own_packages;
+};
+
+struct DeviceReport : ProcessDevice {
+  using ProcessDevice::ProcessDevice;
+
+  const pb::Snapshot* chosen = nullptr;  // at the selected instant; null if that never came
+  std::vector<Site> sites;               // of `chosen`, as are the next three
+  std::vector<Site> added_sites;         // at a region's peak, those from inside the region
+  std::vector<Site> earlier_sites;       // and those from before it
+  Categories categories;
+
+  std::optional<Steps> steps;  // only if their number is known
+  Growth growth;
+  std::optional<Verdict> verdict;  // on `oom`
+  std::vector<Finding> findings;   // without the leak that the verdict blames
+  Need need;
+
+  [[nodiscard]] bool died_of_oom() const {
+    return verdict && verdict->failure.outcome == Outcome::kFatal;
+  }
+};
+
+struct ProcessReport {
+  const Trace& trace;
+  std::unique_ptr<Places> places;
+  std::optional<MarkedSummary> at_mark;
+  std::deque<DeviceReport> devices;
+  std::vector<Failure> failures;
+};
+
+struct Report {
+  ReportedInstant at;
+  std::string mark;
+  bool complete;
+  std::deque<ProcessReport> processes;  // they never move
+  std::vector<std::string> problems;    // why some files could not be read
+  Ranks ranks;                          // none is missing if the user chose which to read
+
+  // Only then can it pass a gate.
+  [[nodiscard]] bool is_all_there() const { return complete && ranks.missing.empty(); }
+};
+
+using Devices = std::vector<const DeviceReport*>;
+Devices devices_of(const Report& report);
+
+// Throws std::invalid_argument if the selection leaves nothing to report.
+Report build_report(const Run& run, const Selection& selection,
+                    ReplayDepth depth = ReplayDepth::kNone, const OnTrial& on_trial = {});
+
+}  // namespace vramtap::tools
