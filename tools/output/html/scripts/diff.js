@@ -1,23 +1,19 @@
 // The page of two runs.
 
 /**
- * @param {string} id
- * @param {string} name
- * @param {?number} before
- * @param {?number} after
+ * @param {"allocated" | "reserved" | "footprint"} figure
+ * @param {Pair} pair
  */
-function changeTile(id, name, before, after) {
+function changeTile(figure, pair) {
+  const before = pair.before.figures[figure];
+  const after = pair.after.figures[figure];
   const delta = before === null || after === null ? null : after - before;
   const percent =
     delta && before
       ? ` (${delta > 0 ? "+" : "−"}${Math.abs((100 * delta) / before).toFixed(1)}%)`
       : "";
-  return tile(
-    id,
-    name,
-    sizeIn(`div.value${signClass(delta)}`, delta, signedText),
-    `${bytesText(before)} → ${bytesText(after)}${percent}`,
-  );
+  const value = sizeEl(`div.value${signClass(delta)}`, delta, signedText);
+  return tile(figure, value, `${bytesText(before)} → ${bytesText(after)}${percent}`);
 }
 
 /** @param {?number} delta */
@@ -26,66 +22,39 @@ function signClass(delta) {
 }
 
 /**
- * @param {Changes} changes
- * @param {Category[]} categories
- */
-function categoryChanges({ categoriesBefore, categoriesAfter }, categories) {
-  const deltas = categoriesAfter.map((bytes, index) => bytes - categoriesBefore[index]);
-  const changed = [...deltas.keys()]
-    .filter((index) => deltas[index] !== 0)
-    .sort((one, other) => Math.abs(deltas[other]) - Math.abs(deltas[one]));
-  return el(
-    "div.legend",
-    { id: "categories" },
-    changed.map((index) =>
-      el(
-        "span",
-        { "data-name": categories[index].name },
-        swatch(seriesColour(index)),
-        `${categories[index].name} `,
-        sizeIn("b", deltas[index], signedText),
-      ),
-    ),
-  );
-}
-
-/**
  * @param {PageData} data
  * @param {Pair[]} pairs
  * @param {number} width
  * @returns {(Child | Child[])[]}
  */
-function diffPage({ survey, warnings, categories }, pairs, width) {
+function diffPage({ survey, warnings }, pairs, width) {
   const chosen = view.index("side", pairs.length);
-  const { before, after, changes } = pairs[chosen];
-  const labels = pairs.map((pair) => {
-    const delta = pair.after.figures.allocated - pair.before.figures.allocated;
-    return `${pair.after.label} · ${signedText(delta)}`;
+  const pair = pairs[chosen];
+  const { before, after, changes } = pair;
+  const labels = pairs.map((one) => {
+    const delta = one.after.figures.allocated - one.before.figures.allocated;
+    return `${one.after.label} · ${signedText(delta)}`;
   });
+  const tiles = [
+    changeTile("allocated", pair),
+    changeTile("reserved", pair),
+    changeTile("footprint", pair),
+  ];
+  const deltas = changes.categoriesAfter.map((bytes, at) => bytes - changes.categoriesBefore[at]);
   const top = d3.max([...before.history.samples, ...after.history.samples], topOf);
-  const timeline = (/** @type {string} */ name, /** @type {Side} */ side) =>
-    el(
-      "div",
-      {},
-      el("h3", {}, name),
-      timelineOf({
-        course: side.history,
-        categories,
-        width: width > 900 ? width / 2 - 12 : width,
-        height: 240,
-        top,
-      }),
-    );
-  // What explains the change comes before what offsets it.
-  const leading = after.figures.allocated < before.figures.allocated ? -1 : 1;
+  const chartOptions = { width: width > 900 ? width / 2 - 12 : width, height: 240, top };
+  const chart = (/** @type {string} */ name, /** @type {DeviceReport} */ device) =>
+    el("div", {}, el("h3", {}, name), timelineOf(device.history, chartOptions));
+  // Lines that moved in the same direction as the peak come first.
+  const direction = after.figures.allocated < before.figures.allocated ? -1 : 1;
   /** @type {Column<ChangedLine>[]} */
   const columns = [
     {
       name: "Change",
-      value: (row) => leading * row.delta,
-      cell: (row) => sizeIn(`td.number${signClass(row.delta)}`, row.delta, signedText),
+      value: (row) => direction * row.delta,
+      cell: (row) => sizeEl(`td.number${signClass(row.delta)}`, row.delta, signedText),
     },
-    .../** @type {Column<ChangedLine>[]} */ (placeColumns(categories)),
+    ...PLACE_COLUMNS,
     { name: "How", value: (row) => row.how },
   ];
   const weights = changes.lines.flatMap((line) =>
@@ -98,30 +67,14 @@ function diffPage({ survey, warnings, categories }, pairs, width) {
     el(
       "section",
       {},
-      el(
-        "div.tiles",
-        {},
-        changeTile(
-          "allocated",
-          "Allocated peak",
-          before.figures.allocated,
-          after.figures.allocated,
-        ),
-        changeTile("reserved", "Reserved peak", before.figures.reserved, after.figures.reserved),
-        changeTile(
-          "footprint",
-          "Footprint peak",
-          before.figures.footprint,
-          after.figures.footprint,
-        ),
-      ),
-      categoryChanges(changes, categories),
+      el("div.tiles", {}, tiles),
+      categoryLegend(deltas, true),
       changes.circumstances !== "" && el("pre.note", {}, changes.circumstances.trim()),
     ),
     section(
       "Timelines",
       timelineChoices(),
-      el("div.both", {}, timeline("Before", before), timeline("After", after)),
+      el("div.both", {}, chart("Before", before), chart("After", after)),
     ),
     weights.length > 0 && flameSection(changes.tree, weights, width, true),
     section(

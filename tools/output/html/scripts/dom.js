@@ -2,15 +2,19 @@
 
 /** @typedef {Node | string | null | false | undefined} Child */
 
+const SVG_TAGS = ["svg", "g", "path", "line", "circle", "text"];
+
 /**
  * @param {string} kind a tag, and any classes after dots
  * @param {Record<string, string | number | boolean | ((event: any) => void)>} attributes
  * @param {(Child | Child[])[]} children
- * @returns {HTMLElement}
+ * @returns {Element}
  */
 function el(kind, attributes = {}, ...children) {
   const [tag, ...classes] = kind.split(".");
-  const element = document.createElement(tag);
+  const element = SVG_TAGS.includes(tag)
+    ? document.createElementNS("http://www.w3.org/2000/svg", tag)
+    : document.createElement(tag);
   element.classList.add(...classes);
   for (const [name, value] of Object.entries(attributes)) {
     if (typeof value === "function") {
@@ -28,12 +32,12 @@ function el(kind, attributes = {}, ...children) {
 }
 
 /**
- * A size, with its exact value for a pointer or a program.
+ * An element that shows a rounded size. Its tooltip and `data-bytes` have the exact one.
  * @param {string} kind
  * @param {?number} bytes
  * @param {(bytes: number) => string} [text]
  */
-function sizeIn(kind, bytes, text = bytesText) {
+function sizeEl(kind, bytes, text = bytesText) {
   return bytes === null
     ? el(kind, {}, "unknown")
     : el(kind, { "data-bytes": bytes, title: `${bytes.toLocaleString("en")} bytes` }, text(bytes));
@@ -44,20 +48,15 @@ function swatch(colour) {
   return el("span.swatch", { style: `background: ${colour}` });
 }
 
-/** @param {number} index */
-function seriesColour(index) {
-  return `var(--series-${index})`;
-}
-
 /**
  * Buttons of which one is pressed.
  * @param {string} label
- * @param {string[][]} options each a value and its text
+ * @param {Record<string, string>} options the text for each value
  * @param {string} chosen
  * @param {(value: string) => void} choose
  */
 function choice(label, options, chosen, choose) {
-  const buttons = options.map(([value, text]) => {
+  const buttons = Object.entries(options).map(([value, text]) => {
     const state = { "aria-pressed": value === chosen, id: `${label}:${value}` };
     return el("button", { ...state, click: () => choose(value) }, text);
   });
@@ -89,10 +88,10 @@ function showTip(event, rows = []) {
   }
 }
 
-/** @param {() => Child[]} rows */
+/** @param {(event: MouseEvent) => Child[]} rows */
 function withTip(rows) {
   return {
-    mousemove: (/** @type {MouseEvent} */ event) => showTip(event, rows()),
+    mousemove: (/** @type {MouseEvent} */ event) => showTip(event, rows(event)),
     mouseleave: () => showTip(null),
   };
 }

@@ -1,7 +1,7 @@
 // A flame graph, hanging from its root. A frame is as wide as all that is below it.
 
 /**
- * `width` is the sum of sizes, and `net` that of signed ones.
+ * `net` is the sum of the bytes below a frame. `width` ignores their signs: a diff has both.
  * @typedef {{node: number, width: number, net: number, children: Flame[]}} Flame
  * @typedef {Leaves & {bytes: number}} Weight
  */
@@ -20,17 +20,17 @@ function flamesOf(tree, weights) {
   const flames = new Map([[0, { node: 0, width: 0, net: 0, children: [] }]]);
   for (const weight of weights) {
     /** @type {?Flame} */
-    let orphan = null;
+    let newChild = null;
     for (let node = weight[field]; ; node = tree.nodes[3 * node]) {
       const known = flames.get(node);
       const flame = known || { node, width: 0, net: 0, children: /** @type {Flame[]} */ ([]) };
       flames.set(node, flame);
       flame.width += Math.abs(weight.bytes);
       flame.net += weight.bytes;
-      if (orphan) {
-        flame.children.push(orphan);
+      if (newChild) {
+        flame.children.push(newChild);
       }
-      orphan = known ? null : flame;
+      newChild = known ? null : flame;
       if (node === 0) {
         break;
       }
@@ -53,24 +53,20 @@ function flameSection(tree, weights, pixels, isSigned) {
     node === 0 ? "all" : tree.names[tree.nodes[3 * node + 1]];
   const isFound = (/** @type {Flame} */ flame) =>
     view.get("q") !== "" && flame !== root && matchesSearch(nameOf(flame));
-  const sizeOf = (/** @type {Flame} */ flame) => (isSigned ? signedText : bytesText)(flame.net);
+  const sizeText = isSigned ? signedText : bytesText;
 
-  /** @type {HTMLElement[]} */
+  /** @type {Element[]} */
   const boxes = [];
   let deepest = 0;
   /** @type {(flame: Flame, depth: number, left: number, share: number) => void} */
   const addBox = (flame, depth, left, share) => {
-    const lean = flame.net / (flame.width || 1);
-    const sign = Math.abs(lean) < 0.2 ? "mixed" : lean > 0 ? "gain" : "loss";
-    const kind = isSigned
-      ? sign
-      : flame === root
-        ? "native"
-        : OWNERS[tree.nodes[3 * flame.node + 2]];
-    const label = `${nameOf(flame)}  ${sizeOf(flame)}`;
+    const netShare = flame.net / (flame.width || 1);
+    const sign = Math.abs(netShare) < 0.2 ? "mixed" : netShare > 0 ? "gain" : "loss";
+    const owner = flame === root ? "native" : OWNERS[tree.nodes[3 * flame.node + 2]];
+    const label = `${nameOf(flame)}  ${sizeText(flame.net)}`;
     boxes.push(
       el(
-        `button.${kind}${isFound(flame) ? ".found" : ""}`,
+        `button.${isSigned ? sign : owner}${isFound(flame) ? ".found" : ""}`,
         {
           id: `frame:${flame.node}`,
           style: `top: ${depth * ROW_HEIGHT}px; left: ${100 * left}%; width: ${100 * share}%`,
@@ -81,7 +77,7 @@ function flameSection(tree, weights, pixels, isSigned) {
           click: () => view.set({ focus: flame.node || "" }),
           ...withTip(() => [
             el("b", {}, nameOf(flame)),
-            `${sizeOf(flame)}, ${percentText(flame.width, root.width)}`,
+            `${sizeText(flame.net)}, ${percentText(flame.width, root.width)}`,
           ]),
         },
         share * pixels > 28 && label,
@@ -111,23 +107,11 @@ function flameSection(tree, weights, pixels, isSigned) {
 
   /** @type {(flame: Flame) => number} */
   const found = (flame) => (isFound(flame) ? flame.net : sum(flame.children.map(found)));
+  const foundSize = view.get("q") !== "" && sizeEl("span", found(root), sizeText);
   const matched =
-    view.get("q") !== "" &&
-    el(
-      "span.faint",
-      { id: "matched" },
-      sizeIn("span", found(root), isSigned ? signedText : bytesText),
-      " under matching frames",
-    );
-  const folding = viewChoice(
-    "frames",
-    "Frames",
-    [
-      ["own", "Your code"],
-      ["all", "All frames"],
-    ],
-    { focus: "" },
-  );
+    foundSize && el("span.faint", { id: "matched" }, foundSize, " under matching frames");
+  const frames = { own: "Your code", all: "All frames" };
+  const folding = viewChoice("frames", "Frames", frames, { focus: "" });
   const style = `height: ${(deepest + 1) * ROW_HEIGHT}px`;
   return section(
     isSigned ? "Changes by call path" : "By call path",
@@ -139,14 +123,12 @@ function flameSection(tree, weights, pixels, isSigned) {
 /** @param {KeyboardEvent} event */
 function moveInFlame(event) {
   const box = /** @type {HTMLElement} */ (event.target);
-  const all = /** @type {HTMLElement[]} */ ([
-    .../** @type {HTMLElement} */ (box.parentElement).children,
-  ]);
-  /** @type {Record<string, number[]>} */
+  const all = /** @type {HTMLElement[]} */ ([...document.querySelectorAll("#flame button")]);
+  /** @type {Record<string, number[]>} The change of depth, and the direction to search in. */
   const ways = { ArrowUp: [-1, -1], ArrowDown: [1, 1], ArrowLeft: [0, -1], ArrowRight: [0, 1] };
   if (event.key in ways) {
     event.preventDefault();
-    // The boxes are in the order of a walk that takes a frame before those below it.
+    // The boxes are in depth-first order, so a frame's first child comes right after it.
     const [deeper, onwards] = ways[event.key];
     const at = all.indexOf(box);
     const rest =

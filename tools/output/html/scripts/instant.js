@@ -1,10 +1,11 @@
 // What was alive at the instants that a page can show.
 
 /**
- * `key` names it in the address. `sample` is where it stands on the timeline.
- * @typedef {{key: string, title: string, time: number, sample: number, allocated: number,
- *   reserved: number, landmark: ?Landmark}} Instant
- * @typedef {{group: Group, bytes: number, count: number, rounding: number}} Held
+ * A key instant, or else a sample, which has no `what`. `key` names it in the URL. `sample` is the
+ * index of its sample.
+ * @typedef {Partial<KeyInstant> & {key: string, title: string, time: number, sample: number,
+ *   allocated: number, reserved: number, amounts: Amounts}} Instant
+ * @typedef {{group: Group, bytes: number, count: number, rounding: number}} LiveGroup
  */
 
 /**
@@ -20,163 +21,157 @@ function sampleAt(samples, field, value) {
 }
 
 /**
- * @param {Course} course
+ * @param {Timeline} timeline
  * @returns {Instant[]}
  */
-function landmarksOf({ landmarks, samples }) {
-  const ooms = landmarks.filter((one) => one.what === "oom");
-  return landmarks.map((landmark) => {
-    const number =
-      ooms.length > 1 && landmark.what === "oom" ? ` ${ooms.indexOf(landmark) + 1}` : "";
-    // Many events can have one time.
-    const isPeak = (/** @type {Sample} */ one) => one.allocated === landmark.allocated;
-    const exact = landmark.what === "peak" ? samples.findIndex(isPeak) : -1;
-    return {
-      ...landmark,
-      key: landmark.what + number.trim(),
-      title:
-        { peak: "the peak", oom: number ? "OOM" : "the OOM", end: "the end" }[landmark.what] +
-        number,
-      sample: exact >= 0 ? exact : sampleAt(samples, "time", landmark.time),
-      landmark,
-    };
+function keyInstantsOf({ landmarks: keyInstants, samples }) {
+  const ooms = keyInstants.filter((one) => one.what === "oom");
+  return keyInstants.map((instant) => {
+    const { what, time, allocated } = instant;
+    // Many events can have the same time, so the peak's sample is found by its size.
+    const exact = what === "peak" ? samples.findIndex((one) => one.allocated === allocated) : -1;
+    const sample = exact >= 0 ? exact : sampleAt(samples, "time", time);
+    if (what === "oom" && ooms.length > 1) {
+      const number = ooms.indexOf(instant) + 1;
+      return { ...instant, sample, key: `oom${number}`, title: `OOM ${number}` };
+    }
+    return { ...instant, sample, key: what, title: what === "oom" ? "the OOM" : `the ${what}` };
   });
 }
 
 /**
- * @param {Course} course
+ * @param {Timeline} timeline
  * @param {string} key
  * @returns {Instant}
  */
-function instantOf(course, key) {
-  const landmarks = landmarksOf(course);
-  const named = landmarks.find((one) => one.key === key);
-  const sample = /^\d+$/.test(key) ? course.samples[Number(key)] : undefined;
-  if (
-    named ||
-    !sample ||
-    (Number(key) === landmarks[0].sample && sample.allocated === landmarks[0].allocated)
-  ) {
-    return named || landmarks[0];
+function instantOf(timeline, key) {
+  const keyInstants = keyInstantsOf(timeline);
+  const [peak] = keyInstants;
+  const sample = /^\d+$/.test(key) ? timeline.samples[Number(key)] : undefined;
+  if (!sample || (Number(key) === peak.sample && sample.allocated === peak.allocated)) {
+    return keyInstants.find((one) => one.key === key) || peak;
   }
-  const mark = course.marks.find((one) => one.turn === sample.turn);
+  const mark = timeline.marks.find((one) => one.turn === sample.turn);
   const title = mark ? `the mark ${mark.name}` : `event ${sample.turn.toLocaleString("en")}`;
-  return { ...sample, key, title, sample: Number(key), landmark: null };
+  return { ...sample, key, title, sample: Number(key) };
 }
 
 /**
- * @param {Course} course
+ * @param {Timeline} timeline
  * @param {Instant} instant
- * @returns {Held[]}
+ * @returns {LiveGroup[]}
  */
-function heldAt(course, instant) {
-  const lists = instant.landmark ? [instant.landmark] : course.samples.slice(0, instant.sample + 1);
-  /** @type {Map<number, Held>} */
+function liveGroupsAt(timeline, instant) {
+  // A key instant lists all its groups, but a sample only those that changed.
+  const lists = instant.what ? [instant] : timeline.samples.slice(0, instant.sample + 1);
+  /** @type {Map<number, LiveGroup>} */
   const latest = new Map();
   for (const { amounts } of lists.reverse()) {
     for (let at = 0; at < amounts.length; at += 4) {
       if (!latest.has(amounts[at])) {
         const [index, bytes, count, rounding] = amounts.slice(at, at + 4);
-        latest.set(index, { group: course.groups[index], bytes, count, rounding });
+        latest.set(index, { group: timeline.groups[index], bytes, count, rounding });
       }
     }
   }
-  return [...latest.values()].filter((held) => held.count > 0);
+  return [...latest.values()].filter((live) => live.count > 0);
 }
 
 /**
- * For each sample, the bytes in each of `count` series.
- * @param {Course} course
+ * Yields for each sample the bytes in each of `count` series. It reuses one array.
+ * @param {Timeline} timeline
  * @param {number} count
  * @param {(group: Group) => number} seriesOf
- * @param {boolean} roundingIsLast whether it goes to the last series, as among categories
- * @param {(levels: Float64Array) => void} visit gets the same array each time
+ * @param {boolean} roundingIsOther whether rounding counts towards the last series, "other"
  */
-function forEachLevel(course, count, seriesOf, roundingIsLast, visit) {
-  const series = course.groups.map(seriesOf);
+function* levelsOf(timeline, count, seriesOf, roundingIsOther) {
+  const series = timeline.groups.map(seriesOf);
   const levels = new Float64Array(count);
   const bytes = new Float64Array(series.length);
   const rounding = new Float64Array(series.length);
-  for (const { amounts } of course.samples) {
+  for (const { amounts } of timeline.samples) {
     for (let at = 0; at < amounts.length; at += 4) {
       const group = amounts[at];
-      const moved = roundingIsLast ? amounts[at + 3] - rounding[group] : 0;
+      const moved = roundingIsOther ? amounts[at + 3] - rounding[group] : 0;
       levels[series[group]] += amounts[at + 1] - bytes[group] - moved;
       levels[count - 1] += moved;
       bytes[group] = amounts[at + 1];
       rounding[group] = amounts[at + 3];
     }
-    visit(levels);
+    yield levels;
   }
 }
 
 /**
- * For each sample: the size of each series, and its top when they are stacked in `order`.
- * @typedef {{order: number[], names: string[], meanings: string[], sizes: number[][],
- *   tops: number[][]}} Layers
- * @type {WeakMap<Course, Map<string, Layers>>}
+ * The series of a stacked timeline. `order` lists them from the bottom up, and `sizes` has their
+ * bytes at each sample.
+ * @typedef {{order: number[], names: string[], meanings: string[], sizes: number[][]}} Layers
  */
-const knownLayers = new WeakMap();
+
+// These vary most, so they lie on top, in this order. All other categories lie below them.
+const TOP_CATEGORIES = ["gradients", "other", "activations", "temporaries"];
 
 /**
- * @param {Course} course
- * @param {Category[]} categories
- * @param {boolean} bySite
+ * @param {Timeline} timeline
  * @returns {Layers}
  */
-function layersOf(course, categories, bySite) {
-  const known = knownLayers.get(course) || new Map();
-  knownLayers.set(course, known);
-  if (!known.has(String(bySite))) {
-    const lines = bySite ? largestLines(course, categories.length - 1) : [];
-    /** @type {Layers} */
-    const layers = {
-      names: categories.map((category, index) => {
-        const site = index < lines.length ? lineText(course.lines[lines[index]]) : "other sites";
-        return bySite ? site : category.name;
-      }),
-      meanings: categories.map((category) => (bySite ? "" : category.meaning)),
-      // What is steady makes the best floor.
-      order: bySite ? [...categories.keys()] : [0, 2, 5, 6, 1, 7, 3, 4],
-      sizes: [],
-      tops: [],
-    };
-    const seriesOf = (/** @type {Group} */ group) =>
-      bySite ? (lines.indexOf(group.line) + categories.length) % categories.length : group.category;
-    forEachLevel(course, categories.length, seriesOf, !bySite, (levels) => {
-      let top = 0;
-      const tops = Array.from(levels);
-      for (const series of layers.order) {
-        tops[series] = top += levels[series];
-      }
-      layers.sizes.push(Array.from(levels));
-      layers.tops.push(tops);
-    });
-    known.set(String(bySite), layers);
-  }
-  return known.get(String(bySite));
+function layersByCategory(timeline) {
+  const names = categories.map((category) => category.name);
+  const height = (/** @type {number} */ index) => TOP_CATEGORIES.indexOf(names[index]);
+  const levels = levelsOf(timeline, names.length, (group) => group.category, true);
+  return {
+    order: [...names.keys()].sort((one, other) => height(one) - height(other)),
+    names,
+    meanings: categories.map((category) => category.meaning),
+    sizes: Array.from(levels, (level) => [...level]),
+  };
 }
 
 /**
- * Those that ever hold most, with the steadiest first.
- * @param {Course} course
+ * There are as many series as categories. The last has all the smaller sites.
+ * @param {Timeline} timeline
+ * @returns {Layers}
+ */
+function layersBySite(timeline) {
+  const last = categories.length - 1;
+  const lines = largestLines(timeline, last);
+  const names = lines.map((line) => lineText(timeline.lines[line]));
+  const seriesOf = (/** @type {Group} */ { line }) =>
+    lines.includes(line) ? lines.indexOf(line) : last;
+  return {
+    order: [...categories.keys()],
+    names: categories.map((_, index) => (index < names.length ? names[index] : "other sites")),
+    meanings: categories.map(() => ""),
+    sizes: Array.from(levelsOf(timeline, last + 1, seriesOf, false), (level) => [...level]),
+  };
+}
+
+/** @type {Record<"category" | "site", WeakMap<Timeline, Layers>>} */
+const layerCaches = { category: new WeakMap(), site: new WeakMap() };
+
+/** @param {Timeline} timeline */
+function layersOf(timeline) {
+  const bySite = view.get("by") === "site";
+  const cache = bySite ? layerCaches.site : layerCaches.category;
+  const layers = cache.get(timeline) || (bySite ? layersBySite : layersByCategory)(timeline);
+  cache.set(timeline, layers);
+  return layers;
+}
+
+/**
+ * The indices of the `count` lines with the highest peaks. Those that vary least come first.
+ * @param {Timeline} timeline
  * @param {number} count
  */
-function largestLines(course, count) {
-  const highs = course.lines.map(() => 0);
-  const sums = course.lines.map(() => 0);
-  forEachLevel(
-    course,
-    highs.length,
-    (group) => group.line,
-    false,
-    (levels) => {
-      for (let line = 0; line < levels.length; line += 1) {
-        highs[line] = Math.max(highs[line], levels[line]);
-        sums[line] += levels[line];
-      }
-    },
-  );
+function largestLines(timeline, count) {
+  const highs = timeline.lines.map(() => 0);
+  const sums = timeline.lines.map(() => 0);
+  for (const levels of levelsOf(timeline, highs.length, (group) => group.line, false)) {
+    for (let line = 0; line < levels.length; line += 1) {
+      highs[line] = Math.max(highs[line], levels[line]);
+      sums[line] += levels[line];
+    }
+  }
   const largest = [...highs.keys()].sort((one, other) => highs[other] - highs[one]).slice(0, count);
   return largest.sort((one, other) => sums[other] / highs[other] - sums[one] / highs[one]);
 }

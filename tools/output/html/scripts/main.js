@@ -11,31 +11,36 @@ function unpack() {
 
 /**
  * @param {PageData} data
+ * @param {number} width
+ */
+function contentOf(data, width) {
+  if (data.sides && data.sides.length > 0) {
+    return reportPage(data, data.sides, width);
+  }
+  if (data.pairs && data.pairs.length > 0) {
+    return diffPage(data, data.pairs, width);
+  }
+  return [el("h1", {}, "No GPU memory was recorded."), warningsOf(data.warnings)];
+}
+
+/**
+ * @param {PageData} data
  * @param {HTMLElement} page
  */
 function draw(data, page) {
   document.documentElement.dataset.theme = view.get("theme");
-  const { sides, pairs } = data;
-  const width = page.clientWidth;
-  let parts = /** @type {(Child | Child[])[]} */ ([
-    el("h1", {}, "No GPU memory was recorded."),
-    warningsOf(data.warnings),
-  ]);
-  if (sides && sides.length > 0) {
-    parts = reportPage(data, sides, width);
-  } else if (pairs && pairs.length > 0) {
-    parts = diffPage(data, pairs, width);
-  }
+  const content = contentOf(data, page.clientWidth);
   const focused = document.activeElement;
   const caret = focused instanceof HTMLInputElement ? focused.selectionStart : null;
   showTip(null);
-  page.replaceChildren(el("div", {}, ...parts));
-  const successor = focused && focused.id !== "" && document.getElementById(focused.id);
-  if (successor) {
-    successor.focus({ preventScroll: true });
+  page.replaceChildren(el("div", {}, ...content));
+  // The focused element is gone. The new one with the same id takes over its focus and caret.
+  const replacement = focused && focused.id !== "" && document.getElementById(focused.id);
+  if (replacement) {
+    replacement.focus({ preventScroll: true });
   }
-  if (successor instanceof HTMLInputElement) {
-    successor.setSelectionRange(caret, caret);
+  if (replacement instanceof HTMLInputElement) {
+    replacement.setSelectionRange(caret, caret);
   }
 }
 
@@ -46,6 +51,7 @@ async function start() {
     return;
   }
   const data = await unpack();
+  categories = data.categories;
   view.draw = () => draw(data, page);
   view.draw();
   window.addEventListener("popstate", view.draw);

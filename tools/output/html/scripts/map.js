@@ -1,22 +1,22 @@
 // The pools' segments and the blocks in them, all to one scale. Gaps are cache.
 
 /**
- * @param {Course} course
- * @param {Landmark} landmark
+ * @param {Timeline} timeline
  * @param {SegmentMap} map
+ * @param {?number} request the size of the allocation that failed
  * @param {number} pixels
  */
-function mapOf(course, landmark, map, pixels) {
-  // Small segments share a row. The scale gives the largest a whole one, or else a dozen rows.
+function mapOf(timeline, map, request, pixels) {
   const total = sum(map.segments.map((segment) => segment.size));
-  const row = Math.max(map.segments[0].size, Math.min(landmark.request || 0, total), total / 12);
+  // The bytes in a row: enough for the largest segment, the request, and a twelfth of the total.
+  const row = Math.max(map.segments[0].size, Math.min(request || 0, total), total / 12);
   const scale = (pixels - 2) / row;
 
   const blockOf = (/** @type {number[]} */ [offset, size, index]) => {
-    const group = course.groups[index];
-    const colour = seriesColour(group ? group.category : 7);
+    const group = timeline.groups[index];
+    const colour = group ? seriesColour(group.category) : GREY;
     const words = group
-      ? [lineText(course.lines[group.line]), group.dtype + group.shape]
+      ? [lineText(timeline.lines[group.line]), group.dtype + group.shape]
       : ["several small blocks"];
     const isDim = !matchesSearch(words.join(" "));
     return el(isDim ? "span.dim" : "span", {
@@ -49,14 +49,14 @@ function mapOf(course, landmark, map, pixels) {
     map.segments.length < map.count
       ? `The largest ${map.segments.length} of ${map.count}`
       : map.count;
-  const request =
-    landmark.request !== null &&
+  const requestBar =
+    request !== null &&
     el(
       "div.request",
       {},
-      el("span", { style: `width: ${Math.min(landmark.request * scale, pixels - 2)}px` }),
-      `The request: ${bytesText(landmark.request)}, `,
-      landmark.request > row ? "longer than a row" : "to the same scale",
+      el("span", { style: `width: ${Math.min(request * scale, pixels - 2)}px` }),
+      `The request: ${bytesText(request)}, `,
+      request > row ? "longer than a row" : "to the same scale",
     );
   return [
     el(
@@ -65,23 +65,19 @@ function mapOf(course, landmark, map, pixels) {
       `${some} ${map.count === 1 ? "segment holds" : "segments hold"} ${bytesText(total)}, ` +
         `of which ${bytesText(free)} is cached. A segment can be given back only when it is empty.`,
     ),
-    request,
+    requestBar,
     el("div.map", { id: "map" }, map.segments.map(segmentOf)),
   ];
 }
 
 /**
- * @param {Course} course
+ * @param {Timeline} timeline
  * @param {Instant} instant
  * @param {number} pixels
  */
-function mapSection(course, instant, pixels) {
-  const { landmark, title } =
-    instant.landmark && instant.landmark.map ? instant : landmarksOf(course)[0];
-  return (
-    landmark &&
-    landmark.map &&
-    landmark.map.count > 0 &&
-    section(`Segments at ${title}`, [], mapOf(course, landmark, landmark.map, pixels))
-  );
+function mapSection(timeline, instant, pixels) {
+  // Only the peak and the OOMs have a map. For any other instant, show that of the peak.
+  const { map, request = null, title } = instant.map ? instant : keyInstantsOf(timeline)[0];
+  const hasSegments = map && map.count > 0;
+  return hasSegments && section(`Segments at ${title}`, [], mapOf(timeline, map, request, pixels));
 }

@@ -1,13 +1,27 @@
-// The top of the page: who ran, the verdict, and the figures.
+// The top of the page: what ran, the verdict, the figures, and the categories.
+
+/** @type {Category[]} Set once, when the data is unpacked. The last is "other". */
+let categories = [];
+
+const GREY = "var(--series-other)";
+
+/**
+ * The last series is grey. One that page.css has no colour for gets a hue of its own.
+ * @param {number} index of a category, or of a site when the timeline is stacked by site
+ */
+function seriesColour(index) {
+  const fallback = `hsl(${(index * 100) % 360} 50% 45%)`;
+  return index === categories.length - 1 ? GREY : `var(--series-${index}, ${fallback})`;
+}
 
 /**
  * @param {string} title
- * @param {Side} side
- * @param {string[]} labels of all that can be chosen
+ * @param {DeviceReport} device
+ * @param {string[]} labels one for each process and device that can be chosen
  * @param {number} chosen
  */
-function pageHeader(title, side, labels, chosen) {
-  document.title = `${title} · ${side.command}`;
+function pageHeader(title, device, labels, chosen) {
+  document.title = `${title} · ${device.command}`;
   const reset = { at: "", from: "", to: "", focus: "" };
   const chooser = el(
     "select",
@@ -20,23 +34,13 @@ function pageHeader(title, side, labels, chosen) {
       el("option", index === chosen ? { value: index, selected: "" } : { value: index }, label),
     ),
   );
-  const themes = [
-    ["auto", "Auto"],
-    ["light", "Light"],
-    ["dark", "Dark"],
-  ];
+  const theme = viewChoice("theme", "Theme", { auto: "Auto", light: "Light", dark: "Dark" });
   return el(
     "header",
     {},
-    el(
-      "div.bar",
-      {},
-      el("p.brand", {}, title),
-      labels.length > 1 && chooser,
-      viewChoice("theme", "Theme", themes),
-    ),
-    el("h1", {}, side.command),
-    el("p.facts", {}, side.facts.filter(Boolean).join(" · ")),
+    el("div.bar", {}, el("p.brand", {}, title), labels.length > 1 && chooser, theme),
+    el("h1", {}, device.command),
+    el("p.facts", {}, device.facts.filter(Boolean).join(" · ")),
   );
 }
 
@@ -47,10 +51,8 @@ function warningsOf(sentences) {
 
 /** @param {Advice} advice */
 function detailsOf(advice) {
-  return [
-    ...advice.evidence.map((sentence) => el("p.place", {}, sentence)),
-    el("p.remedy", {}, advice.remedy),
-  ];
+  const evidence = advice.evidence.map((sentence) => el("p.place", {}, sentence));
+  return [...evidence, el("p.remedy", {}, advice.remedy)];
 }
 
 /** @param {AccountRow[]} account */
@@ -60,7 +62,7 @@ function accountOf(account) {
     "in use": seriesColour(3),
     cached: seriesColour(4),
     "other pools": seriesColour(2),
-    "CUDA overhead": seriesColour(7),
+    "CUDA overhead": GREY,
     "other processes": seriesColour(1),
     free: "var(--free)",
   };
@@ -75,7 +77,7 @@ function accountOf(account) {
       "tr",
       {},
       el("th", { scope: "row" }, swatch(colourOf(row)), row.name),
-      sizeIn("td.number", row.bytes),
+      sizeEl("td.number", row.bytes),
       el("td.faint", {}, row.remark),
     ),
   );
@@ -103,37 +105,60 @@ function findingOf(finding) {
   return el("section.note.finding", {}, el("h2", {}, finding.message), detailsOf(finding));
 }
 
+const TILE_NAMES = {
+  allocated: "Allocated peak",
+  reserved: "Reserved peak",
+  footprint: "Footprint peak",
+  need: "Needs free",
+};
+
 /**
- * @param {string} id
- * @param {string} name
- * @param {HTMLElement} value
+ * @param {keyof TILE_NAMES} id
+ * @param {Element} value
  * @param {string} remark
  */
-function tile(id, name, value, remark) {
-  return el("div.tile", { id }, el("div.faint", {}, name), value, el("div.faint", {}, remark));
+function tile(id, value, remark) {
+  const name = el("div.faint", {}, TILE_NAMES[id]);
+  return el("div.tile", { id }, name, value, el("div.faint", {}, remark));
 }
 
-/** @param {Side} side */
+/** @param {DeviceReport} device */
 function figuresOf({ figures, notes }) {
   const inUse = figures.isUpperBound ? "at most: a pool's use is not seen" : "in use";
+  const nvml =
+    figures.footprint === null ? "NVML did not show this process" : "as nvidia-smi shows it";
   const card = figures.total > 0 ? `the card has ${bytesText(figures.total)}` : "";
   const outside = figures.others.length > 0 ? [`Also up to ${figures.others.join(", ")}.`] : [];
-  return el(
-    "section",
-    {},
-    el(
-      "div.tiles",
-      {},
-      tile("allocated", "Allocated peak", sizeIn("div.value", figures.allocated), inUse),
-      tile("reserved", "Reserved peak", sizeIn("div.value", figures.reserved), "cache included"),
-      tile(
-        "footprint",
-        "Footprint peak",
-        sizeIn("div.value", figures.footprint),
-        figures.footprint === null ? "NVML did not show this process" : "as nvidia-smi shows it",
-      ),
-      tile("need", "Needs free", el("div.value", {}, figures.need), card),
-    ),
-    [...notes, ...outside].map((sentence) => el("p.faint", {}, sentence)),
-  );
+  const tiles = [
+    tile("allocated", sizeEl("div.value", figures.allocated), inUse),
+    tile("reserved", sizeEl("div.value", figures.reserved), "cache included"),
+    tile("footprint", sizeEl("div.value", figures.footprint), nvml),
+    tile("need", el("div.value", {}, figures.need), card),
+  ];
+  const sentences = [...notes, ...outside].map((sentence) => el("p.faint", {}, sentence));
+  return el("section", {}, el("div.tiles", {}, tiles), sentences);
+}
+
+/**
+ * The indices of the categories that are not zero, largest first.
+ * @param {number[]} bytes for each category
+ */
+function largestFirst(bytes) {
+  return [...bytes.keys()]
+    .filter((index) => bytes[index] !== 0)
+    .sort((one, other) => Math.abs(bytes[other]) - Math.abs(bytes[one]));
+}
+
+/**
+ * @param {number[]} bytes for each category
+ * @param {boolean} isSigned
+ */
+function categoryLegend(bytes, isSigned) {
+  const entries = largestFirst(bytes).map((index) => {
+    const { name, meaning } = categories[index];
+    const size = sizeEl("b", bytes[index], isSigned ? signedText : bytesText);
+    const attributes = { title: isSigned ? "" : meaning, "data-name": name };
+    return el("span", attributes, swatch(seriesColour(index)), `${name} `, size);
+  });
+  return el("div.legend", { id: "categories" }, entries);
 }

@@ -1,10 +1,11 @@
 // A table that can be sorted and searched.
 
 /**
- * A column of numbers has `cell`, and sorts largest first.
+ * `value` is what is sorted and searched; numbers sort largest first. The cell is made by `cell`,
+ * or else is an element of `kind` that shows the value.
  * @template Row
- * @typedef {{name: string, value: (row: Row) => string | number,
- *   cell?: (row: Row) => HTMLElement}} Column
+ * @typedef {{name: string, value: (row: Row) => string | number, kind?: string,
+ *   cell?: (row: Row) => Element}} Column
  */
 
 const FIRST_ROWS = 20;
@@ -25,82 +26,49 @@ function tableOf(columns, all, bytesOf, text) {
   );
   const isText = rows.length > 0 && typeof value(rows[0]) === "string";
   const direction = isText === (view.get("reversed") === "") ? 1 : -1;
-  const compare = new Intl.Collator("en", { numeric: true }).compare;
-  rows.sort(
-    (one, other) =>
-      direction *
-      (isText
-        ? compare(String(value(one)), String(value(other)))
-        : Number(value(one)) - Number(value(other))),
-  );
+  const collator = new Intl.Collator("en", { numeric: true });
+  /** @type {(one: string | number, other: string | number) => number} */
+  const compare = (one, other) =>
+    isText ? collator.compare(String(one), String(other)) : Number(one) - Number(other);
+  rows.sort((one, other) => direction * compare(value(one), value(other)));
 
   const heads = columns.map(({ name }, index) => {
     const reversed = index === sorted && view.get("reversed") === "" ? 1 : "";
     const order = index !== sorted ? "none" : direction > 0 ? "ascending" : "descending";
     const isNumber = all.length > 0 && typeof columns[index].value(all[0]) === "number";
-    return el(
-      isNumber ? "th.number" : "th",
-      { scope: "col", "aria-sort": order },
-      el(
-        "button",
-        { id: `sort:${index}`, click: () => view.set({ sort: index || "", reversed }) },
-        name,
-      ),
-    );
+    const click = () => view.set({ sort: index || "", reversed });
+    const button = el("button", { id: `sort:${index}`, click }, name);
+    return el(isNumber ? "th.number" : "th", { scope: "col", "aria-sort": order }, button);
   });
   const isLong = view.get("rows") === "all";
   const shown = rows.slice(0, isLong ? MOST_ROWS : FIRST_ROWS);
   const rest = rows.slice(shown.length);
-  const body = shown.map((row) =>
-    el(
-      "tr",
-      {},
-      columns.map((column) =>
-        column.cell ? column.cell(row) : el("td", {}, String(column.value(row))),
-      ),
-    ),
-  );
-  const more = `${rest.length} more ${rest.length === 1 ? "site" : "sites"}`;
-  const toggle = { id: "more", click: () => view.set({ rows: "all" }) };
-  const foot =
-    rest.length > 0 &&
-    el(
-      "tr",
-      {},
-      sizeIn("td.number", sum(rest.map(bytesOf)), text),
-      el(
-        "td",
-        { colspan: columns.length - 1 },
-        isLong ? `${more}; search to see them` : el("button.link", toggle, more),
-      ),
+  const body = shown.map((row) => {
+    const cells = columns.map(({ cell, kind = "td", value }) =>
+      cell ? cell(row) : el(kind, {}, String(value(row))),
     );
-  return el(
-    "div.scrolls",
-    {},
-    el(
-      "table.sites",
-      { id: "sites" },
-      el("thead", {}, el("tr", {}, heads)),
-      el("tbody", {}, body, foot),
-    ),
-  );
+    return el("tr", {}, cells);
+  });
+  const more = `${rest.length} more ${rest.length === 1 ? "site" : "sites"}`;
+  const showAll = el("button.link", { id: "more", click: () => view.set({ rows: "all" }) }, more);
+  const restCells = [
+    sizeEl("td.number", sum(rest.map(bytesOf)), text),
+    el("td", { colspan: columns.length - 1 }, isLong ? `${more}; search to see them` : showAll),
+  ];
+  const thead = el("thead", {}, el("tr", {}, heads));
+  const tbody = el("tbody", {}, body, rest.length > 0 && el("tr", {}, restCells));
+  return el("div.scrolls", {}, el("table.sites", { id: "sites" }, thead, tbody));
 }
 
-/**
- * @template {Line & {category: number}} Row
- * @param {Category[]} categories
- * @returns {Column<Row>[]}
- */
-function placeColumns(categories) {
-  const nameOf = (/** @type {Row} */ row) => categories[row.category].name;
-  return [
-    { name: "Line", value: (row) => row.where, cell: (row) => el("td.code", {}, row.where) },
-    { name: "In", value: (row) => row.function },
-    { name: "Called", value: (row) => row.called },
-    {
-      name: "Category",
-      value: nameOf,
-      cell: (row) => el("td.tight", {}, swatch(seriesColour(row.category)), nameOf(row)),
-    },
-  ];
-}
+/** @type {Column<Line & {category: number}>[]} */
+const PLACE_COLUMNS = [
+  { name: "Line", value: (row) => row.where, kind: "td.code" },
+  { name: "In", value: (row) => row.function },
+  { name: "Called", value: (row) => row.called },
+  {
+    name: "Category",
+    value: (row) => categories[row.category].name,
+    cell: ({ category }) =>
+      el("td.tight", {}, swatch(seriesColour(category)), categories[category].name),
+  },
+];

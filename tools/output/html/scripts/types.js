@@ -1,4 +1,4 @@
-// The data that tools/page/*.cpp puts into the page. Sizes are bytes, and times are seconds.
+// The data that tools/output/html/*.cpp puts into the page. Sizes are bytes; times are seconds.
 "use strict";
 
 /**
@@ -9,25 +9,31 @@
  * @typedef {{names: string[], nodes: number[]}} CallTree
  *
  * @typedef {{where: string, function: string, called: string}} Line
+ *
+ * A stack's last node in the call tree: with library frames folded away, and with all frames.
  * @typedef {{folded: number, whole: number}} Leaves
+ *
+ * Blocks that have the same stack, category, shape and pool.
  * @typedef {Leaves & {line: number, category: number, dtype: string, shape: string,
  *   pool: string}} Group
  *
- * Its amounts are those that differ from the sample before. Its highs hold until the next.
+ * `turn` is the number of its event. `amounts` has only the groups that changed since the sample
+ * before. The two highs are the most that was reached before the next sample.
  * @typedef {{turn: number, time: number, allocated: number, reserved: number, reservedHigh: number,
  *   footprintHigh: ?number, amounts: Amounts}} Sample
  *
- * A block is its offset, its size and its group, or -1 for several.
+ * A block is [offset, size, group]. The group is -1 where several small blocks are drawn as one.
  * @typedef {{size: number, used: number, pool: string, stream: ?string, isPrivate: boolean,
  *   blocks: number[][]}} Segment
  * @typedef {{segments: Segment[], count: number}} SegmentMap
  * @typedef {{what: "peak" | "oom" | "end", time: number, allocated: number, reserved: number,
- *   request: ?number, amounts: Amounts, map: ?SegmentMap}} Landmark
+ *   request: ?number, amounts: Amounts, map: ?SegmentMap}} KeyInstant
  *
+ * `coarse` is set if the trace reached its size limit, and the samples therefore stop early.
  * @typedef {{duration: number, groups: Group[], lines: Line[], tree: CallTree, samples: Sample[],
- *   landmarks: Landmark[], marks: {name: string, turn: number}[],
+ *   landmarks: KeyInstant[], marks: {name: string, turn: number}[],
  *   steps: {number: number, time: number}[],
- *   coarse: ?{step: number, allocated: number[]}}} Course
+ *   coarse: ?{step: number, allocated: number[]}}} Timeline
  *
  * @typedef {{message: string, evidence: string[], remedy: string}} Advice
  * @typedef {{name: string, bytes: ?number, remark: string}} AccountRow
@@ -37,16 +43,17 @@
  *   isUpperBound: boolean, need: string, others: string[]}} Figures
  * @typedef {{label: string, command: string, facts: string[], warnings: string[], figures: Figures,
  *   notes: string[], verdict: ?Verdict, findings: Advice[], regions: string,
- *   history: Course}} Side
+ *   history: Timeline}} DeviceReport
  *
  * @typedef {Line & {delta: number, how: string, category: number,
  *   sites: (Leaves & {delta: number})[]}} ChangedLine
  * @typedef {{lines: ChangedLine[], circumstances: string, categoriesBefore: number[],
  *   categoriesAfter: number[], regions: string, tree: CallTree}} Changes
- * @typedef {{before: Side, after: Side, changes: Changes}} Pair
+ * @typedef {{before: DeviceReport, after: DeviceReport, changes: Changes}} Pair
  *
- * A report has sides, and a diff has pairs.
  * @typedef {{name: string, meaning: string}} Category
- * @typedef {{sides?: Side[], first?: number, pairs?: Pair[], survey: string, warnings: string[],
- *   categories: Category[]}} PageData
+ *
+ * A report has `sides`, one for each process on each device. A diff has `pairs`.
+ * @typedef {{sides?: DeviceReport[], first?: number, pairs?: Pair[], survey: string,
+ *   warnings: string[], categories: Category[]}} PageData
  */

@@ -1,4 +1,4 @@
-// What is being looked at. It is kept in the address, so a view can be sent or gone back to.
+// What the page shows is kept in the URL's hash, so that links and the Back button work.
 
 const view = {
   /** @param {string} name */
@@ -18,10 +18,10 @@ const view = {
   },
 
   /**
-   * @param {Record<string, string | number>} changes "" removes one
-   * @param {boolean} [isSmall] too small a step for the Back button
+   * @param {Record<string, string | number>} changes "" removes a parameter
+   * @param {boolean} [replace] whether to add no step for the Back button
    */
-  set(changes, isSmall = false) {
+  set(changes, replace = false) {
     const values = new URLSearchParams(location.hash.slice(1));
     for (const [name, value] of Object.entries(changes)) {
       if (value === "") {
@@ -30,7 +30,7 @@ const view = {
         values.set(name, String(value));
       }
     }
-    history[isSmall ? "replaceState" : "pushState"](null, "", `#${values}`);
+    history[replace ? "replaceState" : "pushState"](null, "", `#${values}`);
     view.draw();
   },
 
@@ -42,11 +42,11 @@ const view = {
  * A choice that is kept in the address. The first option is the default.
  * @param {string} name
  * @param {string} label
- * @param {string[][]} options
- * @param {Record<string, string>} [cleared] what makes no sense after a change
+ * @param {Record<string, string>} options
+ * @param {Record<string, string>} [cleared] parameters that a change makes meaningless
  */
 function viewChoice(name, label, options, cleared = {}) {
-  const first = options[0][0];
+  const [first] = Object.keys(options);
   return choice(label, options, view.get(name, first), (value) =>
     view.set({ ...cleared, [name]: value === first ? "" : value }),
   );
