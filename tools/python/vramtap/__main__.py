@@ -2,7 +2,7 @@
 
 import sys
 
-from vramtap._engine_files import COMMAND, become, first_environment
+from vramtap._engine_files import COMMAND, exec_command, original_environment
 
 
 def main() -> None:
@@ -11,10 +11,10 @@ def main() -> None:
 
         _kernel.register(sys.argv[2:])
         return
-    environment = first_environment()
+    environment = original_environment()
     if sys.argv[1:2] == ["doctor"]:
         environment["VRAMTAP_PYTHON"] = sys.executable
-    become([str(COMMAND), *sys.argv[1:]], environment)
+    exec_command([str(COMMAND), *sys.argv[1:]], environment)
 
 
 if __name__ == "__main__":

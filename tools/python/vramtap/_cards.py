@@ -25,8 +25,8 @@ class Holder:
     bytes: int | None
 
 
-class _Status:
-    """It ends with this process. It is no child, so no wait() or signal of the job meets it."""
+class _StatusServer:
+    """Ends with this process. It is not a child, so the job's wait() and signals miss it."""
 
     def __init__(self) -> None:
         self.pid = os.getpid()
@@ -59,7 +59,7 @@ class _Status:
     def read(self) -> str:
         reply = b""
         with self.lock:
-            # If it has ended, its last words are still to be read.
+            # If the server has ended, sending fails, but its error message can still be read.
             with contextlib.suppress(OSError):
                 self.socket.send(b"\n", socket.MSG_NOSIGNAL)
             with contextlib.suppress(OSError):
@@ -71,7 +71,7 @@ class _Status:
         return text
 
 
-_status: _Status | None = None
+_status: _StatusServer | None = None
 _this_thread = threading.local()
 _libc = ctypes.CDLL(None)
 
@@ -84,14 +84,15 @@ def _adopts_orphans() -> bool:
 
 def _status_json() -> str:
     global _status
-    # The first is a signal handler, which would wait for its own thread.
+    # A signal handler that interrupts a read would deadlock on the lock. A process that adopts
+    # orphans would get the server as its child.
     if getattr(_this_thread, "is_reading", False) or _adopts_orphans():
         return output_of("status", "--json")
     try:
         _this_thread.is_reading = True
         status = _status
         if status is None or status.pid != os.getpid() or not status.has_its_socket():
-            status = _status = _Status()
+            status = _status = _StatusServer()
         return status.read()
     except BaseException:
         _status = None  # a reply that is still on its way would be taken for the next
@@ -112,7 +113,7 @@ def _uuid_of_context() -> str | None:
 
 
 def current_card() -> dict[str, Any]:
-    """That of this thread's context; else one that this process is on; else the first visible."""
+    """This thread's current card; else one that this process uses; else the first visible."""
     cards: list[dict[str, Any]] = json.loads(_status_json())["devices"]
     if not cards:
         raise Error("NVML shows no GPU. Check that nvidia-smi works here.")

@@ -40,27 +40,27 @@ def output_of(*arguments: str | os.PathLike[str]) -> str:
     return done.stdout
 
 
-def words_in(file: str) -> list[str]:
-    """Of /proc/self/cmdline or environ: what this process was started with, as it was."""
+def read_proc_strings(file: str) -> list[str]:
+    """Splits /proc/self/cmdline or /proc/self/environ, which have what the process started with."""
     return [os.fsdecode(word) for word in Path(file).read_bytes().split(b"\0")[:-1]]
 
 
-def first_environment() -> dict[str, str]:
-    """Python may since have added LC_CTYPE to its own."""
-    pairs = (word.partition("=") for word in words_in("/proc/self/environ"))
+def original_environment() -> dict[str, str]:
+    """The environment at the start. Python may have added LC_CTYPE to os.environ since."""
+    pairs = (word.partition("=") for word in read_proc_strings("/proc/self/environ"))
     return {name: value for name, _, value in pairs if name}
 
 
-def become(command: Sequence[str], environment: Mapping[str, str]) -> NoReturn:
+def exec_command(command: Sequence[str], environment: Mapping[str, str]) -> NoReturn:
     # Python ignores these two, and that would outlast the exec.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
     os.execve(command[0], list(command), environment)
 
 
-def become_traced_python(arguments: Sequence[str]) -> NoReturn:
-    """Keeps the pid, which a notebook server knows its kernel by. The caller shows the results."""
-    environment = first_environment()
+def exec_traced_python(arguments: Sequence[str]) -> NoReturn:
+    """Keeps the pid, by which a notebook server knows its kernel. Turns off the final summary."""
+    environment = original_environment()
     environment["VRAMTAP_RESTARTED"] = "1" if "VRAMTAP_QUIET" in environment else "quietly"
     environment.setdefault("VRAMTAP_QUIET", "1")
 
@@ -71,10 +71,10 @@ def become_traced_python(arguments: Sequence[str]) -> NoReturn:
     if " " in str(LIBRARY):
         add("LD_LIBRARY_PATH", str(LIBRARY.parent))
     add("LD_PRELOAD", LIBRARY.name if " " in str(LIBRARY) else str(LIBRARY))
-    become([sys.executable, *arguments], environment)
+    exec_command([sys.executable, *arguments], environment)
 
 
 def restart_traced() -> None:
-    """Returns only if that has been tried already."""
+    """Runs this Python again with the library. Returns only if a restart was tried already."""
     if "VRAMTAP_RESTARTED" not in os.environ:
-        become_traced_python(words_in("/proc/self/cmdline")[1:])
+        exec_traced_python(read_proc_strings("/proc/self/cmdline")[1:])

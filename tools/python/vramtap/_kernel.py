@@ -12,30 +12,30 @@ from pathlib import Path
 from vramtap._engine_files import restart_traced
 from vramtap._library import is_traced
 
-WISH_LASTS = 24 * 3600
+MARKER_LIFETIME = 24 * 3600  # seconds
 
 
-def _wish(first_folder: str) -> Path:
-    """A file that stands for this notebook, or where that is not known for its folder."""
-    notebook = os.environ.get("JPY_SESSION_NAME") or first_folder
+def _marker_file(starting_folder: str) -> Path:
+    """It exists if this notebook wants tracing. If the notebook is unknown, its folder is used."""
+    notebook = os.environ.get("JPY_SESSION_NAME") or starting_folder
     key = hashlib.sha256(os.fsencode(f"{sys.prefix}\n{notebook}")).hexdigest()[:32]
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "vramtap/kernels", key)
 
 
-def wish_for_tracing(first_folder: str, is_wanted: bool) -> None:
-    wish = _wish(first_folder)
+def set_tracing_on_restart(starting_folder: str, is_wanted: bool) -> None:
+    marker = _marker_file(starting_folder)
     if is_wanted:
-        wish.parent.mkdir(parents=True, exist_ok=True)
-        wish.touch()
+        marker.parent.mkdir(parents=True, exist_ok=True)
+        marker.touch()
     else:
-        wish.unlink(missing_ok=True)
+        marker.unlink(missing_ok=True)
 
 
 def restart_if_wanted() -> None:
     """_vramtap_start runs this as a kernel starts."""
     with contextlib.suppress(OSError, RuntimeError):
-        age = time.time() - _wish(os.getcwd()).stat().st_mtime
-        if age < WISH_LASTS and not is_traced():
+        age = time.time() - _marker_file(os.getcwd()).stat().st_mtime
+        if age < MARKER_LIFETIME and not is_traced():
             restart_traced()
 
 

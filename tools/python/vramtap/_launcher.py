@@ -2,8 +2,8 @@
 
 import sys
 
-from vramtap._engine_files import become_traced_python
+from vramtap._engine_files import exec_traced_python
 
-become_traced_python(
+exec_traced_python(
     ["-m", "ipykernel_launcher", "--IPKernelApp.extra_extensions=vramtap", *sys.argv[1:]]
 )

@@ -6,6 +6,7 @@ import ctypes
 import enum
 import functools
 import os
+from typing import NamedTuple
 
 from vramtap._engine_files import Error
 
@@ -25,31 +26,18 @@ class NotTraced(Error):
         super().__init__(message)
 
 
-class Wish(enum.IntFlag):
+class QuestionFlag(enum.IntFlag):
     """As in interpose/process/questions.cpp."""
 
     NONE = 0
-    END_REGION = 1
-    ANY_DEVICE = 2
-    READABLE_TRACE = 4
+    ENDS_REGION = 1
+    ON_ANY_DEVICE = 2
+    MAKES_TRACE_READABLE = 4
 
 
-class Reply(ctypes.Structure):
-    """As in proto/ring/layout.h."""
+class Reply(NamedTuple):
+    """The numbers of Reply in proto/ring/layout.h, in its order, and then the trace's path."""
 
-    _fields_ = [
-        (name, ctypes.c_uint64)
-        for name in (
-            "allocated",
-            "peak",
-            "at_start",
-            "reserved",
-            "footprint",
-            "failures",
-            "lost_events",
-            "knows_region",
-        )
-    ]
     allocated: int
     peak: int
     at_start: int
@@ -105,16 +93,16 @@ def begin_region(name: str) -> int:
     return int(_loaded().vramtap_begin_region(encoded)) if is_traced() else 0
 
 
-def ask(region: int = 0, wishes: Wish = Wish.NONE) -> Reply:
-    reply = Reply()
-    trace = _loaded().vramtap_ask(region, wishes, ctypes.byref(reply), ctypes.sizeof(reply))
+def ask(region: int = 0, flags: QuestionFlag = QuestionFlag.NONE) -> Reply:
+    numbers = (ctypes.c_uint64 * (len(Reply._fields) - 1))()
+    trace = _loaded().vramtap_ask(region, flags, numbers, ctypes.sizeof(numbers))
     if trace is None:
         raise Error("vramtap's collector does not answer. Its message, if any, is on stderr.")
+    reply = Reply._make([*numbers, os.fsdecode(trace)])
     if reply.lost_events:
         raise Error("events were lost while the collector was stopped, so no figure is exact.")
     if region and not reply.knows_region:
         raise Error("this region began in another process, or 1024 others were open. End those.")
-    reply.trace = os.fsdecode(trace)
     return reply
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from vramtap import _cards, _library
 from vramtap._engine_files import Error, output_of
-from vramtap._library import Reply, Wish
+from vramtap._library import QuestionFlag, Reply
 
 
 def size_text(size: int) -> str:
@@ -15,10 +15,10 @@ def size_text(size: int) -> str:
     return f"{'-' * (size < 0)}{value:.{decimals}f} {units[0]}"
 
 
-def _attempt(region: int = 0, wishes: Wish = Wish.NONE) -> Reply | Error:
-    """An error is kept for whoever reads a figure: the job itself must go on."""
+def _ask_or_error(region: int = 0, flags: QuestionFlag = QuestionFlag.NONE) -> Reply | Error:
+    """Returns an error instead of raising it, so that only reading a figure can stop the job."""
     try:
-        return _library.ask(region, wishes)
+        return _library.ask(region, flags)
     except Error as error:
         return error.with_traceback(None)  # its frames would keep the job's tensors alive
 
@@ -33,7 +33,7 @@ class Now:
     """The current device at one instant, in bytes. The card's figures need no tracing."""
 
     def __init__(self) -> None:
-        self._answer = _attempt()
+        self._answer = _ask_or_error()
         try:
             card = _cards.current_card()
         except Error:
@@ -66,12 +66,10 @@ class Now:
         return _checked(self._answer).footprint or None
 
     def __repr__(self) -> str:
-        own = (
-            ()
-            if isinstance(self._answer, Error)
-            else ("allocated", "peak", "reserved", "footprint")
-        )
-        sizes = ((name, getattr(self, name)) for name in (*own, "free", "total"))
+        names = ["free", "total"]
+        if isinstance(self._answer, Reply):
+            names = ["allocated", "peak", "reserved", "footprint", *names]
+        sizes = ((name, getattr(self, name)) for name in names)
         known = (f"{name} {size_text(size)}" for name, size in sizes if size is not None)
         return f"<{', '.join(known)}>"
 
@@ -90,7 +88,7 @@ class Region:
 
     def __init__(self, name: str, *, busiest: bool = False) -> None:
         self.name = name
-        self._wishes = Wish.ANY_DEVICE if busiest else Wish.NONE
+        self._flags = QuestionFlag.ON_ANY_DEVICE if busiest else QuestionFlag.NONE
         self._number: int | None = None
         self._answer: Reply | Error = Error("this region has not begun. Use it in a `with`.")
 
@@ -102,13 +100,13 @@ class Region:
 
     def __exit__(self, *_exception: object) -> None:
         if self._number is not None:
-            self._answer = _attempt(self._number, self._wishes | Wish.END_REGION)
+            self._answer = _ask_or_error(self._number, self._flags | QuestionFlag.ENDS_REGION)
         self._number = None
 
     def _reply(self) -> Reply:
         if self._number is None:
             return _checked(self._answer)
-        return _library.ask(self._number, self._wishes)
+        return _library.ask(self._number, self._flags)
 
     @property
     def peak(self) -> int:
@@ -150,9 +148,8 @@ def region(name: str, *, busiest: bool = False) -> Region:
 
 def report_so_far(*options: str) -> str:
     """`vramtap report` on this process's trace, brought up to now."""
-    return output_of(
-        "report", "--brief", *options, "--", _library.ask(0, Wish.READABLE_TRACE).trace
-    )
+    trace = _library.ask(0, QuestionFlag.MAKES_TRACE_READABLE).trace
+    return output_of("report", "--brief", *options, "--", trace)
 
 
 def sites_of(ended: Region, part: str) -> str:

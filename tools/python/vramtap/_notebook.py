@@ -47,7 +47,7 @@ class TracedCells:
         failures_before, self.failures = self.failures, _library.ask().failures
         if self.failures == failures_before:
             return []
-        # A refusal that a pool got over leaves the last verdict as it was.
+        # If a pool recovered from the failure, the verdict is the old one. Do not repeat it.
         verdict = report_so_far("--verdict")
         verdict = verdict[max(verdict.find("Out of memory"), 0) :]
         headline = verdict.partition(",")[0]
@@ -113,7 +113,7 @@ _cells: TracedCells | UntracedCells | None = None
 
 
 def _take_out_magic(lines: list[str]) -> list[str]:
-    """Has the cell run as itself, so that it keeps its line numbers, its result and its errors."""
+    """Turns %%vramtap into a line magic, so the cell keeps its line numbers, result and errors."""
     first = next((index for index, line in enumerate(lines) if line.strip()), 0)
     if lines and lines[first].split()[:1] == ["%%vramtap"]:
         return [
@@ -142,7 +142,7 @@ def load(shell: Any) -> None:
     remedy = "Start IPython with: vramtap run --quiet ipython."
     if hasattr(shell, "kernel"):
         try:
-            _kernel.wish_for_tracing(shell.starting_dir, True)
+            _kernel.set_tracing_on_restart(shell.starting_dir, True)
             remedy = "Restart the kernel once, and run this cell again."
         except OSError as error:
             remedy = f"A restart cannot be arranged ({error}). Set XDG_CACHE_HOME."
@@ -157,4 +157,4 @@ def unload(shell: Any) -> None:
         shell.events.unregister("post_run_cell", _cells.after)
         shell.input_transformers_cleanup.remove(_take_out_magic)
         _cells = None
-    _kernel.wish_for_tracing(shell.starting_dir, False)
+    _kernel.set_tracing_on_restart(shell.starting_dir, False)

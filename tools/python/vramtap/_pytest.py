@@ -1,4 +1,4 @@
-"""The pytest plugin. It does nothing in a run that is not traced, but warn of unchecked limits."""
+"""The pytest plugin. In a run that is not traced, it only warns of unchecked limits."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import Any
 import pytest
 
 from vramtap import _library
-from vramtap._engine_files import Error, restart_traced, words_in
+from vramtap._engine_files import Error, read_proc_strings, restart_traced
 from vramtap._live import Region, sites_of, size_text
 
 FIGURES = ("peak", "added", "retained")
@@ -31,7 +31,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     if not early_config.known_args_namespace.vramtap or _library.is_traced():
         return
     # A program that hosts pytest must not be run twice. It may have rewritten sys.argv.
-    command = words_in("/proc/self/cmdline")[-len(sys.argv) :]
+    command = read_proc_strings("/proc/self/cmdline")[-len(sys.argv) :]
     if command[1:] == sys.argv[1:] and Path(command[0]).name in ("pytest", "py.test", "-mpytest"):
         if capture := early_config.pluginmanager.getplugin("capturemanager"):
             capture.stop_global_capturing()
@@ -58,7 +58,7 @@ def _limit_of(item: pytest.Item) -> int | None:
     return _library.read_size(str(sizes[0]))
 
 
-def _fault_of(item: pytest.Item, region: Region) -> str | None:
+def _failure_of(item: pytest.Item, region: Region) -> str | None:
     try:
         limit = _limit_of(item)
         if limit is None or region.added <= limit:
@@ -86,7 +86,7 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, Any, None]:
         item.user_properties += [(f"vram_{name}", getattr(region, name)) for name in FIGURES]
     except Error as error:
         item.user_properties.append(("vram_error", str(error)))
-    if outcome.excinfo is None and (fault := _fault_of(item, region)):
+    if outcome.excinfo is None and (fault := _failure_of(item, region)):
         outcome.force_exception(pytest.fail.Exception(fault, pytrace=False))
 
 

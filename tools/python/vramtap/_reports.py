@@ -6,11 +6,12 @@ import json
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from vramtap._engine_files import Error, output_of
 
 Json = dict[str, Any]
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -94,47 +95,32 @@ class Run:
         return devices[0]
 
 
-def _pick(data: Json, keys: str) -> Json:
-    return {key: data[key] for key in keys.split()}
-
-
-def _figure(data: Json) -> Figure:
-    return Figure(**_pick(data, "current peak peak_time"))
+def _from_json(kind: type[T], data: Json, **converted: Any) -> T:
+    """Fills each field of a dataclass from `converted`, or else from the JSON key of its name."""
+    values = {**data, "data": data, **converted}
+    return kind(**{name: values[name] for name in kind.__annotations__})
 
 
 def _frame(place: Json) -> Frame | None:
     frame = place["forward_frame"] or place["user_frame"]
-    return Frame(**_pick(frame, "function file line")) if frame else None
+    return _from_json(Frame, frame) if frame else None
 
 
 def _device(data: Json) -> Device:
-    return Device(
-        **_pick(data, "index uuid name total categories"),
-        allocated=_figure(data["allocated"]),
-        reserved=_figure(data["reserved"]),
-        footprint=_figure(data["footprint"]) if data["footprint"] else None,
-        sites=[
-            Site(
-                **_pick(site, "bytes count category pool op dtype shape"),
-                frame=_frame(site),
-                data=site,
-            )
-            for site in data["sites"]
-        ],
-        data=data,
+    return _from_json(
+        Device,
+        data,
+        allocated=_from_json(Figure, data["allocated"]),
+        reserved=_from_json(Figure, data["reserved"]),
+        footprint=_from_json(Figure, data["footprint"]) if data["footprint"] else None,
+        sites=[_from_json(Site, site, frame=_frame(site)) for site in data["sites"]],
     )
 
 
 def _process(data: Json) -> Process:
-    return Process(
-        **_pick(data, "host pid rank command warnings"),
-        devices=[_device(device) for device in data["devices"]],
-        findings=[
-            Finding(**_pick(one, "kind bytes message remedy"), frame=_frame(one), data=one)
-            for one in data["findings"]
-        ],
-        data=data,
-    )
+    devices = [_device(device) for device in data["devices"]]
+    findings = [_from_json(Finding, one, frame=_frame(one)) for one in data["findings"]]
+    return _from_json(Process, data, devices=devices, findings=findings)
 
 
 def load(
