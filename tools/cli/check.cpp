@@ -1,7 +1,7 @@
 #include "proto/trace/size.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/console.h"
-#include "tools/load/newest_run.h"
+#include "tools/load/run.h"
 #include "tools/output/text/text.h"
 #include "tools/output/text/words.h"
 

@@ -10,7 +10,6 @@
 #include <system_error>
 
 #include "proto/trace/file.h"
-#include "tools/cli/signal_witness.h"
 #include "tools/cli/signals.h"
 
 namespace vramtap::tools::cli {

@@ -12,7 +12,6 @@
 #include "tools/output/text/words.h"
 
 namespace vramtap::tools::cli {
-
 namespace {
 
 using namespace std::chrono_literals;

@@ -10,7 +10,7 @@
 #include "tools/attribute/frameworks/pools.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/console.h"
-#include "tools/cli/installation.h"
+#include "tools/cli/environment.h"
 #include "tools/output/text/words.h"
 
 namespace vramtap::tools::cli {

@@ -1,4 +1,4 @@
-// What the command takes from its environment.
+// What the command takes from its environment, and from the installation that it is part of.
 #pragma once
 
 #include <pwd.h>
@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <filesystem>
 #include <string>
 
 namespace vramtap::tools::cli {
@@ -29,5 +30,11 @@ inline std::string with_home(const std::string& path) {
   const passwd* entry = user.empty() ? getpwuid(getuid()) : getpwnam(user.c_str());
   return entry != nullptr ? entry->pw_dir + path.substr(slash) : path;
 }
+
+// The libvramtap.so that was installed with this program. Throws if it is not there.
+std::filesystem::path library_path();
+
+// The loader splits LD_PRELOAD at spaces and colons, and has no way to quote them.
+bool can_be_preloaded_by_path(const std::filesystem::path& library);
 
 }  // namespace vramtap::tools::cli

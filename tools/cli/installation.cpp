@@ -1,9 +1,8 @@
-#include "tools/cli/installation.h"
-
 #include <stdexcept>
 
 #include "tools/cli/commands.h"
 #include "tools/cli/console.h"
+#include "tools/cli/environment.h"
 
 namespace vramtap::tools::cli {
 

@@ -14,7 +14,6 @@
 #include "tools/cli/signals.h"
 
 namespace vramtap::tools::cli {
-
 namespace {
 
 // A command writes only one file. The name is static, so that a signal handler can always read it.

@@ -12,7 +12,6 @@
 #include "tools/cli/commands.h"
 #include "tools/cli/console.h"
 #include "tools/cli/environment.h"
-#include "tools/cli/installation.h"
 #include "tools/cli/run_folder.h"
 
 namespace vramtap::tools::cli {

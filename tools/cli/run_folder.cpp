@@ -10,7 +10,7 @@
 #include "proto/trace/secrets.h"
 #include "tools/cli/console.h"
 #include "tools/cli/environment.h"
-#include "tools/load/newest_run.h"
+#include "tools/load/run.h"
 
 namespace vramtap::tools::cli {
 namespace {

@@ -1,10 +1,10 @@
-#include "tools/cli/signal_witness.h"
-
 #include <poll.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 
 #include <cstring>
+
+#include "tools/cli/signals.h"
 
 namespace vramtap::tools::cli {
 namespace {

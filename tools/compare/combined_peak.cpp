@@ -1,8 +1,7 @@
-#include "tools/compare/combined_peak.h"
-
 #include <algorithm>
 #include <queue>
 
+#include "tools/compare/overview.h"
 #include "tools/load/lifetime_reader.h"
 
 namespace vramtap::tools {

@@ -2,10 +2,19 @@
 // reports, which must outlive it.
 #pragma once
 
-#include "tools/compare/pairing.h"
 #include "tools/report/report.h"
 
 namespace vramtap::tools {
+
+// Which process and device of one run goes with which of another.
+struct Pairing {
+  std::vector<std::pair<const DeviceReport*, const DeviceReport*>>
+      pairs;  // in the order of the first run
+  Devices only_first;
+  Devices only_second;
+};
+
+Pairing pair_up(const Report& first, const Report& second);
 
 // docs/comparing-runs.md says what each means.
 enum class ChangeKind : uint8_t {

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "tools/compare/pairing.h"
+#include "tools/compare/diff.h"
 #include "tools/predict/changes/batch_size.h"
 
 namespace vramtap::tools {

@@ -1,9 +1,8 @@
-#include "tools/compare/pairing.h"
-
 #include <algorithm>
 #include <deque>
 
 #include "proto/ring/text.h"
+#include "tools/compare/diff.h"
 
 namespace vramtap::tools {
 namespace {

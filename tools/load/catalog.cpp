@@ -23,12 +23,6 @@ size_t text_in(std::span<const Frame> frames) {
   return bytes;
 }
 
-template <class Map>
-const typename Map::mapped_type& find_or_empty(const Map& map, uint32_t id) {
-  const auto found = map.find(id);
-  return found != map.end() ? found->second : Map::mapped_type::default_instance();
-}
-
 template <class Messages, class Map>
 void move_by_id(Messages& messages, Map& map) {
   for (auto& message : messages) {
@@ -74,12 +68,6 @@ void Catalog::add(pb::Definitions& definitions) {
   move_by_id(*definitions.mutable_stacks(), stacks_);
 }
 
-const pb::Device& Catalog::device(uint32_t ordinal) const {
-  return find_or_empty(devices_, ordinal);
-}
-
-const pb::Pool& Catalog::pool(uint32_t id) const { return find_or_empty(pools_, id); }
-
 std::string_view Catalog::variable(std::string_view name) const {
   const auto found = std::ranges::find(process_.variables(), name, &pb::Variable::name);
   return found != process_.variables().end() ? std::string_view(found->value()) : "";
@@ -100,12 +88,6 @@ bool Catalog::has_package_from(const std::string& name, int major, int minor) co
   std::from_chars(point == text.end() ? point : point + 1, text.end(), version.second);
   return version >= std::pair(major, minor);
 }
-
-std::string_view Catalog::allocator_settings(uint32_t id) const {
-  return find_or_empty(allocator_settings_, id).text();
-}
-
-std::string_view Catalog::text(uint32_t id) const { return find_or_empty(strings_, id).text(); }
 
 void Catalog::append_chain(uint32_t id, std::vector<Frame>& frames) const {
   size_t bytes = text_in(frames);
@@ -141,10 +123,6 @@ std::vector<Frame> Catalog::frames_of(uint32_t chain) const {
 const pb::Shape* Catalog::shape(uint32_t id) const {
   const auto found = shapes_.find(id);
   return found != shapes_.end() ? &found->second : nullptr;
-}
-
-std::string_view Catalog::mark_name(uint32_t id) const {
-  return find_or_empty(mark_names_, id).text();
 }
 
 Stack Catalog::stack(StackId id) const {

@@ -41,6 +41,12 @@ struct Stack {
   auto operator<=>(const Stack&) const = default;
 };
 
+template <class Map>
+const typename Map::mapped_type& find_or_empty(const Map& map, uint32_t id) {
+  const auto found = map.find(id);
+  return found != map.end() ? found->second : Map::mapped_type::default_instance();
+}
+
 class Catalog {
  public:
   void add(pb::Definitions& definitions);
@@ -48,8 +54,10 @@ class Catalog {
 
   [[nodiscard]] bool has_process() const { return has_process_; }
   [[nodiscard]] const pb::Process& process() const { return process_; }
-  [[nodiscard]] const pb::Device& device(uint32_t ordinal) const;
-  [[nodiscard]] const pb::Pool& pool(uint32_t id) const;
+  [[nodiscard]] const pb::Device& device(uint32_t ordinal) const {
+    return find_or_empty(devices_, ordinal);
+  }
+  [[nodiscard]] const pb::Pool& pool(uint32_t id) const { return find_or_empty(pools_, id); }
   // True if only the pool's reserved bytes are known, and not what is in use.
   [[nodiscard]] bool is_opaque(uint32_t id) const {
     return static_cast<Detail>(pool(id).detail()) == Detail::kReserved;
@@ -66,8 +74,12 @@ class Catalog {
   [[nodiscard]] bool has_package_from(const std::string& name, int major, int minor) const;
 
   // A text of settings that the pool parsed, at its start or later.
-  [[nodiscard]] std::string_view allocator_settings(uint32_t id) const;
-  [[nodiscard]] std::string_view mark_name(uint32_t id) const;
+  [[nodiscard]] std::string_view allocator_settings(uint32_t id) const {
+    return find_or_empty(allocator_settings_, id).text();
+  }
+  [[nodiscard]] std::string_view mark_name(uint32_t id) const {
+    return find_or_empty(mark_names_, id).text();
+  }
   [[nodiscard]] Stack stack(StackId id) const;
   [[nodiscard]] std::vector<Frame> frames_of(uint32_t chain) const;
   [[nodiscard]] const pb::Shape* shape(uint32_t id) const;  // null if there is none
@@ -76,7 +88,9 @@ class Catalog {
   [[nodiscard]] const std::set<uint32_t>& forward_chains() const { return forward_chains_; }
 
  private:
-  [[nodiscard]] std::string_view text(uint32_t id) const;
+  [[nodiscard]] std::string_view text(uint32_t id) const {
+    return find_or_empty(strings_, id).text();
+  }
   void append_chain(uint32_t id, std::vector<Frame>& frames) const;
 
   bool has_process_ = false;

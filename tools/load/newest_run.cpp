@@ -1,5 +1,3 @@
-#include "tools/load/newest_run.h"
-
 #include <algorithm>
 #include <chrono>
 #include <fstream>

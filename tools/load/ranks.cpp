@@ -1,9 +1,8 @@
-#include "tools/load/ranks.h"
-
 #include <algorithm>
 #include <climits>
 
 #include "proto/trace/rank.h"
+#include "tools/load/run.h"
 
 namespace vramtap::tools {
 

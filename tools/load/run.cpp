@@ -5,9 +5,6 @@
 #include <set>
 #include <utility>
 
-#include "tools/load/newest_run.h"
-#include "tools/load/ranks.h"
-
 namespace vramtap::tools {
 namespace {
 

@@ -1,4 +1,4 @@
-// A run: the traces that the user has named.
+// A run: finding its traces (run.cpp, newest_run.cpp), and numbering its ranks (ranks.cpp).
 #pragma once
 
 #include <deque>
@@ -32,5 +32,27 @@ Run load_run(const std::vector<std::string>& paths, Reading reading);
 
 // The same for a gate. A folder with no trace is added to `problems`, and is not an error.
 Run load_run_to_judge(const std::vector<std::string>& paths);
+
+// A gate counts all runs. If the newest left no trace, judging an older one would be a false pass.
+enum class Counting : uint8_t { kAllRuns, kRunsWithTraces };
+
+// The run that started last, of those in the current folder and the one given to note_run_here().
+// Throws trace::Error if there is none.
+std::filesystem::path newest_run_here(Counting counting);
+
+// Leaves a note in the current folder about a run that lies elsewhere or has left no trace. It is
+// written only if newest_run_here() would otherwise return an older run.
+void note_run_here(const std::filesystem::path& folder, uint64_t start_unix_us);
+
+// Some launchers set only NODE_RANK and LOCAL_RANK. This works out the global rank from those.
+void complete_ranks(std::deque<Trace>& traces);
+
+struct Ranks {
+  size_t count = 0;
+  std::optional<uint32_t> world_size;
+  std::vector<std::pair<uint32_t, uint32_t>> missing;  // ranges of ranks: the first and the last
+};
+
+Ranks count_ranks(const std::vector<const Trace*>& traces);
 
 }  // namespace vramtap::tools

@@ -1,6 +1,6 @@
-#include "tools/predict/audit.h"
-
 #include <algorithm>
+
+#include "tools/predict/trial.h"
 
 namespace vramtap::tools {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "tools/attribute/frameworks/calls.h"
-#include "tools/predict/audit.h"
 #include "tools/predict/log_recorder.h"
+#include "tools/predict/trial.h"
 
 namespace vramtap::tools {
 namespace {

@@ -1,7 +1,7 @@
 // Narrows the bounds on a need by replaying the run through the model of the allocator.
 #pragma once
 
-#include "tools/predict/search.h"
+#include "tools/predict/trial.h"
 
 namespace vramtap::tools {
 

@@ -1,9 +1,8 @@
-#include "tools/predict/search.h"
-
 #include <algorithm>
 
-namespace vramtap::tools {
+#include "tools/predict/trial.h"
 
+namespace vramtap::tools {
 namespace {
 
 LeastCap descend(const ReplayLog& log, const AllocatorSettings& settings, CapScope scope,

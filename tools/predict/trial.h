@@ -1,5 +1,8 @@
-// One replay under one cap.
+// Three ways to play a log: as it was recorded (audit.cpp), under one cap (trial.cpp), and under
+// one cap after another (search.cpp).
 #pragma once
+
+#include <functional>
 
 #include "tools/predict/need.h"
 #include "tools/predict/replay_log.h"
@@ -28,5 +31,37 @@ struct Trial {
 
 Trial try_cap(const ReplayLog& log, const AllocatorSettings& settings, CapScope scope, uint64_t cap,
               uint64_t address_seed = 0);
+
+// Replays a run as it was recorded, to learn how far the model can be trusted.
+// No setting shows how the allocator breaks ties between free blocks. So this also tries both
+// rules, and leaves the one that fits the record in `log.settings`.
+Audit audit(ReplayLog& log, uint64_t card_total);
+
+// Told of each cap that is tried, to show progress.
+using OnTrial = std::function<void(uint64_t cap)>;
+
+struct SearchBudget {
+  uint64_t events;  // that may still be played
+  OnTrial on_trial;
+};
+
+struct LeastCap {
+  Trial uncapped;
+  Trial least;                         // `least.tightest` is the answer
+  std::optional<ReplayEvent> refused;  // the request that failed just below that
+  uint64_t fails_at = 0;               // the likeliest cap to fail, of those just below
+  bool is_finished = true;             // otherwise the budget ran out, and it may fit in less
+
+  [[nodiscard]] uint64_t bytes() const { return least.tightest.total(); }
+};
+
+// Finds the least cap above which a log always fits.
+//
+// Bisection would not do: a smaller cap empties the cache at other moments, so a run may fit in it
+// and fail in a larger one. But every cap from what a trial held at most, up to its own cap, gives
+// the same run. So the search starts with no cap, and each trial sets the cap one byte below what
+// the last one held, until a trial fails. It stops early if the log fits in `enough` bytes.
+LeastCap find_least_cap(const ReplayLog& log, const AllocatorSettings& settings, CapScope scope,
+                        SearchBudget& budget, uint64_t enough = 0);
 
 }  // namespace vramtap::tools

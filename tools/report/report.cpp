@@ -83,11 +83,8 @@ void diagnose(bool run_does_real_work, Replayer& replayer, DeviceReport& device)
   }
   device.growth = find_growth(device);
   device.findings = findings_of(device, device.growth, run_does_real_work);
-  const Need bounds = bound_need(
-      device, {.leaks = !device.growth.leaks.empty(),
-               .preallocates = std::ranges::any_of(device.findings, [](const Finding& finding) {
-                 return std::holds_alternative<Preallocation>(finding);
-               })});
+  const Need bounds = bound_need(device, {.leaks = !device.growth.leaks.empty(),
+                                          .preallocates = Preallocation::find(device).has_value()});
   if (!device.oom) {
     device.need = replayer.narrow(device, bounds, {});
     return;
@@ -190,8 +187,8 @@ Report build_report(const Run& run, const Selection& selection, ReplayDepth dept
       devices += chosen_devices(trace, selection).size();
     }
   }
-  Report report{selection.at, selection.mark, run.problems.empty(),
-                {},           run.problems,   count_ranks(chosen)};
+  Report report{selection.at, selection.mark, run.problems.empty(), run.problems,
+                count_ranks(chosen)};
   if (selection.rank || selection.pid || run.may_lack_ranks) {
     report.ranks.missing.clear();
   }

@@ -7,7 +7,6 @@
 
 #include "tools/diagnose/finding.h"
 #include "tools/diagnose/oom/verdict.h"
-#include "tools/load/ranks.h"
 #include "tools/load/run.h"
 #include "tools/predict/replay.h"
 
@@ -57,9 +56,9 @@ struct Report {
   ReportedInstant at;
   std::string mark;
   bool complete;
-  std::deque<ProcessReport> processes;  // they never move
   std::vector<std::string> problems;    // why some files could not be read
   Ranks ranks;                          // none is missing if the user chose which to read
+  std::deque<ProcessReport> processes;  // they never move
 
   // Only then can it pass a gate.
   [[nodiscard]] bool is_all_there() const { return complete && ranks.missing.empty(); }

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <functional>
+#include <string>
+#include <string_view>
 
 #include "tools/report/report.h"
 
@@ -26,5 +28,7 @@ inline constexpr ExportFormat kExportFormats[] = {
 #include "tools/output/export/formats.def"
 #undef FORMAT
 };
+
+std::string gzipped(std::string_view plain);
 
 }  // namespace vramtap::tools

@@ -1,4 +1,4 @@
-#include "tools/output/export/gzip.h"
+#include "tools/output/export/formats.h"
 
 #define ZLIB_CONST
 #include <zlib.h>

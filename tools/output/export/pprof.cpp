@@ -2,7 +2,6 @@
 
 #include "proto/ring/text.h"
 #include "tools/output/export/formats.h"
-#include "tools/output/export/gzip.h"
 #include "tools/output/text/names.h"
 #include "tools/output/text/words.h"
 #include "viewers.pb.h"

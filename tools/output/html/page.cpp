@@ -2,11 +2,11 @@
 // scripts set it as text.
 #include "tools/output/html/page.h"
 
-#include "tools/output/export/gzip.h"
+#include "tools/output/export/formats.h"
 #include "tools/output/html/parts.h"
 #include "tools/output/text/changes.h"
+#include "tools/output/text/explanation.h"
 #include "tools/output/text/names.h"
-#include "tools/output/text/overview.h"
 #include "tools/output/text/text.h"
 #include "tools/output/text/words.h"
 

@@ -4,7 +4,6 @@
 #include "tools/output/text/changes.h"
 #include "tools/output/text/explanation.h"
 #include "tools/output/text/names.h"
-#include "tools/output/text/need.h"
 #include "tools/output/text/words.h"
 
 namespace vramtap::tools {

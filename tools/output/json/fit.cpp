@@ -1,7 +1,7 @@
 #include "tools/attribute/frameworks/pools.h"
 #include "tools/output/json/json.h"
 #include "tools/output/json/parts.h"
-#include "tools/output/text/need.h"
+#include "tools/output/text/explanation.h"
 
 namespace vramtap::tools {
 namespace {

@@ -1,9 +1,11 @@
-// The parts of a text report that explain it: the verdict, findings, categories, steps and sites.
+// The parts of a text report. The page and the JSON take their sentences from here too.
 #pragma once
 
 #include <string>
 
 #include "tools/compare/diff.h"
+#include "tools/compare/overview.h"
+#include "tools/predict/need.h"
 
 namespace vramtap::tools {
 
@@ -47,5 +49,33 @@ std::string regions_text(const DeviceReport& device, size_t top);
 std::string changed_regions_text(const PairDiff& pair, size_t top);
 std::string categories_text(const Categories& categories);
 std::string steps_text(const DeviceReport& device);
+
+// ---- A need (need.cpp).
+
+// "7.41 GiB", "at least 7.41 GiB", "between 6.90 GiB and 7.41 GiB". Rounded so as to stay true.
+std::string required_text(const Required& required);
+
+// One line of a report.
+std::string need_line(const Need& need, const std::string& directory);
+// For a need that has a card-sized part.
+std::string card_sized_text(const Need& need, const std::string& directory);
+
+std::string caveat_text(Caveat caveat);
+
+// "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True", for a shell.
+std::string setting_text(const std::string& settings);
+
+// ---- Several processes (overview.cpp). These take the same room for any number of them.
+
+// `shows_current` adds the figure as it stands.
+std::string overview_text(const Report& report, const RunOverview& overview, bool shows_current,
+                          const Style& style);
+
+std::string missing_ranks_text(const Ranks& ranks);
+// Empty if none is missing.
+std::string missing_ranks_warning(const Ranks& ranks, const Style& style);
+
+// One of each kind of finding and warning that `shown` does not have.
+std::string elsewhere_text(const Report& report, const Trace& shown, Style style);
 
 }  // namespace vramtap::tools

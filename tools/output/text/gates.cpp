@@ -3,7 +3,6 @@
 #include "tools/output/text/advice.h"
 #include "tools/output/text/explanation.h"
 #include "tools/output/text/names.h"
-#include "tools/output/text/overview.h"
 #include "tools/output/text/text.h"
 #include "tools/output/text/words.h"
 

@@ -1,12 +1,9 @@
-#include "tools/output/text/need.h"
-
 #include <algorithm>
 #include <cmath>
 
 #include "tools/attribute/frameworks/pools.h"
 #include "tools/output/text/explanation.h"
 #include "tools/output/text/names.h"
-#include "tools/output/text/overview.h"
 #include "tools/output/text/text.h"
 #include "tools/output/text/words.h"
 

@@ -3,8 +3,8 @@
 
 #include "tools/attribute/frameworks/pools.h"
 #include "tools/output/text/advice.h"
+#include "tools/output/text/explanation.h"
 #include "tools/output/text/names.h"
-#include "tools/output/text/need.h"
 #include "tools/output/text/words.h"
 
 namespace vramtap::tools {

@@ -1,7 +1,6 @@
-#include "tools/output/text/overview.h"
-
 #include <algorithm>
 
+#include "tools/output/text/explanation.h"
 #include "tools/output/text/names.h"
 #include "tools/output/text/words.h"
 

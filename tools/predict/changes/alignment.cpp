@@ -1,9 +1,8 @@
-#include "tools/predict/changes/alignment.h"
-
 #include <algorithm>
 #include <optional>
 
 #include "tools/predict/allocator/hash.h"
+#include "tools/predict/changes/batch_size.h"
 
 namespace vramtap::tools {
 namespace {

@@ -5,10 +5,9 @@
 #include <algorithm>
 
 #include "tools/attribute/matching/sites.h"
-#include "tools/predict/audit.h"
-#include "tools/predict/changes/alignment.h"
 #include "tools/predict/log_recorder.h"
 #include "tools/predict/replay.h"
+#include "tools/predict/trial.h"
 
 namespace vramtap::tools {
 namespace {

@@ -2,13 +2,34 @@
 // those of a recorded log, since a search for the largest batch tries many sizes.
 #pragma once
 
+#include <cstdint>
+#include <span>
 #include <stdexcept>
+#include <utility>
+#include <vector>
 
 #include "tools/attribute/process_device.h"
-#include "tools/predict/changes/size_curve.h"
 #include "tools/predict/replay_log.h"
 
 namespace vramtap::tools {
+
+// Pairs of positions with equal keys, rising in both. Either may have any stretch that the other
+// lacks, such as a workspace or more steps.
+std::vector<std::pair<size_t, size_t>> align(std::span<const uint64_t> first,
+                                             std::span<const uint64_t> second);
+
+// How one allocation's size follows the batch size.
+struct SizeCurve {
+  struct Point {
+    uint64_t batch;
+    uint64_t bytes;
+  };
+  std::vector<Point> points;  // at least one, by rising batch
+  // A workspace's size jumps when a library picks another algorithm, so it is not extrapolated far.
+  bool is_scratch = false;
+
+  [[nodiscard]] uint64_t bytes_at(uint64_t batch) const;
+};
 
 // Its message is a sentence for the user.
 class CannotScale : public std::runtime_error {

@@ -1,7 +1,7 @@
-#include "tools/predict/changes/size_curve.h"
-
 #include <algorithm>
 #include <cmath>
+
+#include "tools/predict/changes/batch_size.h"
 
 namespace vramtap::tools {
 namespace {
