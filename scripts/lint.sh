@@ -131,6 +131,10 @@ if ((${#sources[@]} > 0)); then
   configure -DVRAMTAP_TESTS=ON
 fi
 check clang-tidy tidy_sources -- "${sources[@]}"
+if (($# == 0)); then
+  say "Compiling each source by itself"
+  "$venv/bin/python" scripts/compile_alone.py "$build" || failed+=(compile_alone.py)
+fi
 
 if ((${#failed[@]} > 0)); then
   printf 'lint.sh: failed: %s\n' "${failed[@]}" >&2

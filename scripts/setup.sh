@@ -18,7 +18,7 @@ build_packages=(
   protobuf-compiler libprotobuf-dev libzstd-dev libdw-dev libunwind-dev zlib1g-dev node-d3
   libspdlog-dev libfmt-dev libcli11-dev nlohmann-json3-dev catch2
 )
-lint_packages=(git clang-format-22 clang-tidy-22 shellcheck nodejs node-typescript eslint)
+lint_packages=(git clang-22 clang-format-22 clang-tidy-22 shellcheck nodejs node-typescript eslint)
 reader_packages=(golang-go fish zsh valgrind) # pprof, two shells for completion, and a checker
 sanitizer_packages=(clang-22 libclang-rt-22-dev llvm-22) # the last names the frames in a report
 python_tools=(
