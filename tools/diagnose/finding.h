@@ -11,7 +11,7 @@ namespace vramtap::tools {
 using Finding = AnyFinding<Leak>;
 
 inline const FindingBase& base_of(const Finding& finding) {
-  return std::visit([](const FindingBase& base) -> const FindingBase& { return base; }, finding);
+  return *std::visit([](const FindingBase& base) { return &base; }, finding);
 }
 
 // True if no allocation was seen, although the process holds more than a context takes.

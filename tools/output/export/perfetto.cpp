@@ -83,9 +83,10 @@ void add_device(const DeviceReport& device, uint64_t process, uint64_t start, Tr
     const std::array<std::optional<uint64_t>, 3> now = {levels.allocated, levels.reserved,
                                                         levels.footprint};
     for (size_t index = 0; index < now.size(); ++index) {
-      if (now[index] && std::exchange(shown[index], now[index]) != now[index]) {
+      const std::optional<uint64_t> level = now[index];
+      if (level && std::exchange(shown[index], level) != level) {
         tracks.put(counters[index], Tracks::kCounter, start + event.time)
-            .set_value(static_cast<int64_t>(*now[index]));
+            .set_value(static_cast<int64_t>(*level));
       }
     }
     if (event.kind == Kind::kMark) {

@@ -1,6 +1,7 @@
 // The snapshot of torch.cuda.memory._dump_snapshot(). Its readers work backwards from the final
 // segments, and need each block to lie in one. So each direct allocation gets its own segment.
 #include <map>
+#include <ranges>
 #include <stdexcept>
 
 #include "tools/load/lifetime_reader.h"
@@ -11,6 +12,12 @@
 
 namespace vramtap::tools {
 namespace {
+
+template <class Map>
+std::vector<typename Map::mapped_type> values_of(const Map& map) {
+  const auto values = std::views::values(map);
+  return {values.begin(), values.end()};
+}
 
 // What one device holds, at the addresses that the snapshot gives.
 struct Contents {
@@ -197,14 +204,8 @@ class SnapshotWriter {
 
   // The blocks of a segment, active and inactive, must cover it exactly.
   void write_segments(uint32_t device, const Contents& contents) {
-    std::vector<pb::Segment> pieces;
-    std::vector<Lifetime> blocks;
-    for (const auto& [address, piece] : contents.segments) {
-      pieces.push_back(piece);
-    }
-    for (const auto& [address, block] : contents.blocks) {
-      blocks.push_back(block);
-    }
+    const std::vector<pb::Segment> pieces = values_of(contents.segments);
+    const std::vector<Lifetime> blocks = values_of(contents.blocks);
     for (const pb::Segment& segment : join_expandable(pieces, [](const auto&) { return true; })) {
       uint64_t used = 0;
       const auto on_block = [&](const Lifetime& block) {

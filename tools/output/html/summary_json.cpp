@@ -67,7 +67,7 @@ Json summary_json(const DeviceReport& device) {
     notes.push_back(steps_text(device));
   }
   if (device.need.card_sized) {
-    notes.push_back(card_sized_text(device.need, directory));
+    notes.push_back(card_sized_text(*device.need.card_sized, directory));
   }
   return {
       {"label", process_device_text(device)},

@@ -39,7 +39,7 @@ Json need_json(const DeviceReport* device) {
   json["follows_card"] = card_sized_json(need);
   json["notes"] = list(need.caveats, caveat_text);
   if (need.card_sized) {
-    json["notes"].push_back(card_sized_text(need, device->process().directory()));
+    json["notes"].push_back(card_sized_text(*need.card_sized, device->process().directory()));
   }
   return json;
 }

@@ -103,9 +103,10 @@ Json findings_json(const ProcessReport& report) {
   Json causes = Json::array();
   Json others = Json::array();
   for (const DeviceReport& device : report.devices) {
-    if (const std::optional<Verdict>& verdict = device.verdict) {
-      for (const OomCause& cause : verdict->causes) {
-        causes.push_back(cause_json(cause, *verdict, device.card()));
+    if (device.verdict) {
+      const Verdict& verdict = *device.verdict;
+      for (const OomCause& cause : verdict.causes) {
+        causes.push_back(cause_json(cause, verdict, device.card()));
       }
     }
     for (const Finding& finding : device.findings) {

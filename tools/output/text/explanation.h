@@ -58,7 +58,7 @@ std::string required_text(const Required& required);
 // One line of a report.
 std::string need_line(const Need& need, const std::string& directory);
 // For a need that has a card-sized part.
-std::string card_sized_text(const Need& need, const std::string& directory);
+std::string card_sized_text(const Need::CardSized& card_sized, const std::string& directory);
 
 std::string caveat_text(Caveat caveat);
 

@@ -98,8 +98,9 @@ std::string device_need_text(const DeviceReport& device, bool with_what_ifs, Sty
                rounded_text(need.safe_for_kernels, true)));
   }
   text += need.audit ? paragraph(audit_text(*need.audit)) : "";
-  text +=
-      need.card_sized ? style.paint("33", paragraph(card_sized_text(need, style.directory))) : "";
+  text += need.card_sized
+              ? style.paint("33", paragraph(card_sized_text(*need.card_sized, style.directory)))
+              : "";
   for (const Caveat caveat : need.caveats) {
     text += style.paint("33", paragraph(caveat_text(caveat)));
   }
@@ -228,11 +229,10 @@ std::string need_line(const Need& need, const std::string& directory) {
       "  Needs {} free{}.{}\n{}", required_text(need.required),
       need.required.lacks_overhead ? ", and CUDA's overhead" : "",
       need.required.bound() != Bound::kAtMost || !could_be_narrowed ? "" : " More: vramtap fit",
-      need.card_sized ? paragraph(card_sized_text(need, directory)) : "");
+      need.card_sized ? paragraph(card_sized_text(*need.card_sized, directory)) : "");
 }
 
-std::string card_sized_text(const Need& need, const std::string& directory) {
-  const Need::CardSized& card_sized = *need.card_sized;
+std::string card_sized_text(const Need::CardSized& card_sized, const std::string& directory) {
   return format(
       "This need seems to follow the card's size. Told that {} was free, the job took {} of it, "
       "{}. The lower figure is without that.",
