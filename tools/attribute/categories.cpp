@@ -20,7 +20,7 @@ struct Clues {
   uint32_t end_phase;  // in which it was freed, or the trace ended
   uint32_t last_phase;
 
-  // How many times a backward pass began or ended during its clues.
+  // How many times a backward pass began or ended during its life.
   [[nodiscard]] uint32_t phases() const { return end_phase - block.birth.phase; }
   [[nodiscard]] bool freed_in(Role role) const {
     return freed != nullptr && freed->activity.role == role;

@@ -52,7 +52,7 @@ std::vector<RegionFigures> ProcessDevice::regions() const {
   return all;
 }
 
-StreamAttributor::StreamAttributor(const ProcessDevice& device) : device_(device) {
+LifetimeAttributor::LifetimeAttributor(const ProcessDevice& device) : device_(device) {
   for (const Block& block : device.blocks) {
     if (block.category == Category::kParameters) {
       parameters_.emplace(block.birth.time, block.address);
@@ -60,7 +60,7 @@ StreamAttributor::StreamAttributor(const ProcessDevice& device) : device_(device
   }
 }
 
-Block StreamAttributor::operator()(const Lifetime& life) const {
+Block LifetimeAttributor::operator()(const Lifetime& life) const {
   Block block = attribute(life, device_.trace.summary.phase(), device_.places);
   if (block.category == Category::kOther && parameters_.contains({life.birth.time, life.address})) {
     block.category = Category::kParameters;

@@ -51,9 +51,9 @@ struct ProcessDevice {
 };
 
 // Attributes lifetimes that are streamed, so that they agree with the device's snapshot.
-class StreamAttributor {
+class LifetimeAttributor {
  public:
-  explicit StreamAttributor(const ProcessDevice& device);
+  explicit LifetimeAttributor(const ProcessDevice& device);
   // For a lifetime that has died or survived: its category depends on its end.
   Block operator()(const Lifetime& life) const;
 

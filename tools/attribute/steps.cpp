@@ -17,7 +17,7 @@ uint64_t steady_rise_of_overhead(const pb::Loop& loop) {
     levels.push_back(loop.steps(index).overhead());
     steps.push_back(loop.steps(index).last());
   }
-  if (levels.size() < kFewestForGrowth) {
+  if (levels.size() < kFewestStepsForGrowth) {
     return 0;
   }
   const size_t last = levels.size() - 1;
@@ -52,7 +52,7 @@ std::optional<Steps> measure(const pb::Loop& loop) {
   return steps;
 }
 
-// The stacks that still repeat near the end, and have done for half as long as any other, or more.
+// The stacks that still repeat near the end, and span at least half of the longest such span.
 std::vector<const pb::Recurrence*> final_recurrences(const pb::DeviceSummary& figures,
                                                      Places& places) {
   const auto span = [](const pb::Recurrence* one) { return one->last() - one->first(); };
@@ -103,12 +103,14 @@ std::optional<Steps> find_trailing(const pb::DeviceSummary& figures, Places& pla
       chosen != nullptr && loop != figures.loops().end() ? measure(*loop) : std::nullopt;
   if (steps) {
     steps->anchor = &places.at(chosen->stack());
-    steps->whole_calls = std::ranges::any_of(all, is_outside);
+    steps->repeats_outside_model = std::ranges::any_of(all, is_outside);
     steps->frees = std::ranges::any_of(all, &pb::Recurrence::frees);
-    steps->is_counted = steps->whole_calls && !shares_stack_between_buffers(*steps->anchor);
+    steps->is_counted =
+        steps->repeats_outside_model && !shares_stack_between_buffers(*steps->anchor);
   }
   // With autograd on and nothing repeating outside the model, these are one forward pass's layers.
-  return steps && !steps->whole_calls && steps->anchor->stack.records_graph ? std::nullopt : steps;
+  return steps && !steps->repeats_outside_model && steps->anchor->stack.records_graph ? std::nullopt
+                                                                                      : steps;
 }
 
 }  // namespace
@@ -116,7 +118,8 @@ std::optional<Steps> find_trailing(const pb::DeviceSummary& figures, Places& pla
 Loops find_loops(const pb::DeviceSummary& figures, Places& places) {
   Loops loops{measure(figures.backward_loop()), find_trailing(figures, places)};
   if (loops.training) {
-    loops.training->by_backward = loops.training->whole_calls = loops.training->frees = true;
+    loops.training->by_backward = loops.training->repeats_outside_model = loops.training->frees =
+        true;
     loops.training->is_counted = true;
   }
   return loops;

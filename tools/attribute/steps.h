@@ -10,13 +10,13 @@ namespace vramtap::tools {
 
 inline constexpr int kWarmUpSteps = 2;
 // The fewest steps after the warm-up in which a steady rise can be seen.
-inline constexpr size_t kFewestForGrowth = 4;
+inline constexpr size_t kFewestStepsForGrowth = 4;
 
 struct Steps {
   const pb::Loop* loop;
   bool by_backward;  // each backward pass ends a step; otherwise `anchor` does
-  // True if some code outside the model repeats with it. If not, its steps may be a model's layers.
-  bool whole_calls;
+  // If no code outside the model repeats in this loop, its steps may be the model's layers.
+  bool repeats_outside_model;
   bool frees;            // it frees as well as allocates
   const Place* anchor;   // a stack that repeats after the last backward pass
   uint64_t warmup_peak;  // up to the end of the second step
@@ -42,8 +42,9 @@ struct Loops {
 
   // The one to tell the user about.
   [[nodiscard]] std::optional<Steps> main() const {
-    return training || !trailing || !(trailing->whole_calls || trailing->frees) ? training
-                                                                                : trailing;
+    return training || !trailing || !(trailing->repeats_outside_model || trailing->frees)
+               ? training
+               : trailing;
   }
 };
 

@@ -11,7 +11,7 @@ std::vector<std::string> runs_to_judge(const std::vector<std::string>& named, bo
   if (!named.empty()) {
     return named;
   }
-  const std::string newest = newest_run_here(Counting::kAllRuns);
+  const std::string newest = newest_run_here(WhichRuns::kAllRuns);
   const std::string sentence = "Judging " + shell_word(newest) + ", the newest run here.";
   if (is_json) {
     print_message(sentence);

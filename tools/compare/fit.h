@@ -11,7 +11,7 @@ struct Target {
   uint64_t free;
   uint64_t card = 0;
 
-  // A job never gets all of the size that a card is sold as.
+  // A job never gets all of the size that a card is sold as: 3% less, or 1 GiB at most.
   static Target card_of(uint64_t size) {
     return {Source::kCardSize, size - std::min(size / 100 * 3, uint64_t{1} << 30), size};
   }

@@ -67,12 +67,12 @@ void judge_peak(const DeviceReport& device, std::string_view name, const pb::Fig
 
 Why judge_growth(const DeviceReport& device) {
   const uint64_t steps = device.figures.backward_loop().count();
-  return !device.growth.leaks.empty()                            ? Why::kKeepsGrowing
-         : device.allocated_is_upper_bound()                     ? Why::kUpperBound
-         : steps != 0 && steps < kWarmUpSteps + kFewestForGrowth ? Why::kTooFewSteps
-         : device.growth.doubt                                   ? Why::kMayGrow
-         : device.growth.has_loop                                ? Why::kSteady
-                                                                 : Why::kNoLoop;
+  return !device.growth.leaks.empty()                                 ? Why::kKeepsGrowing
+         : device.allocated_is_upper_bound()                          ? Why::kUpperBound
+         : steps != 0 && steps < kWarmUpSteps + kFewestStepsForGrowth ? Why::kTooFewSteps
+         : device.growth.doubt                                        ? Why::kMayGrow
+         : device.growth.has_loop                                     ? Why::kSteady
+                                                                      : Why::kNoLoop;
 }
 
 }  // namespace

@@ -5,7 +5,7 @@
 
 namespace vramtap::tools {
 
-// A later one overrules an earlier one.
+// In rising order of precedence.
 enum class GateOutcome : uint8_t { kPassed, kUndecided, kFailed };
 
 // How much a peak may grow.

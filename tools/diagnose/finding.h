@@ -1,5 +1,5 @@
 // Something about a device's memory that the user should know. Each kind is a file in findings/,
-// and has its words in output/text/advice.cpp.
+// with its words in output/text/advice.cpp. Only Leak is apart: growth/ and output/text/growth.cpp.
 #pragma once
 
 #include "findings.gen.h"

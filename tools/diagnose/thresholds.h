@@ -1,4 +1,4 @@
-// Every threshold of the diagnosis, with its reason. A false alarm costs more than a miss, so each
+// The thresholds of the diagnosis, each with its reason. A false alarm costs more than a miss, so a
 // finding asks for a large share of the memory as well as for evidence of its cause.
 #pragma once
 
@@ -74,15 +74,19 @@ constexpr int kFewestStretchesForClimb = 6;
 constexpr size_t kFewestStretchesForLevel = 8;
 // Of the span of the kept blocks. A longer hole means a few things that were each made once.
 constexpr Share kLongHole{2, 3};
-// A steady leak has half of its stretches in the later half. Under one in this many is a cache.
+// A steady leak has half of its stretches in the later half; a cache, fewer than one in this many.
 constexpr int kSlowedOneIn = 5;
 // A leak that strikes at random times can seem to slow down by chance, but seldom by this much.
 constexpr double kStandardDeviations = 2;
 // Of what the ages or the block count predict. Below this, the bytes held are not really rising.
 constexpr uint64_t kRisesByOneIn = 4;
-// A cache has levelled off if its last quarter gains under these parts of its second, and of all.
+// A cache has levelled off if its last quarter gains this many times less than its second, and all.
 constexpr double kLevelledAgainstSecondQuarter = 3;
 constexpr double kLevelledAgainstAll = 20;
+// Of a stack's stretches. A queue has blocks left of only the last few; a leak, of more than this.
+constexpr Share kManyStretches{1, 3};
+// Of a stack's calls. A block that a larger one replaces lives for a few calls, and not this many.
+constexpr Share kLongLife{1, 4};
 
 // ---- Growth: whether a rise is a leak (growth/growth.cpp).
 
@@ -99,6 +103,10 @@ constexpr Share kKeptByLoader{1, 4};
 constexpr Share kKeptByPureFill{99, 100};
 // Fewer calls of a stack may be the items of a list, and not the steps of a loop.
 constexpr uint64_t kFewestCalls = 6;
+// Fewer stretches show no pace.
+constexpr size_t kFewestRisingStretches = 4;
+// Of a loop's steps. A rise that begins later than this after the warm-up has no rate for a step.
+constexpr Share kLateStart{1, 8};
 // Two phases of training may both be warm-up.
 constexpr size_t kFewestPhases = 3;
 // Microseconds in which a Python with a framework loaded shuts down. That is no pause in its work.
@@ -107,7 +115,7 @@ constexpr uint64_t kShutdown = 1'000'000;
 constexpr uint64_t kHeldForUse = 4;
 // Of the time that a fill took. If the job ends sooner after it, the fill was its last loop.
 constexpr Share kHeldAfterFill{1, 4};
-// A pause with this much of a loader's bytes, and with none other near it, lies between two loads.
+// A pause separates two loads if it has this share of the bytes, and no other is nearly as long.
 constexpr Share kLonePause{1, 4};
 // Libraries load their kernels late, which adds up to some hundreds of MiB in a healthy job.
 constexpr uint64_t kSmallestOverheadLeak = 256 * kMiB;
@@ -121,7 +129,7 @@ constexpr Share kFillsCard{2, 3};
 // Of the card. With no more than this free, it is called full.
 constexpr Share kFullCard{1, 10};
 // Of the cache. The blocks that pin this much are named; the rest is in many small gaps.
-constexpr Share kPinnedCache{8, 10};
+constexpr Share kExplainedCache{8, 10};
 // Of what is in use. With activations below this, a smaller batch would not help much.
 constexpr Share kFewActivations{1, 5};
 // Of the weights. Full training has as much again in gradients; LoRA has next to none.
@@ -134,7 +142,7 @@ constexpr uint64_t kMostOverhead = 3072 * kMiB;
 constexpr uint64_t kMostRounding = 20 * kMiB;
 // The driver refuses a request with up to about this much more than its size free.
 constexpr uint64_t kDriverSlack = 64 * kMiB;
-// Microseconds. The collector reads the card right after an OOM; a later reading is of another.
+// Microseconds. The card is read right after an OOM, so a later reading belongs to another OOM.
 constexpr uint64_t kCardReadWithin = 2'000'000;
 
 // ---- The run as a whole.

@@ -77,7 +77,7 @@ bool Catalog::has_variable(std::string_view name) const {
   return std::ranges::count(process_.variables(), name, &pb::Variable::name) != 0;
 }
 
-bool Catalog::has_package_from(const std::string& name, int major, int minor) const {
+bool Catalog::has_package_at_least(const std::string& name, int major, int minor) const {
   const auto found = packages_.find(name);
   if (found == packages_.end()) {
     return false;

@@ -71,7 +71,7 @@ class Catalog {
 
   [[nodiscard]] bool has_variable(std::string_view name) const;
   // True if the job ran this version of the package or a later one. False if that is unknown.
-  [[nodiscard]] bool has_package_from(const std::string& name, int major, int minor) const;
+  [[nodiscard]] bool has_package_at_least(const std::string& name, int major, int minor) const;
 
   // A text of settings that the pool parsed, at its start or later.
   [[nodiscard]] std::string_view allocator_settings(uint32_t id) const {

@@ -31,7 +31,7 @@ uint64_t last_written(const std::filesystem::path& file) {
                : duration_cast<microseconds>(file_clock::to_sys(time).time_since_epoch()).count();
 }
 
-std::optional<Started> find_newest(Counting counting) {
+std::optional<Started> find_newest(WhichRuns which) {
   // A file's time is coarser than a process's, and may seem to come just before it.
   constexpr uint64_t kCoarsestFileTime = 2'000'000;
   std::vector<std::pair<uint64_t, std::filesystem::path>> files;
@@ -44,7 +44,7 @@ std::optional<Started> find_newest(Counting counting) {
   }
   std::ranges::sort(files, std::greater());
   std::optional<Started> newest = noted_run();
-  if (newest && counting == Counting::kRunsWithTraces && trace_files_in(newest->folder).empty()) {
+  if (newest && which == WhichRuns::kRunsWithTraces && trace_files_in(newest->folder).empty()) {
     newest.reset();
   }
   for (const auto& [written, file] : files) {
@@ -63,8 +63,8 @@ std::optional<Started> find_newest(Counting counting) {
 
 }  // namespace
 
-std::filesystem::path newest_run_here(Counting counting) {
-  const std::optional<Started> newest = find_newest(counting);
+std::filesystem::path newest_run_here(WhichRuns which) {
+  const std::optional<Started> newest = find_newest(which);
   if (!newest) {
     throw trace::Error(
         "there is no run in this folder. Name one, or make one with: vramtap run COMMAND");
@@ -73,7 +73,7 @@ std::filesystem::path newest_run_here(Counting counting) {
 }
 
 void note_run_here(const std::filesystem::path& folder, uint64_t start_unix_us) {
-  if (const std::optional<Started> newest = find_newest(Counting::kAllRuns);
+  if (const std::optional<Started> newest = find_newest(WhichRuns::kAllRuns);
       newest && newest->unix_us < start_unix_us) {
     std::error_code ignored;
     const std::string near = std::filesystem::proximate(folder, ignored);

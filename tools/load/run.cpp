@@ -84,7 +84,7 @@ Run load_run(const std::vector<std::string>& paths, Reading reading) {
   Run run;
   std::set<fs::path> seen;
   for (const std::string& path :
-       paths.empty() ? std::vector{newest_run_here(Counting::kRunsWithTraces).string()} : paths) {
+       paths.empty() ? std::vector{newest_run_here(WhichRuns::kRunsWithTraces).string()} : paths) {
     const std::vector<fs::path> files = files_of(path);
     size_t unreadable = 0;
     run.may_lack_ranks |= files.front() == path;

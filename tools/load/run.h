@@ -33,12 +33,12 @@ Run load_run(const std::vector<std::string>& paths, Reading reading);
 // The same for a gate. A folder with no trace is added to `problems`, and is not an error.
 Run load_run_to_judge(const std::vector<std::string>& paths);
 
-// A gate counts all runs. If the newest left no trace, judging an older one would be a false pass.
-enum class Counting : uint8_t { kAllRuns, kRunsWithTraces };
+// A gate also considers runs that left no trace, since judging an older one would be a false pass.
+enum class WhichRuns : uint8_t { kAllRuns, kRunsWithTraces };
 
 // The run that started last, of those in the current folder and the one given to note_run_here().
 // Throws trace::Error if there is none.
-std::filesystem::path newest_run_here(Counting counting);
+std::filesystem::path newest_run_here(WhichRuns which);
 
 // Leaves a note in the current folder about a run that lies elsewhere or has left no trace. It is
 // written only if newest_run_here() would otherwise return an older run.

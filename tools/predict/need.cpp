@@ -53,7 +53,7 @@ std::optional<Need::CardSized> find_card_sized(const ProcessDevice& device) {
   return found;
 }
 
-std::vector<Caveat> caveats_of(const ProcessDevice& device, Behaviour behaviour) {
+std::vector<Caveat> caveats_of(const ProcessDevice& device, NeedQualifiers qualifiers) {
   const pb::DeviceSummary& figures = device.figures;
   const pb::PoolSummary* modelled = modelled_pool(figures);
   const bool ran_out = device.final_oom() != nullptr;
@@ -71,9 +71,9 @@ std::vector<Caveat> caveats_of(const ProcessDevice& device, Behaviour behaviour)
   add_if(!device.trace.is_complete(), Caveat::kIncomplete);
   add_if(!figures.has_footprint(), Caveat::kOverheadUnknown);
   add_if(!ran_out && device.oom && !device.trace.has_gap(), Caveat::kCaughtOoms);
-  add_if(behaviour.leaks, Caveat::kLeaks);
+  add_if(qualifiers.leaks, Caveat::kLeaks);
   add_if(std::ranges::any_of(figures.pools(), is_unmodelled), Caveat::kUnmodelledPool);
-  add_if(behaviour.preallocates, Caveat::kFollowsCard);
+  add_if(qualifiers.preallocates, Caveat::kFollowsCard);
   add_if(figures.unmapped().peak() != 0, Caveat::kUnmapped);
   add_if(figures.managed().peak() != 0, Caveat::kManaged);
   add_if(modelled != nullptr && modelled->pending().peak() > modelled->reserved().peak() / 100,
@@ -90,12 +90,12 @@ const pb::PoolSummary* modelled_pool(const pb::DeviceSummary& figures) {
   return found != figures.pools().end() ? &*found : nullptr;
 }
 
-Need bound_need(const ProcessDevice& device, Behaviour behaviour) {
+Need bound_need(const ProcessDevice& device, NeedQualifiers qualifiers) {
   const Catalog& catalog = device.catalog();
   const pb::DeviceSummary& figures = device.figures;
   const Failure* oom = device.final_oom();
   const bool got_to_end = oom == nullptr && device.trace.is_complete() && device.trace.ended_well();
-  Need need{.caveats = caveats_of(device, behaviour), .card_sized = find_card_sized(device)};
+  Need need{.caveats = caveats_of(device, qualifiers), .card_sized = find_card_sized(device)};
   uint64_t& least = need.required.least;
 
   // Overhead grows, so only the first sample is sure to have been there at the peak.
@@ -110,7 +110,7 @@ Need bound_need(const ProcessDevice& device, Behaviour behaviour) {
   least = std::max(least, surely_in_use(figures.at_peak(), catalog, true) + overhead);
   // A job that the driver refused needs more than it had then, even if part of that was cached.
   if (oom != nullptr && oom->facts->refused() && oom->facts->has_free() &&
-      !behaviour.preallocates) {
+      !qualifiers.preallocates) {
     least =
         std::max(least, oom->snapshot->reserved() + oom->snapshot->overhead() + kUnlistedOverhead +
                             std::min(oom->facts->free(), oom->facts->size()));

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "tools/attribute/frameworks/pools.h"
 #include "tools/attribute/process_device.h"
 
 namespace vramtap::tools {
@@ -75,7 +76,7 @@ struct SettingsWhatIf {
   // Settings are recommended in this order. Expandable segments win a near tie, since they also
   // serve sizes that this run did not get to, and do not give segments back to make room.
   [[nodiscard]] uint64_t bytes_for_ranking() const {
-    const bool expands = settings.find("expandable_segments:True") != std::string::npos;
+    const bool expands = settings.find(kExpandableSetting) != std::string::npos;
     return required.bytes() - (expands ? required.bytes() / 100 : 0);
   }
 };
@@ -146,11 +147,11 @@ struct Need {
 const pb::PoolSummary* modelled_pool(const pb::DeviceSummary& figures);
 
 // Findings that limit what a need means.
-struct Behaviour {
+struct NeedQualifiers {
   bool leaks = false;
   bool preallocates = false;  // a pool takes a share of whatever card it is on
 };
 // From the summary alone.
-Need bound_need(const ProcessDevice& device, Behaviour behaviour);
+Need bound_need(const ProcessDevice& device, NeedQualifiers qualifiers);
 
 }  // namespace vramtap::tools

@@ -51,14 +51,15 @@ inline std::string_view share_variable_of(std::string_view pool, const Catalog& 
   if (pool != "xla") {
     return "";
   }
-  const bool is_new = catalog.has_variable(kNew) || catalog.has_package_from("jax", 0, 12) ||
-                      catalog.has_package_from("jaxlib", 0, 12);
+  const bool is_new = catalog.has_variable(kNew) || catalog.has_package_at_least("jax", 0, 12) ||
+                      catalog.has_package_at_least("jaxlib", 0, 12);
   return is_new && !catalog.has_variable(kOld) ? kNew : kOld;
 }
 
 // The pool that predict/allocator models. Only it has settings that `fit` can try.
 inline constexpr PoolId kModelledPool = PoolId::kPytorch;
 inline constexpr std::string_view kModelledPoolName = "pytorch";
+inline constexpr std::string_view kExpandableSetting = "expandable_segments:True";
 // Every PyTorch reads the first, and prefers it to the second. Only some versions read the second.
 inline constexpr std::string_view kAllocatorVariable = "PYTORCH_CUDA_ALLOC_CONF";
 inline constexpr std::string_view kNewAllocatorVariable = "PYTORCH_ALLOC_CONF";
@@ -67,7 +68,7 @@ inline constexpr std::array<std::string_view, 3> kPoolVariables = {
 
 // The setting that limits the rounding of pinned memory. Empty if the job's PyTorch lacks it.
 inline std::string_view pinned_rounding_setting(const Catalog& catalog) {
-  return catalog.has_package_from("torch", 2, 13) ? "pinned_max_round_threshold_mb" : "";
+  return catalog.has_package_at_least("torch", 2, 13) ? "pinned_max_round_threshold_mb" : "";
 }
 
 struct CheckedVersions {

@@ -78,7 +78,7 @@ class RiseJudge {
     const bool is_in_training = rise.phases >= kFewestPhases;
     if (rise.has_levelled) {
       const bool may_hide_a_loop = rise.history->stack() == 0 && is_notable(rise) &&
-                                   rise.stretches >= kFewestForGrowth &&
+                                   rise.stretches >= threshold::kFewestRisingStretches &&
                                    !(is_loading(rise) && is_followed_by_more(rise));
       return may_hide_a_loop ? Ruling(Doubt::Why::kNoStacks) : Healthy{};
     }
@@ -105,7 +105,7 @@ class RiseJudge {
 
   [[nodiscard]] bool has_stopped(const Rise& rise) const {
     return now_.allocations() > rise.history->due() ||
-           (!at_oom_ && now_.time() - rise.until.time() > 2 * rise.gap_time + kShutdown);
+           (!at_oom_ && now_.time() - rise.until.time() > 2 * rise.pause_time + kShutdown);
   }
 
   [[nodiscard]] bool is_main_work(const Rise& rise) const {
@@ -136,6 +136,7 @@ class RiseJudge {
     return now_.allocations() > rise.history->due() && rise.history->ended_with_it() < others / 2;
   }
 
+  // True if a stack with this role repeats through the fourth eighth of the rise.
   [[nodiscard]] bool recurs_with(const Rise& rise, Role role) const {
     const uint64_t early = rise.from.allocations() + (rise.middle() - rise.from.allocations()) / 2;
     return std::ranges::any_of(device_.figures.recurrences(), [&](const pb::Recurrence& one) {
@@ -182,7 +183,7 @@ class RiseJudge {
   // True if the loop keeps much of what it allocates. Its longest pause is left out, since a job
   // may load on two occasions.
   [[nodiscard]] bool is_loading(const Rise& rise) const {
-    return kept_with(rise) >= threshold::kKeptByLoader.of(rise.bytes_taken() - rise.gap_bytes);
+    return kept_with(rise) >= threshold::kKeptByLoader.of(rise.bytes_taken() - rise.pause_bytes);
   }
 
   [[nodiscard]] uint64_t time_held_after(const Rise& rise) const {
@@ -235,7 +236,7 @@ class RiseJudge {
         (place.stack.records_graph || place.activity.is_kv_cache || !is_main_work(rise))) {
       return doubt_if_it_matters(rise, Doubt::Why::kMayBeLayers);
     }
-    if (rise.stretches < kFewestForGrowth) {
+    if (rise.stretches < threshold::kFewestRisingStretches) {
       return Healthy{};
     }
     if (rise.history->calls() < kFewestCalls && !(at_oom_ && is_notable(rise))) {
@@ -249,8 +250,8 @@ class RiseJudge {
 
   [[nodiscard]] Ruling rule_on_loading(const Rise& rise) const {
     const bool stopped = has_stopped(rise);
-    const bool loads_twice = threshold::kLonePause.of(rise.gap_bytes) > rise.next_gap_bytes &&
-                             rise.gap_bytes >= threshold::kLonePause.of(rise.bytes_taken());
+    const bool loads_twice = threshold::kLonePause.of(rise.pause_bytes) > rise.next_pause_bytes &&
+                             rise.pause_bytes >= threshold::kLonePause.of(rise.bytes_taken());
     if (loads_twice || (stopped && is_followed_by_more(rise)) || !is_worth_telling(rise)) {
       return Healthy{};
     }
@@ -282,8 +283,9 @@ const Steps* steps_of(const Rise& rise, const ProcessDevice& device) {
   const auto& ends = steps->loop->steps();
   const uint64_t slack = ends[kWarmUpSteps].time() - ends[0].time();
   const pb::StackAges& history = *rise.history;
+  const auto late = static_cast<int>(threshold::kLateStart.of(ends.size())) + kWarmUpSteps;
   const bool spans_it = history.stretches(0).start().time() <= ends[kWarmUpSteps].time() &&
-                        rise.from.time() <= ends[ends.size() / 8 + kWarmUpSteps].time() &&
+                        rise.from.time() <= ends[late].time() &&
                         (is_in_training || rise.from.time() + slack >= ends[0].time() ||
                          history.calls() % steps->count() <= 1) &&
                         rise.until.time() >= ends[ends.size() - 3].time();

@@ -60,7 +60,7 @@ struct Leak : FindingBase {
 // Memory rose, and the trace does not show whether that is a leak.
 struct Doubt {
   enum class Why : uint8_t {
-    kNoAges,       // an old trace that was thinned
+    kNoAges,       // a thinned trace of format 1, which has no ages
     kFewCalls,     // too few to tell a loop from a list
     kMayBeSetUp,   // it may be loading what the job needs
     kMayBeLayers,  // it may be a single call of a model

@@ -180,9 +180,9 @@ Rise describe(const pb::StackAges& history, Rise::Form form, const Indexes& risi
     const pb::DeviceCounters& start = history.stretches(index).start();
     phases.insert(start.phase());
     const uint64_t gap = start.bytes_taken() - previous->bytes_taken();
-    rise.next_gap_bytes = std::max(rise.next_gap_bytes, std::min(rise.gap_bytes, gap));
-    rise.gap_bytes = std::max(rise.gap_bytes, gap);
-    rise.gap_time = std::max(rise.gap_time, start.time() - previous->time());
+    rise.next_pause_bytes = std::max(rise.next_pause_bytes, std::min(rise.pause_bytes, gap));
+    rise.pause_bytes = std::max(rise.pause_bytes, gap);
+    rise.pause_time = std::max(rise.pause_time, start.time() - previous->time());
     previous = &start;
   }
   rise.phases = phases.size();
@@ -257,14 +257,15 @@ std::optional<Rise> rise_by_level(const pb::StackAges& history) {
   }
   const Indexes keeping = stretches_that_keep(history, count);
   // A queue has nothing left of its first stretches, and nothing older than what it has dropped.
-  const bool keeps_old = keeping.size() > static_cast<size_t>(count / 3) &&
+  const bool keeps_old = keeping.size() > threshold::kManyStretches.of(count) &&
                          keeping.front() < std::max(count_old_stretches(history), 1) &&
                          !has_a_long_hole(keeping) && !is_bounded(history, keeping) &&
                          lows.back() - lows.front() >= 2 * mean_size(history);
   // A cache rises only until it begins to free. A backlog goes on rising after that.
   const bool is_backlog = frees_early(history) && holds_more;
   if (!keeps_old && !is_backlog &&
-      (history.longest_life() > history.calls() / 4 || !std::ranges::is_sorted(lows))) {
+      (history.longest_life() > threshold::kLongLife.of(history.calls()) ||
+       !std::ranges::is_sorted(lows))) {
     return std::nullopt;
   }
   const Rise::Form form = keeps_old    ? Rise::Form::kOldBlocks

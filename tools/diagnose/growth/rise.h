@@ -25,9 +25,9 @@ struct Rise {
   bool has_levelled;           // the stack ran on, and kept no more, or much less
   bool has_slowed;             // it gains blocks at under half its early pace
   bool replaces_other_memory;  // the device's total did not rise with it
-  uint64_t gap_bytes;  // that the device took in the longest pause between two of those stretches
-  uint64_t next_gap_bytes;  // likewise, in the second longest
-  uint64_t gap_time;        // the longest pause
+  uint64_t pause_bytes;  // that the device took in the longest pause between two of those stretches
+  uint64_t next_pause_bytes;  // likewise, in the second longest
+  uint64_t pause_time;        // the longest pause
 
   // By all stacks, while it rose.
   [[nodiscard]] uint64_t bytes_taken() const { return until.bytes_taken() - from.bytes_taken(); }

@@ -36,7 +36,7 @@ void look_into_cache(const ProcessDevice& device, uint32_t pool, CardAccount& ac
   std::set<const Block*> pinning;
   uint64_t explained = 0;
   for (SegmentUse& use : uses) {
-    if (explained < threshold::kPinnedCache.of(account.cached)) {
+    if (explained < threshold::kExplainedCache.of(account.cached)) {
       explained += use.free;
       pinning.merge(use.blocks);
     }

@@ -41,7 +41,7 @@ struct CardAccount {
   std::optional<uint64_t> cap;  // if it is capped, and told at what
   // The largest request that would have been served. If the gaps are not seen, an upper bound.
   uint64_t room = 0;
-  // With nothing cached and nothing rounded up, the request might have been served.
+  // True if the request might have been served with nothing cached or rounded up.
   bool fits_if_packed = true;
 
   // What is left beyond any likely overhead must belong to processes that NVML does not show.
@@ -54,7 +54,7 @@ struct CardAccount {
   }
 };
 
-// `oom` is the device's.
+// `oom` must be `device.oom`.
 CardAccount account_at(const Failure& oom, const ProcessDevice& device);
 
 OomRoom room_for_replay(const CardAccount& account);

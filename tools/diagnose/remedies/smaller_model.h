@@ -1,12 +1,14 @@
 // The weights, with any gradients and optimizer state. This always applies, so it ranks last.
 #pragma once
 
+#include <climits>
+
 #include "tools/diagnose/remedy_base.h"
 
 namespace vramtap::tools {
 
 struct SmallerModel {
-  static constexpr int kRank = 50;
+  static constexpr int kRank = INT_MAX;  // it always applies, so it must come last
   Part model;
   bool batch_is_small;
   bool is_trained;

@@ -44,7 +44,7 @@ void write_rows(const DeviceReport& device, const Sink& write) {
   const std::string who =
       format("{},{},{},{}", cell(process.host()), process.pid(),
              process.has_rank() ? std::to_string(process.rank()) : "", cell(device.card().uuid()));
-  const StreamAttributor attribute(device);
+  const LifetimeAttributor attribute(device);
   uint64_t order = 0;                             // counts births and deaths together
   std::unordered_map<uint64_t, uint64_t> births;  // the order of each, by id
   std::unordered_map<const Place*, std::string> places;

@@ -134,7 +134,7 @@ class TimelineBuilder {
  private:
   std::vector<uint64_t> choose_instants() {
     PeakSampler sampler(change_width_, time_width_);
-    const StreamAttributor attribute(device_);
+    const LifetimeAttributor attribute(device_);
     const auto on_end = [&](const Lifetime& life) {
       categories_.resize(std::max<size_t>(categories_.size(), life.id + 1));
       categories_[life.id] = attribute(life).category;

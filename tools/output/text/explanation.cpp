@@ -210,7 +210,7 @@ std::string steps_text(const DeviceReport& device) {
   // Growth is told by its finding. Here it is only repeated where it is this loop's.
   const std::string growth = pace != 0 ? format(", growing by {} a step", bytes_text(pace))
                              : device.growth.is_steady() && device.growth.has_loop &&
-                                     steps->count() >= kWarmUpSteps + kFewestForGrowth
+                                     steps->count() >= kWarmUpSteps + kFewestStepsForGrowth
                                  ? ", no steady growth"
                                  : "";
   return format("  {} {}: warm-up peak {}, steady peak {}{}\n", steps->count(),

@@ -66,7 +66,7 @@ std::string fact_text(const Reason& reason) {
     case Why::kTooFewSteps:
       return format("{} training steps are too few to tell growth from warm-up. Run at least {}.",
                     reason.device->figures.backward_loop().count(),
-                    kWarmUpSteps + kFewestForGrowth);
+                    kWarmUpSteps + kFewestStepsForGrowth);
     case Why::kNoLoop:
       return "it has no loop in which memory could grow.";
     case Why::kNoLimit:

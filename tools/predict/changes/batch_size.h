@@ -1,5 +1,5 @@
-// Another batch size. It learns from runs at a few sizes how each allocation scales, and resizes
-// those of a recorded log, since a search for the largest batch tries many sizes.
+// Predicts a run at another batch size. It learns from a few runs how each allocation scales. It
+// resizes a recorded log, and reads no events again, since a search tries many batch sizes.
 #pragma once
 
 #include <cstdint>
