@@ -242,6 +242,11 @@ def test_lightnings_ranks_are_numbered_from_their_node_and_their_place_on_it(mac
     found = {one["rank"]: only(one["devices"])["allocated"]["peak"] for one in report["processes"]}
     assert found == {0: 100, 1: 101, 2: 110, 3: 111}
     assert (report["ranks"]["missing"], printed) == ([], [False, False, False, True])
+    # Alone, the first rank of the second node does not show how many ranks come before it.
+    files = [one["file"] for one in report["processes"]]
+    alone = [only(machine.report(run=file)["processes"])["rank"] for file in files]
+    assert alone == [0, 1, None, 3]
+    assert machine.vramtap("check", files[2]).status == UNDECIDED
 
 
 def test_a_launcher_that_used_cuda_before_it_became_rank_0_is_not_missing(machine):

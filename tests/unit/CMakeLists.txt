@@ -15,6 +15,7 @@ add_executable(unit_tests
   advice_test.cpp
   changes_test.cpp
   diff_test.cpp
+  findings_test.cpp
   host_room_test.cpp
   impossible_trace_test.cpp
   ledger_model_test.cpp
@@ -26,6 +27,7 @@ add_executable(unit_tests
   trace_test.cpp)
 vramtap_compile_together(unit_tests)
 target_link_libraries(unit_tests PRIVATE unit_main vramtap_collecting vramtap_text)
+target_compile_definitions(unit_tests PRIVATE "FIXTURES=\"${PROJECT_SOURCE_DIR}/tests/fixtures\"")
 catch_discover_tests(unit_tests PROPERTIES TIMEOUT 300)
 
 add_executable(ring_tests ring_test.cpp)

@@ -27,9 +27,12 @@ CommandKey program_of(const pb::Process& process) {
   if (words.empty() || !words.front().starts_with("python")) {
     return {words.empty() ? "" : words.front()};
   }
-  const auto script = std::find_if(words.begin() + 1, words.end(),
-                                   [](const std::string& word) { return !word.starts_with('-'); });
-  return {script != words.end() ? std::string(file_name(*script)) : ""};
+  for (size_t index = 1; index < words.size(); ++index) {
+    if (!words[index].starts_with('-') && words[index - 1] != "-W" && words[index - 1] != "-X") {
+      return {std::string(file_name(words[index]))};
+    }
+  }
+  return {""};
 }
 
 CommandKey nothing_of(const pb::Process& /*process*/) { return {}; }

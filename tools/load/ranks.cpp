@@ -6,22 +6,24 @@
 
 namespace vramtap::tools {
 
-void complete_ranks(std::deque<Trace>& traces) {
+void complete_ranks(Run& run) {
   const auto number = [](const Trace& trace, std::string_view name) {
     return trace::read_count(trace.catalog.variable(name));
   };
   int64_t on_each_node = 1;
+  int64_t nodes = 1;
   std::map<std::pair<std::string_view, int>, int> nodes_of_launchers;  // by host and pid
-  for (const Trace& trace : traces) {
+  for (const Trace& trace : run.traces) {
     const std::optional<int> node = number(trace, "NODE_RANK");
     const int local = number(trace, "LOCAL_RANK").value_or(0);
+    nodes = std::max(nodes, int64_t{node.value_or(0)} + 1);
     if (node && local != 0) {
       const pb::Process& process = trace.process();
       on_each_node = std::max(on_each_node, int64_t{local} + 1);
       nodes_of_launchers[{process.host(), process.parent()}] = *node;
     }
   }
-  for (Trace& trace : traces) {
+  for (Trace& trace : run.traces) {
     const pb::Process& process = trace.process();
     std::optional<int> node = process.has_rank() ? std::nullopt : number(trace, "NODE_RANK");
     std::optional<int> local = number(trace, "LOCAL_RANK");
@@ -31,7 +33,10 @@ void complete_ranks(std::deque<Trace>& traces) {
       node = launcher->second;
       local = 0;
     }
-    if (node && local) {
+    // Single files may not show how many ranks a node has.
+    const bool is_certain = !run.may_lack_ranks || node == 0 ||
+                            number(trace, "WORLD_SIZE") == nodes * on_each_node;
+    if (node && local && is_certain) {
       trace.catalog.set_rank(
           static_cast<int>(std::min<int64_t>(*node * on_each_node + *local, INT_MAX)));
     }

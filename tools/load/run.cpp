@@ -103,7 +103,7 @@ Run load_run(const std::vector<std::string>& paths, Reading reading) {
       }
     }
   }
-  complete_ranks(run.traces);
+  complete_ranks(run);
   std::ranges::stable_sort(run.traces, {}, [](const Trace& trace) {
     const pb::Process& process = trace.process();
     return std::tuple(!process.has_rank(), process.rank(), process.host(), process.start_unix_us());
@@ -126,6 +126,7 @@ Run load_run_to_judge(const std::vector<std::string>& paths) {
   }
   Run run = with_traces.empty() && !paths.empty() ? Run{} : load_run(with_traces, Reading::kWhole);
   run.may_lack_ranks = false;
+  complete_ranks(run);
   run.problems.insert(run.problems.end(), problems.begin(), problems.end());
   return run;
 }

@@ -45,7 +45,7 @@ std::filesystem::path newest_run_here(WhichRuns which);
 void note_run_here(const std::filesystem::path& folder, uint64_t start_unix_us);
 
 // Some launchers set only NODE_RANK and LOCAL_RANK. This works out the global rank from those.
-void complete_ranks(std::deque<Trace>& traces);
+void complete_ranks(Run& run);
 
 struct Ranks {
   size_t count = 0;

@@ -18,11 +18,11 @@ struct DuplicateLoad : FindingBase {
     // A file holds flat storages, so only sizes can be compared.
     std::multiset<uint64_t> sizes;
     for (const Block* block : loaded.blocks) {
-      sizes.insert(block->requested.value_or(0));
+      sizes.insert(block->requested_or_size());
     }
     uint64_t twice = 0;
     for (const Block& block : device.blocks) {
-      const auto same = sizes.find(block.requested.value_or(0));
+      const auto same = sizes.find(block.requested_or_size());
       if (block.category == Category::kParameters && same != sizes.end()) {
         twice += sizes.extract(same).value();
       }

@@ -15,14 +15,14 @@ struct UpcastCopy : FindingBase {
     std::set<uint64_t> half_sizes;  // not shapes: the copy may be of a view
     for (const Block& block : device.blocks) {
       if (block.shape != nullptr && block.shape->item_bytes() == 2) {
-        half_sizes.insert(block.requested.value_or(0));
+        half_sizes.insert(block.requested_or_size());
       }
     }
     const uint64_t allocated = device.snapshot->allocated();
     const LargestLine copies = largest_line(device.blocks, [&](const Block& block) {
       return block.shape != nullptr && block.shape->dtype() == "float32" &&
              block.size >= threshold::kUpcastBlock.of(allocated) && converts_dtype(*block.place) &&
-             half_sizes.contains(block.requested.value_or(0) / 2);
+             half_sizes.contains(block.requested_or_size() / 2);
     });
     if (copies.total < threshold::kUpcastCopy.of(allocated)) {
       return std::nullopt;
