@@ -8,6 +8,7 @@ namespace vramtap::tools {
 namespace {
 
 using Processes = std::vector<const ProcessReport*>;
+using Partners = std::map<const ProcessReport*, const ProcessReport*>;
 using CommandKey = std::vector<std::string>;
 
 const pb::Process& facts_of(const ProcessReport* process) { return process->trace.process(); }
@@ -37,74 +38,65 @@ CommandKey program_of(const pb::Process& process) {
 
 CommandKey nothing_of(const pb::Process& /*process*/) { return {}; }
 
-class ProcessPairing {
- public:
-  ProcessPairing(const Report& first, const Report& second)
-      : left_{users_of_cuda(first), users_of_cuda(second)} {
-    for (const auto key_of : {command_of, nothing_of}) {
-      pair_by(key_of, RankRule::kEqual);
-    }
-    for (const auto key_of : {command_of, program_of}) {
-      pair_by(key_of, RankRule::kOneAtMost);
-    }
-    const auto without_rank = [](const Processes& processes) {
-      return std::ranges::count_if(processes,
-                                   [](const auto* one) { return !facts_of(one).has_rank(); });
-    };
-    if (without_rank(left_[0]) == without_rank(left_[1])) {
-      pair_by(nothing_of, RankRule::kNeither);
-    }
-    // The user has asked for these two runs to be compared.
-    if (partners_.empty() && !left_[0].empty() && !left_[1].empty()) {
-      partners_[left_[0].front()] = left_[1].front();
+// What two processes need in order to be paired: equal ranks, at most one rank, or no rank.
+enum class RankRule : uint8_t { kEqual, kOneAtMost, kNeither };
+
+Processes users_of_cuda(const Report& report) {
+  Processes processes;
+  for (const ProcessReport& process : report.processes) {
+    if (!process.devices.empty()) {
+      processes.push_back(&process);
     }
   }
+  return processes;
+}
 
-  [[nodiscard]] const ProcessReport* partner_of(const ProcessReport& process) const {
-    const auto found = partners_.find(&process);
-    return found != partners_.end() ? found->second : nullptr;
+bool allows(RankRule ranks, const pb::Process& one, const pb::Process& other) {
+  if (one.has_rank() && other.has_rank()) {
+    return ranks == RankRule::kEqual && one.rank() == other.rank();
   }
+  return ranks == RankRule::kOneAtMost ||
+         (ranks == RankRule::kNeither && !one.has_rank() && !other.has_rank());
+}
 
- private:
-  // What two processes need in order to be paired: equal ranks, at most one rank, or no rank.
-  enum class RankRule : uint8_t { kEqual, kOneAtMost, kNeither };
-
-  static Processes users_of_cuda(const Report& report) {
-    Processes processes;
-    for (const ProcessReport& process : report.processes) {
-      if (!process.devices.empty()) {
-        processes.push_back(&process);
-      }
-    }
-    return processes;
-  }
-
-  static bool allows(RankRule ranks, const pb::Process& one, const pb::Process& other) {
-    if (one.has_rank() && other.has_rank()) {
-      return ranks == RankRule::kEqual && one.rank() == other.rank();
-    }
-    return ranks == RankRule::kOneAtMost ||
-           (ranks == RankRule::kNeither && !one.has_rank() && !other.has_rank());
-  }
-
-  void pair_by(CommandKey (*key_of)(const pb::Process&), RankRule ranks) {
-    std::erase_if(left_[0], [&](const ProcessReport* one) {
-      const CommandKey key = key_of(facts_of(one));
-      const auto found = std::ranges::find_if(left_[1], [&](const ProcessReport* other) {
-        return allows(ranks, facts_of(one), facts_of(other)) && key_of(facts_of(other)) == key;
-      });
-      if (found == left_[1].end()) {
-        return false;
-      }
-      partners_[one] = *found;
-      left_[1].erase(found);
-      return true;
+void pair_by(CommandKey (*key_of)(const pb::Process&), RankRule ranks,
+             std::array<Processes, 2>& left, Partners& partners) {
+  std::erase_if(left[0], [&](const ProcessReport* one) {
+    const CommandKey key = key_of(facts_of(one));
+    const auto found = std::ranges::find_if(left[1], [&](const ProcessReport* other) {
+      return allows(ranks, facts_of(one), facts_of(other)) && key_of(facts_of(other)) == key;
     });
-  }
+    if (found == left[1].end()) {
+      return false;
+    }
+    partners[one] = *found;
+    left[1].erase(found);
+    return true;
+  });
+}
 
-  std::array<Processes, 2> left_;
-  std::map<const ProcessReport*, const ProcessReport*> partners_;
-};
+Partners pair_processes(const Report& first, const Report& second) {
+  std::array left = {users_of_cuda(first), users_of_cuda(second)};
+  Partners partners;
+  for (const auto key_of : {command_of, nothing_of}) {
+    pair_by(key_of, RankRule::kEqual, left, partners);
+  }
+  for (const auto key_of : {command_of, program_of}) {
+    pair_by(key_of, RankRule::kOneAtMost, left, partners);
+  }
+  const auto without_rank = [](const Processes& processes) {
+    return std::ranges::count_if(processes,
+                                 [](const auto* one) { return !facts_of(one).has_rank(); });
+  };
+  if (without_rank(left[0]) == without_rank(left[1])) {
+    pair_by(nothing_of, RankRule::kNeither, left, partners);
+  }
+  // The user has asked for these two runs to be compared.
+  if (partners.empty() && !left[0].empty() && !left[1].empty()) {
+    partners[left[0].front()] = left[1].front();
+  }
+  return partners;
+}
 
 // By CUDA's number, then in order.
 void pair_devices(const ProcessReport& first, const ProcessReport& second, Pairing& pairing) {
@@ -136,11 +128,11 @@ void pair_devices(const ProcessReport& first, const ProcessReport& second, Pairi
 }  // namespace
 
 Pairing pair_up(const Report& first, const Report& second) {
-  const ProcessPairing processes(first, second);
+  const Partners partners = pair_processes(first, second);
   Pairing pairing{.only_first = devices_of(first), .only_second = devices_of(second)};
   for (const ProcessReport& process : first.processes) {
-    if (const ProcessReport* partner = processes.partner_of(process)) {
-      pair_devices(process, *partner, pairing);
+    if (partners.contains(&process)) {
+      pair_devices(process, *partners.at(&process), pairing);
     }
   }
   return pairing;

@@ -103,61 +103,53 @@ uint32_t evidence_for(const UnmatchedLine& first, const UnmatchedLine& second) {
          (same_size ? 4 : 0) + (one.sizes == other.sizes ? 2 : 0) + same_anchors + same_distances;
 }
 
-class LineMatcher {
- public:
-  void match(const Function& first, const Function& second) {
-    match_unique_text(first, second);
-    align(unmatched_lines(first), unmatched_lines(second));
+void join(LineFacts& first, LineFacts& second, size_t& last_number) {
+  first.number = second.number = ++last_number;
+}
+
+void match_unique_text(const Function& first, const Function& second, size_t& last_number) {
+  std::map<uint32_t, std::array<std::vector<LineFacts*>, 2>> by_digest;
+  for (auto* line : first.lines) {
+    by_digest[line->second.digest][0].push_back(&line->second);
   }
-
-  void number_the_rest(CodeLines& lines) {
-    for (auto& [line, facts] : lines) {
-      facts.number = facts.number != 0 ? facts.number : ++last_number_;
-    }
+  for (auto* line : second.lines) {
+    by_digest[line->second.digest][1].push_back(&line->second);
   }
-
- private:
-  void join(LineFacts& first, LineFacts& second) { first.number = second.number = ++last_number_; }
-
-  void match_unique_text(const Function& first, const Function& second) {
-    std::map<uint32_t, std::array<std::vector<LineFacts*>, 2>> by_digest;
-    for (auto* line : first.lines) {
-      by_digest[line->second.digest][0].push_back(&line->second);
-    }
-    for (auto* line : second.lines) {
-      by_digest[line->second.digest][1].push_back(&line->second);
-    }
-    for (const auto& [digest, runs] : by_digest) {
-      if (digest != 0 && runs[0].size() == 1 && runs[1].size() == 1) {
-        join(*runs[0][0], *runs[1][0]);
-      }
+  for (const auto& [digest, runs] : by_digest) {
+    if (digest != 0 && runs[0].size() == 1 && runs[1].size() == 1) {
+      join(*runs[0][0], *runs[1][0], last_number);
     }
   }
+}
 
-  // The pairing that keeps their order and has the most evidence.
-  void align(const std::vector<UnmatchedLine>& first, const std::vector<UnmatchedLine>& second) {
-    std::vector best(first.size() + 1, std::vector<uint32_t>(second.size() + 1));
-    for (size_t row = first.size(); row-- > 0;) {
-      for (size_t column = second.size(); column-- > 0;) {
-        best[row][column] =
-            std::max({best[row + 1][column], best[row][column + 1],
-                      best[row + 1][column + 1] + evidence_for(first[row], second[column])});
-      }
-    }
-    for (size_t row = 0, column = 0; row < first.size() && column < second.size();) {
-      const uint32_t evidence = evidence_for(first[row], second[column]);
-      if (evidence != 0 && best[row][column] == best[row + 1][column + 1] + evidence) {
-        join(*first[row++].facts, *second[column++].facts);
-      } else if (best[row][column] == best[row + 1][column]) {
-        ++row;
-      } else {
-        ++column;
-      }
+// The pairing that keeps their order and has the most evidence.
+void align(const std::vector<UnmatchedLine>& first, const std::vector<UnmatchedLine>& second,
+           size_t& last_number) {
+  std::vector best(first.size() + 1, std::vector<uint32_t>(second.size() + 1));
+  for (size_t row = first.size(); row-- > 0;) {
+    for (size_t column = second.size(); column-- > 0;) {
+      best[row][column] =
+          std::max({best[row + 1][column], best[row][column + 1],
+                    best[row + 1][column + 1] + evidence_for(first[row], second[column])});
     }
   }
+  for (size_t row = 0, column = 0; row < first.size() && column < second.size();) {
+    const uint32_t evidence = evidence_for(first[row], second[column]);
+    if (evidence != 0 && best[row][column] == best[row + 1][column + 1] + evidence) {
+      join(*first[row++].facts, *second[column++].facts, last_number);
+    } else if (best[row][column] == best[row + 1][column]) {
+      ++row;
+    } else {
+      ++column;
+    }
+  }
+}
 
-  size_t last_number_ = 0;
-};
+void number_the_rest(CodeLines& lines, size_t& last_number) {
+  for (auto& [line, facts] : lines) {
+    facts.number = facts.number != 0 ? facts.number : ++last_number;
+  }
+}
 
 }  // namespace
 
@@ -178,15 +170,16 @@ void match_lines(CodeLines& first, CodeLines& second) {
     }
   }
   std::ranges::stable_sort(candidates, std::greater(), &Candidate::likeness);
-  LineMatcher matcher;
+  size_t last_number = 0;
   for (const auto& [likeness, one, other] : candidates) {
     if (!one->is_paired && !other->is_paired) {
       one->is_paired = other->is_paired = true;
-      matcher.match(*one, *other);
+      match_unique_text(*one, *other, last_number);
+      align(unmatched_lines(*one), unmatched_lines(*other), last_number);
     }
   }
-  matcher.number_the_rest(first);
-  matcher.number_the_rest(second);
+  number_the_rest(first, last_number);
+  number_the_rest(second, last_number);
 }
 
 }  // namespace vramtap::tools
