@@ -156,8 +156,8 @@ class RunScaler {
     fit.prediction = {batch, allocated, fit.required.value_or(Required{})};
   }
 
-  // 0 if none fits.
-  [[nodiscard]] uint64_t largest_in(uint64_t free) const {
+  // Nothing if none fits.
+  [[nodiscard]] std::optional<uint64_t> largest_in(uint64_t free) const {
     uint64_t fitting = 0;
     uint64_t failing = 1;
     for (; failing <= kLargestBatch && fits(failing, free); failing *= 2) {
@@ -167,7 +167,7 @@ class RunScaler {
       const uint64_t middle = fitting + (failing - fitting) / 2;
       (fits(middle, free) ? fitting : failing) = middle;
     }
-    return fitting;
+    return fitting != 0 ? std::optional(fitting) : std::nullopt;
   }
 
  private:
@@ -227,10 +227,7 @@ Fit fit_batches(const std::map<uint64_t, Report>& reports, std::optional<Target>
       const uint64_t total = devices_of(*fit.report).front()->card().total();
       fit.target = {Target::Source::kRecordedCard, total, total};
     }
-    if (const uint64_t largest = fit.target ? scaler.largest_in(fit.target->free) : 0;
-        largest != 0) {
-      fit.largest = largest;
-    }
+    fit.largest = fit.target ? scaler.largest_in(fit.target->free) : std::nullopt;
     scaler.predict(batch.value_or(fit.largest.value_or(1)), fit);
   } catch (const CannotScale& mismatch) {
     fit.refusal = mismatch.what();

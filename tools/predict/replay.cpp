@@ -94,10 +94,7 @@ Need Replayer::narrow(const ProcessDevice& device, const Need& bounds, const Oom
     return bounds;
   }
   budget_.allocations -= cost;
-  return replay(device, bounds, room);
-}
 
-Need Replayer::replay(const ProcessDevice& device, const Need& bounds, const OomRoom& room) {
   Need need = bounds;
   ReplayLog log = record_log(device, budget_.events_kept);
   if (log.requests != 0) {

@@ -36,7 +36,6 @@ class Replayer {
     size_t events_kept;
     uint64_t events_played;
   };
-  Need replay(const ProcessDevice& device, const Need& bounds, const OomRoom& room);
   void try_other_settings(const ProcessDevice& device, const ReplayLog& log, const Need& bounds,
                           const OomRoom& room, Need& need);
 

@@ -92,6 +92,7 @@ void match_labels(Calls& first, Calls& second) {
 
 void match_labels(std::array<AllocatingStacks, 2>& runs) {
   std::map<size_t, std::array<Calls, 2>> lines;
+  std::array<std::set<std::string>, 2> in_libraries;
   for (size_t run = 0; run < 2; ++run) {
     for (auto& [stack, source] : runs[run]) {
       Call& call = lines[source.line()][run][source.label];
@@ -101,17 +102,12 @@ void match_labels(std::array<AllocatingStacks, 2>& runs) {
       }
       call.sizes.insert(source.sizes.begin(), source.sizes.end());
       call.sources.push_back(&source);
-    }
-  }
-  // A library's call that the other run makes from another line has moved, and was not renamed.
-  std::array<std::set<std::string>, 2> in_libraries;
-  for (size_t run = 0; run < 2; ++run) {
-    for (const auto& [stack, source] : runs[run]) {
       if (source.origin->library) {
         in_libraries[run].insert(source.label);
       }
     }
   }
+  // A library's call that the other run makes from another line has moved, and was not renamed.
   for (auto& [line, calls] : lines) {
     for (size_t run = 0; run < 2; ++run) {
       std::erase_if(calls[run], [&](const auto& call) {
@@ -238,13 +234,11 @@ std::array<SiteNumbers, 2> match_sites(const ProcessDevice& first, const Process
     return std::tuple(device.process().start_unix_us(), device.process().pid(),
                       device.figures.ordinal());
   };
-  const bool swapped = birth(second) < birth(first);
-  std::array<SiteNumbers, 2> numbers =
-      match_in_order(swapped ? second : first, swapped ? first : second);
-  if (swapped) {
-    std::swap(numbers[0], numbers[1]);
+  if (birth(second) < birth(first)) {
+    const auto [of_second, of_first] = match_in_order(second, first);
+    return {of_first, of_second};
   }
-  return numbers;
+  return match_in_order(first, second);
 }
 
 }  // namespace vramtap::tools

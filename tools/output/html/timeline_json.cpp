@@ -16,7 +16,8 @@ Json amounts_json(const GroupAmounts& amounts) {
 }
 
 // Neighbouring blocks smaller than `grain` are drawn as one piece.
-Json segment_json(const pb::Segment& segment, const KeyInstant& key, uint64_t grain) {
+Json segment_json(const pb::Segment& segment, const KeyInstant& key, uint64_t grain,
+                  const Catalog& catalog) {
   std::vector<std::array<int64_t, 3>> pieces;  // offset, size and group
   uint64_t used = 0;
   const auto add_piece = [&](const Block& block) {
@@ -36,7 +37,8 @@ Json segment_json(const pb::Segment& segment, const KeyInstant& key, uint64_t gr
           {"used", used},
           {"stream", or_null(segment.has_stream(), std::to_string(segment.stream()))},
           {"isPrivate", segment.private_pool() != 0},
-          {"blocks", pieces}};
+          {"blocks", pieces},
+          {"pool", pool_text(catalog.pool(segment.pool()).name())}};
 }
 
 Json map_json(const KeyInstant& key, const DeviceReport& device, size_t shares) {
@@ -53,14 +55,12 @@ Json map_json(const KeyInstant& key, const DeviceReport& device, size_t shares) 
   const uint64_t grain =
       key.blocks.size() > most_pieces ? key.snapshot->reserved() / most_pieces : 0;
   const auto one_json = [&](const pb::Segment& segment) {
-    Json json = segment_json(segment, key, grain);
-    json["pool"] = pool_text(device.catalog().pool(segment.pool()).name());
-    return json;
+    return segment_json(segment, key, grain, device.catalog());
   };
   return {{"segments", list(segments, one_json)}, {"count", count}};
 }
 
-Json key_instant_json(const KeyInstant& key) {
+Json key_instant_json(const KeyInstant& key, const Json& map) {
   constexpr std::array kNames = {"peak", "oom", "end"};
   return {{"what", kNames[static_cast<size_t>(key.what)]},
           {"time", seconds(key.snapshot->time())},
@@ -68,7 +68,7 @@ Json key_instant_json(const KeyInstant& key) {
           {"reserved", key.snapshot->reserved()},
           {"request", key.failure != nullptr ? Json(key.failure->facts->size()) : Json()},
           {"amounts", amounts_json(key.amounts)},
-          {"map", nullptr}};
+          {"map", map}};
 }
 
 void add_groups(const Timeline& timeline, const DeviceReport& device, Json& json) {
@@ -119,11 +119,8 @@ Json timeline_json(const DeviceReport& device, size_t shares, bool with_maps) {
             {"amounts", amounts_json(sample.changed)}};
   });
   json["landmarks"] = list(timeline.key_instants, [&](const KeyInstant& key) {
-    Json one = key_instant_json(key);
-    if (with_maps && key.what != KeyInstant::What::kEnd) {
-      one["map"] = map_json(key, device, shares);
-    }
-    return one;
+    const bool has_map = with_maps && key.what != KeyInstant::What::kEnd;
+    return key_instant_json(key, has_map ? map_json(key, device, shares) : Json());
   });
   json["marks"] = list(timeline.marks, [&](const Timeline::Mark& mark) -> Json {
     return {{"name", excerpt(device.catalog().mark_name(mark.name), 100)}, {"turn", mark.number}};
