@@ -35,24 +35,23 @@ Indexes stretches_that_keep(const pb::StackAges& history, int end) {
   return keeping;
 }
 
-// A rare leak skips some stretches all along, so it has stopped only after a much longer gap than
-// those. The first gap is left out: the first stretch may hold what was made to set the job up.
-bool stops_before(const Indexes& keeping, int end) {
+// The first gap is left out: the first stretch may hold what was made to set the job up.
+int widest_gap(const Indexes& keeping) {
   int widest = 0;
   for (size_t index = 2; index < keeping.size(); ++index) {
     widest = std::max(widest, keeping[index] - keeping[index - 1] - 1);
   }
-  return end - 1 - keeping.back() > 2 * widest + 1;
+  return widest;
+}
+
+// A rare leak skips some stretches all along, so it has stopped only after a much longer gap.
+bool stops_before(const Indexes& keeping, int end) {
+  return end - 1 - keeping.back() > 2 * widest_gap(keeping) + 1;
 }
 
 bool has_a_long_hole(const Indexes& keeping) {
   const int span = keeping.back() - keeping[1];
-  for (size_t index = 2; index < keeping.size(); ++index) {
-    if (keeping[index] - keeping[index - 1] - 1 > static_cast<int>(threshold::kLongHole.of(span))) {
-      return true;
-    }
-  }
-  return false;
+  return widest_gap(keeping) > static_cast<int>(threshold::kLongHole.of(span));
 }
 
 // A stack that runs only when a cache misses keeps all that it makes, but runs less and less often.

@@ -3,7 +3,6 @@
 #include "tools/output/html/timeline.h"
 
 #include <map>
-#include <set>
 
 namespace vramtap::tools {
 namespace {
@@ -145,7 +144,6 @@ class TimelineBuilder {
           instant.is_pinned = event.kind == Kind::kMark && timeline_.marks.size() < kMostMarks;
           if (instant.is_pinned) {
             timeline_.marks.push_back({static_cast<uint32_t>(event.extra), instant.number});
-            pinned_.insert(instant.number);
           }
           sampler.add(instant);
         });
@@ -184,7 +182,8 @@ class TimelineBuilder {
     for_each_change(device_, {count, count},
                     [&](const Event& /*event*/, TimelineInstant instant, const Levels& levels) {
                       if (next != chosen.end() && *next == instant.number) {
-                        instant.is_pinned = pinned_.contains(*next++);
+                        instant.is_pinned = std::ranges::binary_search(timeline_.marks, *next++, {},
+                                                                       &Timeline::Mark::number);
                         add_sample(instant, levels);
                       } else if (next != chosen.end() && !timeline_.samples.empty()) {
                         timeline_.samples.back().highs =
@@ -249,8 +248,7 @@ class TimelineBuilder {
   uint64_t change_width_;
   uint64_t time_width_;
   std::vector<Category> categories_;  // by the id of the lifetime
-  std::set<uint64_t> pinned_;
-  std::vector<Tally> tallies_;  // by group
+  std::vector<Tally> tallies_;        // by group
   std::vector<uint32_t> touched_;
   size_t changes_ = 0;
 };

@@ -295,9 +295,7 @@ std::string fit_text(const Fit& fit, const TextOptions& options) {
   for (const std::string& problem : fit.report->problems) {
     text += warning_text("Left out: " + problem, style);
   }
-  if (!fit.report->ranks.missing.empty()) {
-    text += warning_text(missing_ranks_text(fit.report->ranks), style);
-  }
+  text += missing_ranks_warning(fit.report->ranks, style);
   return text + (fit.refusal.empty() ? devices_need_text(fit, options) : "") +
          answer_text(fit, style);
 }
