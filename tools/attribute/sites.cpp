@@ -10,9 +10,7 @@ namespace {
 
 uint64_t private_pool_of(const Block& block, const pb::Snapshot& snapshot) {
   const auto& segments = snapshot.segments();
-  const auto after = std::upper_bound(
-      segments.begin(), segments.end(), block.address,
-      [](uint64_t address, const pb::Segment& segment) { return address < segment.address(); });
+  const auto after = std::ranges::upper_bound(segments, block.address, {}, &pb::Segment::address);
   if (after == segments.begin()) {
     return 0;
   }

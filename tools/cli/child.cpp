@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <system_error>
 
@@ -15,12 +16,8 @@
 namespace vramtap::tools::cli {
 
 Child::Child(const std::vector<std::string>& command) {
-  std::vector<const char*> arguments;
-  arguments.reserve(command.size() + 1);
-  for (const std::string& word : command) {
-    arguments.push_back(word.c_str());
-  }
-  arguments.push_back(nullptr);
+  std::vector<const char*> arguments(command.size() + 1);  // the last stays null
+  std::ranges::transform(command, arguments.begin(), [](const auto& word) { return word.c_str(); });
 
   handled_ = ending_signals();
   sigaddset(&handled_, SIGCHLD);

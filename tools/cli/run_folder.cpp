@@ -171,11 +171,8 @@ void RunFolder::take_given(const std::string& name, const RunOptions& options) {
 
 // It is made at once, so that two runs that start in the same second cannot both take it.
 void RunFolder::take_new(const std::vector<std::string>& command) {
-  std::vector<const char*> words;
-  words.reserve(command.size());
-  for (const std::string& word : command) {
-    words.push_back(word.c_str());
-  }
+  std::vector<const char*> words(command.size());
+  std::ranges::transform(command, words.begin(), [](const auto& word) { return word.c_str(); });
   const std::string first(first_run_folder(fs::current_path().string(), words).view());
   path_ = first;
   for (int number = 2; !traces_of_other_runs().empty() || !claim(path_, task_); ++number) {

@@ -1,6 +1,7 @@
 #include "tools/predict/trial.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "proto/ring/card.h"
 
@@ -33,10 +34,7 @@ class CappedPlayer {
     for (const uint64_t value : {outside_, in_use_, overhead_, loading_}) {
       hash = mix(hash, value);
     }
-    for (const uint64_t bytes : growth_) {
-      hash = mix(hash, bytes);
-    }
-    return hash;
+    return std::accumulate(growth_.begin(), growth_.end(), hash, mix);
   }
 
   [[nodiscard]] const Trial& trial() const { return trial_; }

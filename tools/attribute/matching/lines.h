@@ -1,6 +1,7 @@
 // Finds the lines of one run again in another, whose code may have been moved and edited.
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <set>
 #include <string>
@@ -35,11 +36,7 @@ void match_lines(CodeLines& first, CodeLines& second);
 
 template <class Value>
 size_t count_shared(const std::set<Value>& first, const std::set<Value>& second) {
-  size_t count = 0;
-  for (const Value& value : first) {
-    count += second.count(value);
-  }
-  return count;
+  return std::ranges::count_if(first, [&](const Value& value) { return second.contains(value); });
 }
 
 }  // namespace vramtap::tools

@@ -139,8 +139,7 @@ std::string pairs_text(const Diff& diff, const TextOptions& options) {
 std::string unpaired_text(const Devices& devices, const char* run, size_t top) {
   Rows rows;
   const size_t shown = rows_to_show(devices.size(), top);
-  for (size_t index = 0; index < shown; ++index) {
-    const DeviceReport* device = devices[index];
+  for (const DeviceReport* device : std::span(devices).first(shown)) {
     rows.push_back({bytes_text(device->allocated_peak()), process_device_text(*device),
                     cut_to(command_text(device->process()), 56)});
   }

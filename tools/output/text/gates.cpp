@@ -119,8 +119,7 @@ std::string gate_text(const GateResult& gate, const Diff* diff, const TextOption
   const size_t shown = rows_to_show(reasons.size(), kMostReasons);
   std::set<std::pair<Why, std::string>> blamed;
   std::string blame;
-  for (size_t index = 0; index < shown; ++index) {
-    const Reason& reason = reasons[index];
+  for (const Reason& reason : std::span(reasons).first(shown)) {
     text += paragraph(reason_text(reason));
     // Ranks of one program fail alike, so the first speaks for them.
     if (reason.outcome() == GateOutcome::kFailed &&

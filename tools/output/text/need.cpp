@@ -116,15 +116,12 @@ std::string devices_need_text(const Fit& fit, const TextOptions& options) {
   const size_t full = devices.size() <= kMostDevicesInFull ? devices.size() : 1;
   const size_t listed = full + rows_to_show(devices.size() - full, options.top);
   std::string text;
+  for (const DeviceReport* device : std::span(devices).first(full)) {
+    text += device_need_text(*device, fit.batches.empty(), {.colour = options.colour}) + "\n";
+  }
   Rows rows;
-  for (size_t index = 0; index < listed; ++index) {
-    if (index < full) {
-      text +=
-          device_need_text(*devices[index], fit.batches.empty(), {.colour = options.colour}) + "\n";
-    } else {
-      rows.push_back(
-          {process_device_text(*devices[index]), required_text(devices[index]->need.required)});
-    }
+  for (const DeviceReport* device : std::span(devices).first(listed).subspan(full)) {
+    rows.push_back({process_device_text(*device), required_text(device->need.required)});
   }
   if (listed < devices.size()) {
     rows.push_back({format("{} more", devices.size() - listed)});

@@ -1,6 +1,7 @@
 #include "tools/predict/allocator/pool_model.h"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 namespace vramtap::tools {
@@ -348,9 +349,7 @@ uint64_t PoolModel::fingerprint() const {
   std::ranges::sort(segments);
   uint64_t hash = mix(mix(abandoned_.size(), settings_.max_split), settings_.expandable ? 1 : 2);
   hash = mix(mix(hash, settings_.large_segment), settings_.max_unsplit_rounding);
-  for (const uint32_t count : settings_.divisions) {
-    hash = mix(hash, count);
-  }
+  hash = std::accumulate(settings_.divisions.begin(), settings_.divisions.end(), hash, mix);
   for (const auto& [rank, first] : segments) {
     hash =
         mix(mix(hash, uint64_t{blocks_[first].bin} << 1 | (blocks_[first].is_expandable ? 1 : 0)),

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <numeric>
 #include <optional>
 
 #include "tools/predict/allocator/hash.h"
@@ -20,11 +21,8 @@ class KeyRuns {
   [[nodiscard]] size_t size() const { return keys_.size(); }
 
   [[nodiscard]] uint64_t hash_at(size_t at) const {
-    uint64_t hash = 0;
-    for (const uint64_t key : keys_.subspan(at, std::min(length_, keys_.size() - at))) {
-      hash = mix(hash, key);
-    }
-    return hash;
+    const auto run = keys_.subspan(at, std::min(length_, keys_.size() - at));
+    return std::accumulate(run.begin(), run.end(), uint64_t{0}, mix);
   }
 
   [[nodiscard]] std::optional<size_t> find(uint64_t hash, size_t from) const {
