@@ -3,8 +3,8 @@
 import re
 
 import pytest
-from diff_runs import diff, diff_text, differences, pair, rows, trace
-from e2e_harness import MIB, OVERHEAD, lines, only, shell, uuid_of
+from diff_runs import diff, diff_text, differences, install, pair, program, rows, trace, write
+from e2e_harness import MIB, OVERHEAD, PYTHON, lines, only, shell, uuid_of
 
 # Each step makes MADE blocks at line 5, and keeps them until KEPT more steps have ended.
 LOOP = [
@@ -232,6 +232,19 @@ def test_processes_pair_by_program_when_their_arguments_differ(machine):
     machine.play("alloc a 2M", VRAMTAP_OUT="before", route="proc")
     machine.play("alloc a 20M", VRAMTAP_OUT="after", route="dlsym")
     trace(machine, "after", ["Buffer(10)"], "--out=tuesday")
+    assert peaks(diff(machine)) == [(1, 10), (2, 20)]
+
+
+def test_an_option_of_python_is_not_taken_for_the_program(machine):
+    def start(run, script, size):
+        write(machine.folder / script, program([f"Buffer({size})"]))
+        command = [*PYTHON, "-W", "ignore", "-X", "utf8", script, run]
+        machine.succeed(command, VRAMTAP_OUT=run, PYTHONPATH=install(machine))
+
+    start("before", "train.py", 1)
+    start("before", "serve.py", 2)
+    start("after", "serve.py", 20)
+    start("after", "train.py", 10)
     assert peaks(diff(machine)) == [(1, 10), (2, 20)]
 
 
