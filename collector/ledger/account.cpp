@@ -28,8 +28,10 @@ void DeviceAccount::add(LiveMemory& memory, uint64_t time) {
       ++after_oom_.allocations;
       after_oom_.bytes_taken += memory.event.size;
     }
-    ages_.add(memory, counters(time));
-    loops_.add_occurrence({process_->stack, false, allocations_, time, overhead_});
+    if (process_->keeps_history) {
+      ages_.add(memory, counters(time));
+      loops_.add_occurrence({process_->stack, false, allocations_, time, overhead_});
+    }
     card_queries_.note_allocation(allocated_.current, time);
     if (memory.event.has(flag::kGuest)) {
       pools_[memory.event.pool].untouched.touch(memory.event);
@@ -49,12 +51,16 @@ void DeviceAccount::remove(const LiveMemory& memory, uint64_t time) {
     remove_cuda_pool_block(memory.event.extra, time);
   }
   ++frees_;
-  loops_.add_occurrence({process_->stack, true, allocations_, time, overhead_});
+  if (process_->keeps_history) {
+    loops_.add_occurrence({process_->stack, true, allocations_, time, overhead_});
+  }
   note_freed(memory, time);
 }
 
 void DeviceAccount::note_freed(const LiveMemory& block, uint64_t time) {
-  ages_.remove(block, counters(time));
+  if (process_->keeps_history) {
+    ages_.remove(block, counters(time));
+  }
   const FreeInfo end{time, process_->phase, process_->stack};
   peak_.note_block_freed(block, end);
   if (requested_snapshot_) {
@@ -74,7 +80,7 @@ void DeviceAccount::suspend(const LiveMemory& block, uint64_t time) {
 
 void DeviceAccount::resume(LiveMemory& block, uint64_t time) {
   block.serial = ++last_serial_;
-  if (block.is_allocated()) {
+  if (block.is_allocated() && process_->keeps_history) {
     ages_.add(block, counters(time));
   }
   count(block, 1, time);

@@ -38,6 +38,7 @@ struct ProcessState {
   std::array<PoolTraits, 256> pools{};
   uint32_t phase = 0;  // odd in backward
   StackId stack = StackId::kNone;
+  bool keeps_history = true;  // ages and loops
 };
 
 // A device's current figures.

@@ -15,6 +15,9 @@ class Ledger {
  public:
   void define(const pb::Pool& pool);
 
+  // Leaves ages and loops out of the summary. They take up to half of the ledger's time.
+  void skip_history() { accounts_.process.keeps_history = false; }
+
   // Returns the device that the event was about: a free does not know its own.
   DeviceOrdinal apply(Event event);
 

@@ -38,6 +38,7 @@ LifetimeReader::LifetimeReader(const Trace& trace, const pb::DeviceSummary& devi
   device_ = &device;
   visitor_ = std::move(visitor);
   file_.emplace(trace.path);
+  ledger_.skip_history();
   ledger_.set_listener(device.ordinal(), *this);
 }
 

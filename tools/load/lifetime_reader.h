@@ -35,7 +35,7 @@ class LifetimeReader : ledger::ChangeListener {
  public:
   // Reads nothing by itself: the events are given to play(). For rebuilding a summary.
   explicit LifetimeReader(const Catalog& catalog);
-  // Opens the trace's file again.
+  // Opens the trace's file again. Its ledger keeps no ages or loops, since the summary has those.
   LifetimeReader(const Trace& trace, const pb::DeviceSummary& device, LifetimeVisitor visitor = {});
   LifetimeReader(const LifetimeReader&) = delete;
   LifetimeReader& operator=(const LifetimeReader&) = delete;
