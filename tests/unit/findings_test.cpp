@@ -17,9 +17,9 @@ bool finds_without_requests(const std::string& fixture, uint64_t halves_growth =
                    (shape != nullptr && shape->item_bytes() == 2 ? halves_growth : 0));
   }
   const Report report = build_report(run, {}, ReplayDepth::kFit);
-  return std::ranges::any_of(
-      report.processes.at(0).devices.at(0).findings,
-      [](const Finding& one) { return std::holds_alternative<Wanted>(one); });
+  return std::ranges::any_of(report.processes.at(0).devices.at(0).findings, [](const Finding& one) {
+    return std::holds_alternative<Wanted>(one);
+  });
 }
 
 }  // namespace

@@ -34,8 +34,8 @@ void complete_ranks(Run& run) {
       local = 0;
     }
     // Single files may not show how many ranks a node has.
-    const bool is_certain = !run.may_lack_ranks || node == 0 ||
-                            number(trace, "WORLD_SIZE") == nodes * on_each_node;
+    const bool is_certain =
+        !run.may_lack_ranks || node == 0 || number(trace, "WORLD_SIZE") == nodes * on_each_node;
     if (node && local && is_certain) {
       trace.catalog.set_rank(
           static_cast<int>(std::min<int64_t>(*node * on_each_node + *local, INT_MAX)));
