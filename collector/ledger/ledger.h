@@ -15,7 +15,7 @@ class Ledger {
  public:
   void define(const pb::Pool& pool);
 
-  // Leaves ages and loops out of the summary. They take up to half of the ledger's time.
+  // Leaves ages and loops out of the summary. They are the slowest part of the ledger.
   void skip_history() { accounts_.process.keeps_history = false; }
 
   // Returns the device that the event was about: a free does not know its own.

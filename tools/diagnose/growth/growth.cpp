@@ -136,7 +136,7 @@ class RiseJudge {
     return now_.allocations() > rise.history->due() && rise.history->ended_with_it() < others / 2;
   }
 
-  // True if a stack with this role repeats through the fourth eighth of the rise.
+  // True if a stack with this role was repeating for a while before the rise's middle, and at it.
   [[nodiscard]] bool recurs_with(const Rise& rise, Role role) const {
     const uint64_t early = rise.from.allocations() + (rise.middle() - rise.from.allocations()) / 2;
     return std::ranges::any_of(device_.figures.recurrences(), [&](const pb::Recurrence& one) {

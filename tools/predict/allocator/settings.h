@@ -8,6 +8,7 @@
 #include <string>
 #include <string_view>
 
+#include "tools/attribute/frameworks/pools.h"
 #include "tools/load/lifetime.h"
 
 namespace vramtap::tools {
@@ -46,8 +47,8 @@ struct SettingsChange {
 
 // The other settings that are worth a replay.
 inline constexpr std::array<std::string_view, 6> kAlternativeSettings = {
-    "expandable_segments:True", "expandable_segments:False", "max_split_size_mb:64",
-    "max_split_size_mb:256",    "max_split_size_mb:1024",    "roundup_power2_divisions:4"};
+    kExpandableSetting,      "expandable_segments:False", "max_split_size_mb:64",
+    "max_split_size_mb:256", "max_split_size_mb:1024",    "roundup_power2_divisions:4"};
 
 // The settings of an allocator that starts with this text.
 AllocatorSettings parse_settings(std::string_view text);
