@@ -1,11 +1,12 @@
-// Findings on a PyTorch that does not tell what was requested, as 2.0 and 2.1 do not.
+// The diagnosis of recorded runs.
 #include "catch.h"
 #include "tools/report/report.h"
 
 namespace vramtap::tools {
 namespace {
 
-// A recorded run, without its requested sizes. `halves_growth` is added to each 16-bit block.
+// A recorded run without its requested sizes, as on PyTorch 2.0 and 2.1. `halves_growth` is added
+// to each 16-bit block.
 template <class Wanted>
 bool finds_without_requests(const std::string& fixture, uint64_t halves_growth = 0) {
   Run run = load_run({FIXTURES "/format-2/" + fixture}, Reading::kWhole);
@@ -32,6 +33,17 @@ TEST_CASE("without requested sizes, a checkpoint that is there twice is found") 
 TEST_CASE("without requested sizes, an upcast copy still needs an original of half its size") {
   CHECK(finds_without_requests<UpcastCopy>("upcast_logits-faulty"));
   CHECK_FALSE(finds_without_requests<UpcastCopy>("upcast_logits-faulty", 512));
+}
+
+// The driver refused 58 MiB with 59.6 MiB free, and next to nothing was cached.
+TEST_CASE("no setting is said to avert an OOM that the replay does not repeat") {
+  const Run run = load_run({FIXTURES "/format-2/conv_net-oom"}, Reading::kWhole);
+  const Report report = build_report(run, {}, ReplayDepth::kFit);
+  const std::vector<SettingsWhatIf>& what_ifs = report.processes.at(0).devices.at(0).need.what_ifs;
+  REQUIRE_FALSE(what_ifs.empty());
+  for (const SettingsWhatIf& what_if : what_ifs) {
+    CHECK_FALSE(what_if.averts_oom.has_value());
+  }
 }
 
 }  // namespace vramtap::tools

@@ -134,14 +134,18 @@ void Replayer::try_other_settings(const ProcessDevice& device, const ReplayLog& 
   Need known = bounds;
   known.required.least = known.least_with_any_setting;
   const SearchBudget budget{budget_.events_played / kAlternativeSettings.size(), on_trial_};
+  // The driver can refuse a request that just fits. If the replay gets past the OOM with nothing
+  // changed, it cannot show that a setting helps.
+  const bool repeats_oom = averts_oom(device, room, log, log.settings) == false;
   for (const std::string_view change : kAlternativeSettings) {
     const std::string text = replace_placement(log.settings_text, change);
     AllocatorSettings settings = parse_settings(text);
     settings.prefers_oldest = log.settings.prefers_oldest;
     // The allocator refuses to start with a split size below its size for large segments.
     if (settings != log.settings && settings.max_split >= settings.large_segment) {
-      need.what_ifs.push_back({text, required_by(log, settings, known, budget).first,
-                               averts_oom(device, room, log, settings)});
+      need.what_ifs.push_back(
+          {text, required_by(log, settings, known, budget).first,
+           repeats_oom ? averts_oom(device, room, log, settings) : std::nullopt});
     }
   }
   std::ranges::stable_sort(need.what_ifs, {}, [](const SettingsWhatIf& what_if) {
