@@ -9,7 +9,7 @@ import textwrap
 from pathlib import Path
 
 import pytest
-from e2e_harness import GIB, PYTHON, STAGE, namespace, wait_until
+from e2e_harness import GIB, PYTHON, STAGE, lines, namespace, shell, wait_until
 
 GUARD = STAGE / "lib/vramtap/vramtap-guard"
 NOBODY = 65534
@@ -509,6 +509,14 @@ def test_a_child_that_outlives_the_command_stays_guarded(project):
     wait_until(lambda: not any(project.temp.iterdir()))
     assert (project.machine.root / "done").exists()
     assert snapshot(project.folder) == before
+
+
+def test_a_guarded_job_can_be_recorded(project):
+    machine = project.machine
+    command = ["env", f"LD_PRELOAD={machine.library}", *shell()]
+    job = project.start(command, "--write", machine.out, VRAMTAP_OUT=machine.out)
+    assert job.finish(lines("context 0")).status == 0
+    assert machine.process()["complete"]
 
 
 def test_the_job_dies_with_its_tracer(project):

@@ -36,9 +36,9 @@ struct Options {
 
 struct SetupFailed {};  // and the reason has been printed
 
-void set_up(const std::string& problem, std::string_view remedy, auto step) {
+auto set_up(const std::string& problem, std::string_view remedy, auto step) {
   try {
-    step();
+    return step();
   } catch (const std::system_error& error) {
     say(problem + ": " + error.code().message() + ". " + std::string(remedy));
     throw SetupFailed{};
@@ -46,9 +46,9 @@ void set_up(const std::string& problem, std::string_view remedy, auto step) {
 }
 
 std::string without_symlinks(const std::string& path) {
-  std::filesystem::path result;
-  set_up("cannot use " + path, "Check the path and its permissions.",
-         [&] { result = std::filesystem::weakly_canonical(std::filesystem::absolute(path)); });
+  const std::filesystem::path result =
+      set_up("cannot use " + path, "Check the path and its permissions.",
+             [&] { return std::filesystem::weakly_canonical(std::filesystem::absolute(path)); });
   return result.has_filename() ? result : result.parent_path();
 }
 
@@ -82,7 +82,7 @@ Options parse_options(char** words) {
   return options;
 }
 
-void close_quietly(int descriptor) {
+void point_at_null(int descriptor) {
   const int null = open("/dev/null", O_RDWR);
   if (null != descriptor) {
     dup2(null, descriptor);
@@ -97,10 +97,10 @@ void let_go_of_descriptors() {
       close(descriptor);
     }
   }
-  close_quietly(STDIN_FILENO);
-  close_quietly(STDOUT_FILENO);
+  point_at_null(STDIN_FILENO);
+  point_at_null(STDOUT_FILENO);
   if (fcntl(STDERR_FILENO, F_GETFD) < 0) {
-    close_quietly(STDERR_FILENO);
+    point_at_null(STDERR_FILENO);
   }
 }
 
@@ -124,36 +124,36 @@ void run_tracer(Options& options, int channel) {
     std::signal(signal, SIG_IGN);
   }
   std::signal(SIGCHLD, SIG_DFL);
-  umask(077);
+  umask(0);  // modes are copied from the job's files
   const char* variable = std::getenv("TMPDIR");
   const std::string temp_folder = variable != nullptr && *variable != '\0' ? variable : "/tmp";
-  std::optional<Overlay> overlay;
-  set_up("a dry run cannot make its scratch folder in " + temp_folder,
-         "Set TMPDIR to a folder that you can write to.",
-         [&] { overlay.emplace(std::filesystem::canonical(temp_folder), options.kept); });
-  Rules rules(*overlay, options.kept, options.outputs);
+  Overlay overlay = set_up("a dry run cannot make its scratch folder in " + temp_folder,
+                           "Set TMPDIR to a folder that you can write to.", [&] {
+                             return Overlay(std::filesystem::canonical(temp_folder), options.kept);
+                           });
+  Rules rules(overlay, options.kept, options.outputs);
 
   send_ready(channel);
   const pid_t command = await_ready(channel);
-  std::optional<Tracer> tracer;
-  set_up("a dry run cannot protect your files, because ptrace is refused",
-         "Run it outside any debugger or other dry run, or allow ptrace (in Docker, --cap-add "
-         "SYS_PTRACE). " +
-             std::string(kLastResort),
-         [&] { tracer.emplace(command, rules); });
+  Tracer tracer =
+      set_up("a dry run cannot protect your files, because ptrace is refused",
+             "Run it outside any debugger or other dry run, or allow ptrace (in Docker, --cap-add "
+             "SYS_PTRACE). " +
+                 std::string(kLastResort),
+             [&] { return Tracer(command, rules); });
   send_ready(channel);
   close(channel);
   let_go_of_descriptors();
 
-  tracer->follow_command();
+  tracer.follow_command();
   if (!options.is_quiet) {
-    say_what_is_discarded(*overlay, options.working_folder);
+    say_what_is_discarded(overlay, options.working_folder);
   }
-  if (!tracer->has_survivors()) {
-    overlay->discard();
+  if (!tracer.has_survivors()) {
+    overlay.discard();
   }
-  close_quietly(STDERR_FILENO);
-  tracer->finish();
+  point_at_null(STDERR_FILENO);
+  tracer.finish();
 }
 
 void protect(Options& options) {
@@ -176,7 +176,8 @@ void protect(Options& options) {
   close(ends[1]);
   const OpenFile channel(ends[0]);
   waitpid(intermediate, nullptr, 0);
-  prctl(PR_SET_PTRACER, await_ready(channel.number()));  // fails without Yama, which needs it
+  const long tracer = await_ready(channel.number());
+  prctl(PR_SET_PTRACER, tracer);  // Yama otherwise allows only an ancestor to trace
   send_ready(channel.number());
   await_ready(channel.number());
 

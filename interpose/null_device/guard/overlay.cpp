@@ -94,23 +94,26 @@ std::string Overlay::path_of(const std::string& location) const {
   return location == root_ ? "/" : location.substr(root_.size());
 }
 
-Place Overlay::at(std::string_view path) const {
-  Place place = {.path = std::string(path), .real = std::string(path)};
-  bool is_mirrored = false;
-  if (!kept_.contains(path)) {
-    std::string_view above = path;
-    auto found = entries_.find(above);
-    while (found == entries_.end() && above != "/") {
-      above = parent_of(above);
-      found = entries_.find(above);
-    }
-    if (found != entries_.end()) {
+Overlay::Entry Overlay::entry_at(std::string_view path) const {
+  if (kept_.contains(path)) {
+    return {.real = std::string(path)};
+  }
+  for (std::string_view above = path;; above = parent_of(above)) {
+    if (const auto found = entries_.find(above); found != entries_.end()) {
       const Entry& entry = found->second;
-      place.real = entry.real.empty() ? "" : entry.real + std::string(path.substr(above.size()));
-      is_mirrored = entry.is_mirrored && above == path;
+      return {.real = entry.real.empty() ? "" : entry.real + std::string(path.substr(above.size())),
+              .is_mirrored = entry.is_mirrored && above == path};
+    }
+    if (above == "/") {
+      return {.real = std::string(path)};
     }
   }
-  place.location = place.is_own() || is_mirrored ? in_scratch(path) : place.real;
+}
+
+Place Overlay::at(std::string_view path) const {
+  Entry entry = entry_at(path);
+  Place place = {.path = std::string(path), .real = std::move(entry.real)};
+  place.location = place.is_own() || entry.is_mirrored ? in_scratch(path) : place.real;
   place.error = lstat(place.location.c_str(), &place.status) == 0 ? 0 : errno;
   return place;
 }

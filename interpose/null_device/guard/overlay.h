@@ -50,6 +50,7 @@ class Overlay {
   void discard();
 
   [[nodiscard]] Place at(std::string_view path) const;
+  [[nodiscard]] Entry entry_at(std::string_view path) const;  // its own, or what it inherits
   [[nodiscard]] const Entries& entries() const { return entries_; }
   [[nodiscard]] const std::string& scratch() const { return scratch_; }
   [[nodiscard]] const std::string& root() const { return root_; }

@@ -41,7 +41,7 @@ std::string descriptor_link(pid_t thread, int descriptor) {
 }
 
 Resolved resolve(const Overlay& overlay, pid_t thread, int descriptor, const std::string& path,
-                 Symlink last) {
+                 Symlink last, FolderCache* cache) {
   bool is_redirected = false;
   const auto stop = [&](int error) { return Resolved{{.error = error}, is_redirected, false}; };
   std::string rest = path;
@@ -81,6 +81,12 @@ Resolved resolve(const Overlay& overlay, pid_t thread, int descriptor, const std
       return stop(ENOENT);
     }
 
+    if (!is_last && cache != nullptr && cache->contains(next) &&
+        overlay.entry_at(next).real == next) {
+      folder = std::move(next);
+      continue;
+    }
+
     Place place = overlay.at(next);
     is_redirected = is_redirected || place.real != place.path;
     if (S_ISLNK(place.status.st_mode) && (!is_last || last == Symlink::kFollow)) {
@@ -94,8 +100,10 @@ Resolved resolve(const Overlay& overlay, pid_t thread, int descriptor, const std
         rest.insert(0, target);
         continue;
       }
-      const bool may_be_users =
-          file->st_nlink > 0 && S_ISREG(file->st_mode) && !is_within(target, overlay.root());
+      // A file that has a name out of sight cannot be copied, so it is not opened anew for writing.
+      const bool is_open_for_writing = (place.status.st_mode & (S_IWUSR | S_IWOTH)) == S_IWUSR;
+      const bool may_be_users = file->st_nlink > 0 && S_ISREG(file->st_mode) &&
+                                !is_open_for_writing && !is_within(target, overlay.root());
       if (may_be_users || S_ISDIR(file->st_mode)) {
         return stop(ENOENT);
       }
@@ -109,6 +117,9 @@ Resolved resolve(const Overlay& overlay, pid_t thread, int descriptor, const std
     }
     if (!place.exists()) {
       return stop(place.error);
+    }
+    if (cache != nullptr && place.real == next && !is_within(next, "/proc")) {
+      cache->insert(next);
     }
     folder = std::move(next);
   }

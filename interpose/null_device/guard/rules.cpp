@@ -18,6 +18,11 @@ struct Rules::Request {
   [[nodiscard]] int flags() const {
     return call.flags == kAbsent ? 0 : static_cast<int>(tracee.argument(call.flags));
   }
+  [[nodiscard]] bool only_reads() const {
+    return call.action == Action::kLook ||
+           (call.action == Action::kOpen &&
+            (flags() & (O_ACCMODE | O_CREAT | O_TRUNC)) == O_RDONLY);
+  }
   [[nodiscard]] Symlink symlink() const {
     return (flags() & AT_SYMLINK_NOFOLLOW) != 0 ? Symlink::kStop : call.symlink;
   }
@@ -144,8 +149,8 @@ Rules::Target Rules::find(const Request& request, PathArgument argument, std::st
   if (spelling.ends_with('/') && !takes_name) {
     last = Symlink::kFollow;
   }
-  Resolved found =
-      resolve(overlay_, request.tracee.id, request.descriptor(argument), spelling, last);
+  Resolved found = resolve(overlay_, request.tracee.id, request.descriptor(argument), spelling,
+                           last, request.only_reads() ? &folder_cache_ : nullptr);
   // Through the scratch folder, `rm -r $TMPDIR` would reach every kept path.
   if (found.path == overlay_.scratch() && action != Action::kLook) {
     fail(EACCES);
@@ -218,11 +223,12 @@ Decision Rules::open_folder(const Target& folder, int flags) {
     return folder.run_at(overlay_.mirror(folder));
   }
   // `rm -r` climbs back through "..", and gives up unless it finds the inode that it left.
-  if (folder.spelling == ".." && walked_real_folders_.contains(folder.path)) {
+  const bool is_walk = (flags & O_NOFOLLOW) != 0 && folder.real == folder.path;
+  if (is_walk && folder.spelling == ".." && walked_real_folders_.contains(folder.path)) {
     return folder.run_at(folder.path);
   }
   if (!folder.is_in_scratch() && folder.real == folder.path) {
-    if ((flags & O_NOFOLLOW) != 0) {
+    if (is_walk) {
       walked_real_folders_.insert(folder.path);
     }
     return look(folder);

@@ -58,6 +58,7 @@ class Rules {
   Overlay& overlay_;
   KeptPaths& kept_;
   std::vector<struct stat> outputs_;
+  mutable FolderCache folder_cache_;
   std::set<std::string> walked_real_folders_;
   std::map<ino_t, OpenFile> socket_folders_;
 };

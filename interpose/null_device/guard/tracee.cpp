@@ -1,7 +1,7 @@
-// Memory is reached a word at a time, since some containers allow ptrace but not process_vm_readv.
 #include "interpose/null_device/guard/tracee.h"
 
 #include <sys/ptrace.h>
+#include <sys/uio.h>
 
 #include <climits>
 #include <cstring>
@@ -27,6 +27,16 @@ std::string rest_of_word(pid_t thread, uint64_t address) {
   return std::string(reinterpret_cast<const char*>(&word), kWord).substr(address % kWord);
 }
 
+// Some containers allow ptrace but not process_vm_readv, which takes most paths in one call.
+std::string rest_of_block(pid_t thread, uint64_t address) {
+  constexpr size_t kBlock = 512;
+  std::string bytes(kBlock - address % kBlock, '\0');
+  const iovec here = {bytes.data(), bytes.size()};
+  const iovec there = {reinterpret_cast<void*>(address), bytes.size()};
+  return process_vm_readv(thread, &here, 1, &there, 1, 0) > 0 ? bytes
+                                                              : rest_of_word(thread, address);
+}
+
 }  // namespace
 
 unsigned long long& Tracee::argument(int position) { return registers.*kArguments[position]; }
@@ -43,7 +53,7 @@ std::string Tracee::read(uint64_t address, size_t bytes) const {
 
 std::string Tracee::read_path(uint64_t address) const {
   for (std::string path; path.size() < PATH_MAX;) {
-    const std::string piece = rest_of_word(id, address + path.size());
+    const std::string piece = rest_of_block(id, address + path.size());
     const size_t end = piece.find('\0');
     path += piece.substr(0, end);
     if (end != piece.npos) {
