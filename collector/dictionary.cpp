@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "collector/symbols/names.h"
+#include "proto/ring/dry_fact.h"
 #include "proto/trace/limits.h"
 
 namespace vramtap::collector {
@@ -70,6 +71,22 @@ std::optional<pb::Pool> parse_pool(uint32_t id, std::string_view bytes) {
   return pool;
 }
 
+std::optional<pb::DryFact> parse_dry_fact(std::string_view bytes) {
+  const auto head = take<DryFactHead>(bytes);
+  if (!head) {
+    return std::nullopt;
+  }
+  pb::DryFact fact;
+  fact.set_kind(static_cast<uint32_t>(head->kind));
+  fact.set_scope(static_cast<uint32_t>(head->scope));
+  fact.set_name(shortened(bytes));
+  fact.set_stack(static_cast<uint32_t>(head->stack));
+  fact.set_below(head->below);
+  fact.set_above(head->above);
+  fact.set_steps(head->steps);
+  return fact;
+}
+
 }  // namespace
 
 Dictionary::Added Dictionary::add(ring::Definition type, uint32_t id, std::string_view bytes) {
@@ -110,6 +127,11 @@ Dictionary::Added Dictionary::add(ring::Definition type, uint32_t id, std::strin
     }
     case ring::Definition::kNote:
       add_note(shortened(bytes));
+      break;
+    case ring::Definition::kDryFact:
+      if (const std::optional<pb::DryFact> fact = parse_dry_fact(bytes)) {
+        *unwritten_.add_dry_facts() = *fact;
+      }
       break;
   }
   if (added.device) {

@@ -36,6 +36,7 @@ constexpr const char* kKeptVariables[] = {"LOCAL_RANK",
                                           "PYTORCH_NO_CUDA_MEMORY_CACHING",
                                           "XLA_PYTHON_CLIENT_MEM_FRACTION",
                                           "XLA_CLIENT_MEM_FRACTION",
+                                          "VRAMTAP_DRY_CARD",
                                           "VRAMTAP_LIMIT",
                                           "VRAMTAP_SPILL",
                                           "VRAMTAP_TASK"};

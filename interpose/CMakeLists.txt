@@ -31,6 +31,7 @@ add_library(vramtap_preload SHARED
   pools/pytorch_tensors.cpp
   pools/pytorch_tracker.cpp
   process/asan_options.cpp
+  process/dry_facts.cpp
   process/exit.cpp
   process/per_process.cpp
   process/questions.cpp
@@ -73,3 +74,5 @@ target_link_options(vramtap_preload PRIVATE
   LINKER:--as-needed,--no-undefined,-Bsymbolic,-z,now,-z,nodelete)
 target_link_libraries(vramtap_preload PRIVATE vramtap_ring cuda_headers Threads::Threads
                       ${CMAKE_DL_LIBS})
+
+add_subdirectory(null_device)

@@ -7,7 +7,7 @@ usage="usage: build.sh [--demo] [--tests] [-DCMAKE_OPTION=VALUE ...]
   --demo    also build the example and the simulated driver
   --tests   also build everything that the tests need"
 
-targets=(vramtap vramtap-collector vramtap_preload)
+targets=(vramtap vramtap-collector vramtap_preload dry_run)
 options=()
 for argument in "$@"; do
   case $argument in

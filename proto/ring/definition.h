@@ -22,6 +22,7 @@ enum class Definition : uint8_t {
   kShape = 10,       // ShapeHead, then the sizes as int64_t, then the name of the dtype
   kMarkName = 11,
   kAllocatorSettings = 12,  // in the syntax of PyTorch's variable
+  kDryFact = 13,            // DryFactHead, then its name
 };
 
 inline constexpr size_t kMaxDefinitionBytes = size_t{256} << 10;

@@ -40,6 +40,7 @@ bool is_within_limits(const pb::Definitions& definitions) {
          has_short(definitions.shapes(), &pb::Shape::dtype) &&
          has_short(definitions.pools(), &pb::Pool::name) &&
          has_short(definitions.devices(), &pb::Device::name) &&
+         has_short(definitions.dry_facts(), &pb::DryFact::name) &&
          has_short(definitions.notes(), std::identity{});
 }
 

@@ -1,38 +1,28 @@
-# The simulated driver, its NVML, and a program that calls either driver. None is ever installed.
+# The simulated driver, its NVML and runtime, and a program that calls any driver. None is installed.
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}/sim")
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}/sim")
 
-add_library(sim_machine STATIC machine/settings.cpp machine/usage_table.cpp)
-target_include_directories(sim_machine PUBLIC .)
+add_library(sim_settings OBJECT settings.cpp)
+target_link_libraries(sim_settings PRIVATE null_machine)
 
-function(add_simulated_library target name exports)
-  add_library(${target} SHARED ${ARGN})
-  set(exports "${CMAKE_CURRENT_SOURCE_DIR}/${exports}")
-  set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} SOVERSION 1 LINK_DEPENDS ${exports})
-  target_link_libraries(${target} PUBLIC cuda_headers PRIVATE sim_machine Threads::Threads)
-  # -Bsymbolic: cuGetProcAddress must give the driver's own functions, never a preloaded one's.
-  target_link_options(${target} PRIVATE
-    "LINKER:-Bsymbolic,-z,defs,-z,nodelete,--version-script=${exports}")
-endfunction()
+null_device_add_driver(sim_cuda driver.cpp $<TARGET_OBJECTS:sim_settings>)
+null_device_add_nvml(sim_nvml $<TARGET_OBJECTS:sim_settings>)
+set_target_properties(sim_cuda sim_nvml PROPERTIES SOVERSION 1)
 
-add_simulated_library(sim_cuda cuda driver/exports.map
-  driver/address_space.cpp
-  driver/arrays.cpp
-  driver/charge.cpp
-  driver/contexts.cpp
-  driver/device_memory.cpp
-  driver/devices.cpp
-  driver/dispatch.cpp
-  driver/exports.cpp
-  driver/graphs.cpp
-  driver/host_memory.cpp
-  driver/pointers.cpp
-  driver/pools.cpp
-  driver/resolver.cpp
-  driver/sharing.cpp
-  driver/streams.cpp
-  driver/virtual_memory.cpp)
-add_simulated_library(sim_nvml nvidia-ml nvml/exports.map nvml/nvml.cpp)
+# The null device's runtime, under the soname of each CUDA release that a tested wheel was built for.
+add_custom_target(sim_cudart)
+foreach(release 11.0 12 13)
+  # The real library's symbols have its soname as their version, and the wheels ask for that.
+  set(exports "${CMAKE_CURRENT_BINARY_DIR}/exports-${release}.map")
+  file(CONFIGURE OUTPUT "${exports}"
+    CONTENT "libcudart.so.${release} { global: cuda*; local: *; };\n")
+
+  add_library(sim_cudart_${release} SHARED missing_from_runtime.cpp $<TARGET_OBJECTS:sim_settings>)
+  target_link_libraries(sim_cudart_${release} PRIVATE null_runtime)
+  target_link_options(sim_cudart_${release} PRIVATE "LINKER:--version-script=${exports}")
+  set_target_properties(sim_cudart_${release} PROPERTIES OUTPUT_NAME cudart SUFFIX ".so.${release}")
+  add_dependencies(sim_cudart sim_cudart_${release})
+endforeach()
 
 add_library(sim_shell_commands OBJECT
   shell/command.cpp
@@ -46,7 +36,7 @@ add_library(sim_shell_commands OBJECT
   shell/process_commands.cpp
   shell/stream_commands.cpp)
 target_include_directories(sim_shell_commands PUBLIC .)
-target_link_libraries(sim_shell_commands PUBLIC cuda_headers Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(sim_shell_commands PUBLIC null_headers Threads::Threads ${CMAKE_DL_LIBS})
 # A tail call would take the command's own function out of the stacks that tests look at.
 target_compile_options(sim_shell_commands PUBLIC -g -fno-optimize-sibling-calls)
 
@@ -59,4 +49,4 @@ add_executable(sim_shell_linked shell/route_linked.cpp)
 target_link_libraries(sim_shell_linked PRIVATE sim_shell_commands sim_cuda)
 set_target_properties(sim_shell_linked PROPERTIES OUTPUT_NAME cuda-shell-linked SKIP_BUILD_RPATH ON)
 
-vramtap_compile_together(sim_cuda sim_machine sim_shell_commands)
+vramtap_compile_together(sim_shell_commands)

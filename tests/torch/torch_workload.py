@@ -75,7 +75,7 @@ class Workload:
         environment = {k: v for k, v in os.environ.items() if not k.startswith(ours)}
         environment |= BACKENDS[backend]
         environment |= {
-            "LD_LIBRARY_PATH": f"{PARTS}:{BUILD / 'sim'}",
+            "LD_LIBRARY_PATH": str(BUILD / "sim"),
             "SIM_DEVICES": str(DEVICES),
             "SIM_CAPACITY": str(CAPACITY),
             "SIM_STATE": str(folder / "sim-state"),

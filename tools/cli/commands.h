@@ -49,6 +49,12 @@ struct RunOptions {
   bool force = false;
   bool append = false;
   bool quiet = false;
+
+  bool dry = false;
+  std::optional<std::string> gpu;
+  std::optional<std::string> world_size;
+  std::optional<std::string> steps;
+  std::vector<std::string> writable;
 };
 int run(const RunOptions& options);
 

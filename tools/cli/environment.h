@@ -31,6 +31,14 @@ inline std::string with_home(const std::string& path) {
   return entry != nullptr ? entry->pw_dir + path.substr(slash) : path;
 }
 
+// Two lists, such as of folders, as one.
+inline std::string joined(const std::string& first, const std::string& second) {
+  return first + (first.empty() || second.empty() ? "" : ":") + second;
+}
+
+// Puts a library last in LD_PRELOAD, unless one of that name is there.
+void preload(const std::filesystem::path& library);
+
 // The libvramtap.so that was installed with this program. Throws if it is not there.
 std::filesystem::path library_path();
 

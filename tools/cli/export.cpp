@@ -29,6 +29,9 @@ int export_run(const ExportOptions& options) {
     print_message("Left out: " + problem);
   }
   for (const ProcessReport& process : result.processes) {
+    if (process.dry) {
+      print_message(process_text(process.trace) + ": " + dry_headline(*process.dry));
+    }
     for (const std::string& warning : warnings_of(process.trace)) {
       print_message(process_text(process.trace) + ": " + warning);
     }

@@ -2,6 +2,7 @@
 #include <deque>
 
 #include "proto/trace/size.h"
+#include "tools/cli/cards.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/console.h"
 #include "tools/cli/environment.h"
@@ -44,8 +45,9 @@ std::map<uint64_t, std::string> labelled_runs(const std::vector<std::string>& wo
 }
 
 std::optional<Target> target_of(const FitOptions& options) {
-  if (const auto card = parse_option("--gpu", options.gpu, parse_capacity)) {
-    return Target::card_of(*card);
+  if (const auto card = parse_option("--gpu", options.gpu, parse_card)) {
+    return card->row != nullptr ? Target{Target::Source::kNamedCard, card->bytes, card->bytes}
+                                : Target::card_of(card->bytes);
   }
   const auto free = parse_option("--free", options.free, parse_capacity);
   return free ? std::optional(Target{Target::Source::kGiven, *free}) : std::nullopt;

@@ -21,6 +21,24 @@ bool can_be_preloaded_by_path(const std::filesystem::path& library) {
   return library.string().find_first_of(" :") == std::string::npos;
 }
 
+void preload(const std::filesystem::path& library) {
+  std::string entry = library.string();
+  if (!can_be_preloaded_by_path(library)) {
+    if (entry.find_first_of(":;") != std::string::npos) {
+      throw std::runtime_error("the loader cannot use " + entry +
+                               ", since the path has a colon. Move the installation.");
+    }
+    setenv("LD_LIBRARY_PATH", joined(variable("LD_LIBRARY_PATH"), library.parent_path()).c_str(),
+           1);
+    entry = library.filename();
+  }
+  // Last: a sanitizer's runtime insists on being first.
+  const std::string others = variable("LD_PRELOAD");
+  if (others.find(library.filename()) == std::string::npos) {
+    setenv("LD_PRELOAD", joined(others, entry).c_str(), 1);
+  }
+}
+
 int lib() {
   const std::filesystem::path library = library_path();
   if (!can_be_preloaded_by_path(library)) {

@@ -71,9 +71,21 @@ Perform define_run(CLI::App& command) {
              {"all", "python", "none"});
   command.add_option("--max-size", options.max_size, "Keep no events past this (default: 1GiB)")
       ->type_name("SIZE");
-  add_text(command, "--limit", options.limit, "Behave as a card of this size");
-  command.add_flag("--spill", options.spill,
+  CLI::Option* limit = add_text(command, "--limit", options.limit, "Behave as a card of this size");
+  CLI::Option* spill = command.add_flag("--spill", options.spill,
                    "Go on in host memory past an OOM, to measure the need");
+  CLI::Option* dry =
+      command.add_flag("--dry", options.dry, "Run a PyTorch job with no GPU, to learn its need")
+          ->excludes(limit, spill);
+  add_text(command, "--gpu", options.gpu, "The card to stand in for (default: H100)", "NAME|SIZE")
+      ->needs(dry);
+  add_text(command, "--world-size", options.world_size, "Be rank 0 of this many", "N")->needs(dry);
+  add_text(command, "--steps", options.steps, "Stop after this many (default: once steady)",
+           "N|all")
+      ->needs(dry);
+  add_path(command, "--write", options.writable, "Keep what a dry run writes here", "DIR")
+      ->allow_extra_args(false)
+      ->needs(dry);
   command.add_flag("--quiet", options.quiet, "Print no summary");
   command.add_option("COMMAND", options.command, "The command and its arguments")->type_name("");
   return [] { return run(run_options); };
@@ -134,7 +146,7 @@ Perform define_fit(CLI::App& command) {
   add_path(command, "RUN", options.runs,
            "A run (default: the newest here), or several as BATCH=RUN");
   CLI::Option* gpu =
-      add_text(command, "--gpu", options.gpu, "Judge it for a card sold as this size");
+      add_text(command, "--gpu", options.gpu, "Judge it for this card, or one sold as this size", "NAME|SIZE");
   add_text(command, "--free", options.free, "Judge it for this much free memory")->excludes(gpu);
   add_text(command, "--batch", options.batch, "Predict this batch size", "N");
   command.add_flag("--json", options.json, kJsonHelp);

@@ -11,6 +11,7 @@
 #include "tools/cli/child.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/console.h"
+#include "tools/cli/dry_environment.h"
 #include "tools/cli/environment.h"
 #include "tools/cli/run_folder.h"
 
@@ -21,30 +22,6 @@ namespace fs = std::filesystem;
 using namespace std::chrono_literals;
 
 constexpr auto kCollectorLimit = 90s;
-
-std::string joined(const std::string& first, const std::string& second) {
-  return first + (first.empty() || second.empty() ? "" : ":") + second;
-}
-
-void preload(const fs::path& library) {
-  std::string entry = library.string();
-  if (!can_be_preloaded_by_path(library)) {
-    if (entry.find_first_of(":;") != std::string::npos) {
-      throw std::runtime_error("the loader cannot use " + entry +
-                               ", since the path has a colon. Move the installation.");
-    }
-    setenv("LD_LIBRARY_PATH", joined(variable("LD_LIBRARY_PATH"), library.parent_path()).c_str(),
-           1);
-    entry = library.filename();
-  }
-  // Last: a sanitizer's runtime insists on being first.
-  const std::string others = variable("LD_PRELOAD");
-  if (others.find("libvramtap.so") == std::string::npos) {
-    setenv("LD_PRELOAD", joined(others, entry).c_str(), 1);
-  }
-  // The library asks the same of GCC's sanitizer, but a program's own defaults overrule it.
-  setenv("ASAN_OPTIONS", joined("verify_asan_link_order=0", variable("ASAN_OPTIONS")).c_str(), 1);
-}
 
 // A zombie does not count: it may be waiting for this very process to reap it.
 bool is_alive(pid_t pid) {
@@ -98,21 +75,29 @@ int run(const RunOptions& options) {
     unsetenv("VRAMTAP_QUIET");  // a traced notebook set that for itself
   }
   preload(library_path());
+  // The library asks the same of GCC's sanitizer, but a program's own defaults overrule it.
+  setenv("ASAN_OPTIONS", joined("verify_asan_link_order=0", variable("ASAN_OPTIONS")).c_str(), 1);
+  std::optional<DryEnvironment> dry;
+  if (options.dry) {
+    dry.emplace(options);
+  }
   RunFolder folder(options);
   folder.put_in_environment();
 
-  Child child(options.command);
+  Child child(dry ? dry->command(folder.path()) : options.command);
   child.wait();
   if (child.start_error() != 0) {
     print_message("cannot run " + trace::without_secrets(options.command.front()) + ": " +
                   std::strerror(child.start_error()) + ". Check its name and permissions.");
-  } else if (!options.quiet && trace_files_in(folder.path()).empty()) {
+  } else if (!options.quiet && trace_files_in(folder.path()).empty() &&
+             (!dry || child.has_succeeded())) {
     print_message(
         "no trace was written. Only a process that makes a CUDA context, and keeps LD_PRELOAD in "
         "its environment, leaves one.");
   }
   wait_for_collectors(folder.path(), child.pid());
   folder.finish(child.has_succeeded());
+  dry.reset();
   child.end_likewise();
 }
 

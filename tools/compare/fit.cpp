@@ -35,6 +35,9 @@ std::vector<std::pair<Required, bool>> needs_of_cards(const Devices& devices,
         sum.least += one.least;
         sum.most = sum.most && one.most ? std::optional(*sum.most + *one.most) : std::nullopt;
         sum.lacks_overhead |= one.lacks_overhead;
+        if (one.margin) {
+          sum.margin = sum.margin.value_or(Margin{}) += *one.margin;
+        }
         is_shared = true;
       }
     }
@@ -181,7 +184,9 @@ class RunScaler {
       if (!try_cap(log, log.settings, CapScope::kDevice, free).fits) {
         return false;
       }
-      Required required{.lacks_overhead = devices_[index]->need.required.lacks_overhead};
+      Required required{.lacks_overhead = devices_[index]->need.required.lacks_overhead,
+ .margin = devices_[index]->need.required.margin};
+      required.most = 0;
       const uint64_t enough = is_shared ? 0 : free - std::min(free, required.enough());
       SearchBudget budget{kMostEventsPlayed / 8, on_trial_};
       required.most = find_least_cap(log, log.settings, CapScope::kDevice, budget, enough).bytes();

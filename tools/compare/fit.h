@@ -6,7 +6,7 @@
 namespace vramtap::tools {
 
 struct Target {
-  enum class Source : uint8_t { kGiven, kCardSize, kRecordedCard };
+  enum class Source : uint8_t { kGiven, kCardSize, kNamedCard, kRecordedCard };
   Source source;
   uint64_t free;
   uint64_t card = 0;

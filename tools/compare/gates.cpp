@@ -21,10 +21,17 @@ void judge_completeness(const Report& report, std::string_view run, Why if_oom, 
   }
   bool has_activity = false;
   for (const ProcessReport& process : report.processes) {
+    if (process.dry) {
+      gate.add({.why = process.dry->stop ? Why::kDryAndStopped : Why::kDry,
+                .run = run,
+                .trace = &process.trace});
+    }
     bool had_oom = false;
     for (const DeviceReport& device : process.devices) {
       if (device.died_of_oom()) {
-        gate.add({.why = if_oom, .run = run, .device = &device});
+        const bool is_guessed = if_oom == Why::kFatalOom && device.dry != nullptr &&
+                                device.dry->allocated.below == kUnknownMargin;
+        gate.add({.why = is_guessed ? Why::kGuessedOom : if_oom, .run = run, .device = &device});
         had_oom = true;
       }
       has_activity |= had_oom || device.allocated_peak() != 0;
@@ -40,28 +47,64 @@ void judge_completeness(const Report& report, std::string_view run, Why if_oom, 
   }
 }
 
-void judge_gain(const DeviceReport& after, uint64_t before, uint64_t limit, GateResult& gate) {
+bool is_in_range(uint64_t limit, uint64_t bytes, const Margin& margin) {
+  return margin.lowest(bytes) <= limit && limit < margin.highest(bytes).value_or(UINT64_MAX);
+}
+
+// Two dry runs for one card make the same estimates, so those cancel. What is unknown does not.
+Margin margin_of_gain(const DeviceReport* before, const DeviceReport& after) {
+  const DryRun* earlier = before != nullptr ? before->dry : nullptr;
+  Margin margin = after.dry != nullptr ? after.dry->allocated : Margin{};
+  if (earlier != nullptr) {
+    margin += {.below = earlier->allocated.above, .above = earlier->allocated.below};
+  }
+  if (earlier != nullptr && after.dry != nullptr && earlier->card == after.dry->card) {
+    const auto if_unknown = [](uint64_t bytes) { return bytes == kUnknownMargin ? bytes : 0; };
+    return {if_unknown(margin.below), if_unknown(margin.above)};
+  }
+  return margin;
+}
+
+// `before` is null for a device that only the later run has.
+void judge_gain(const DeviceReport* before, const DeviceReport& after, uint64_t limit,
+                GateResult& gate) {
+  const uint64_t earlier = before != nullptr ? before->allocated_peak() : 0;
   const uint64_t peak = after.allocated_peak();
+  const Margin margin = margin_of_gain(before, after);
   if (after.allocated_is_upper_bound()) {
     gate.add({.why = Why::kUpperBound, .run = "later", .device = &after});
-  } else if (peak > before && !after.trace.has_gap()) {
-    gate.add({.why = peak - before > limit ? Why::kGrewAbove : Why::kGrewWithin,
+  } else if (const uint64_t most = earlier + std::min(limit, UINT64_MAX - earlier);
+             is_in_range(most, peak, margin)) {
+    gate.add({.why = Why::kInRange,
               .device = &after,
-              .bytes = peak - before,
+              .figure = "allocated",
+              .bytes = peak,
+              .limit = most,
+              .margin = margin});
+  } else if (peak > earlier && !after.trace.has_gap()) {
+    gate.add({.why = peak - earlier > limit ? Why::kGrewAbove : Why::kGrewWithin,
+              .device = &after,
+              .bytes = peak - earlier,
               .limit = limit});
   }
 }
 
 void judge_peak(const DeviceReport& device, std::string_view name, const pb::Figure& figure,
-                std::optional<uint64_t> limit, GateResult& gate) {
+                Margin DryRun::* of_figure, std::optional<uint64_t> limit, GateResult& gate) {
   if (limit) {
     const bool is_bound = name == "allocated" && device.allocated_is_upper_bound();
+    const Margin margin = device.dry != nullptr ? device.dry->*of_figure : Margin{};
     const Why why = name == "footprint" && !device.figures.has_footprint() ? Why::kNoFootprint
+                    : is_in_range(*limit, figure.peak(), margin)           ? Why::kInRange
                     : figure.peak() <= *limit                              ? Why::kWithin
                     : is_bound                                             ? Why::kUpperBound
                                                                            : Why::kAbove;
-    gate.add(
-        {.why = why, .device = &device, .figure = name, .bytes = figure.peak(), .limit = *limit});
+    gate.add({.why = why,
+              .device = &device,
+              .figure = name,
+              .bytes = figure.peak(),
+              .limit = *limit,
+              .margin = margin});
   }
 }
 
@@ -116,13 +159,13 @@ GateResult judge(const Diff& diff, const AllowedGain& allowed) {
     if (pair.before.allocated_is_upper_bound()) {
       gate.add({.why = Why::kUpperBound, .run = "earlier", .device = &pair.before});
     } else if (pair.before.trace.is_complete() && highest != 0) {
-      judge_gain(pair.after, before, allowed.bytes_for(before), gate);
+      judge_gain(&pair.before, pair.after, allowed.bytes_for(before), gate);
     }
   }
   // If the earlier run is not all there, the partner may be in the part that is missing.
   if (diff.before->is_all_there() && highest != 0) {
     for (const DeviceReport* device : diff.only_after) {
-      judge_gain(*device, 0, allowed.bytes_for(highest), gate);
+      judge_gain(nullptr, *device, allowed.bytes_for(highest), gate);
     }
   }
   return gate;
@@ -136,9 +179,9 @@ GateResult judge(const Report& report, const Limits& limits) {
     if (device->trace.has_gap()) {
       continue;
     }
-    judge_peak(*device, "allocated", device->figures.allocated(), limits.allocated, gate);
-    judge_peak(*device, "reserved", device->figures.reserved(), limits.reserved, gate);
-    judge_peak(*device, "footprint", device->figures.footprint(), limits.footprint, gate);
+    judge_peak(*device, "allocated", device->figures.allocated(), &DryRun::allocated, limits.allocated, gate);
+    judge_peak(*device, "reserved", device->figures.reserved(), &DryRun::reserved, limits.reserved, gate);
+    judge_peak(*device, "footprint", device->figures.footprint(), &DryRun::footprint, limits.footprint, gate);
     if (limits.no_growth && !device->died_of_oom()) {
       gate.add({.why = judge_growth(*device), .device = device});
     }

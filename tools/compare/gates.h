@@ -33,12 +33,16 @@ struct Reason {
     kGrewWithin,  // the allocated peak grew by `bytes`, within `limit`
     kEarlierOom,  // the earlier run of a diff died of an OOM
     kEndedBadly,
+    kDry,
+    kDryAndStopped,
     kSteady,
     kNoLoop,
     kNoLimit,
 
     kNoFootprint,  // the footprint has a limit, but is unknown
     kUpperBound,   // allocated is only an upper bound
+    kInRange,      // a dry run's figure may be on either side of `limit`, within `margin`
+    kGuessedOom,   // a dry run ran out of memory, perhaps only through a guessed size
     kUnreadable,   // a file of the run could not be read; `problem` says why
     kIncomplete,
     kMissingRanks,  // `ranks` says which
@@ -59,6 +63,7 @@ struct Reason {
   std::string_view problem;
   uint64_t bytes = 0;
   uint64_t limit = 0;
+  Margin margin;
   const Ranks* ranks = nullptr;
 
   [[nodiscard]] GateOutcome outcome() const {

@@ -32,7 +32,16 @@ void move_by_id(Messages& messages, Map& map) {
   }
 }
 
+std::string_view variable_of(const pb::Process& process, std::string_view name) {
+  const auto found = std::ranges::find(process.variables(), name, &pb::Variable::name);
+  return found != process.variables().end() ? std::string_view(found->value()) : "";
+}
+
 }  // namespace
+
+std::string_view dry_card_of(const pb::Process& process) {
+  return variable_of(process, "VRAMTAP_DRY_CARD");
+}
 
 void Catalog::add(pb::Definitions& definitions) {
   if (definitions.has_process()) {
@@ -53,6 +62,14 @@ void Catalog::add(pb::Definitions& definitions) {
   for (const pb::Variable& package : definitions.packages()) {
     packages_[package.name()] = package.value();
   }
+  for (const pb::DryFact& fact : definitions.dry_facts()) {
+    pb::DryFact& kept = dry_facts_[{fact.kind(), fact.scope(), fact.stack(), fact.name()}];
+    const uint64_t below = std::max(kept.below(), fact.below());
+    const uint64_t above = std::max(kept.above(), fact.above());
+    kept = fact;
+    kept.set_below(below);
+    kept.set_above(above);
+  }
   for (const pb::Stack& stack : definitions.stacks()) {
     if (stack.forward_chain() != 0) {
       forward_chains_.insert(stack.forward_chain());
@@ -69,8 +86,7 @@ void Catalog::add(pb::Definitions& definitions) {
 }
 
 std::string_view Catalog::variable(std::string_view name) const {
-  const auto found = std::ranges::find(process_.variables(), name, &pb::Variable::name);
-  return found != process_.variables().end() ? std::string_view(found->value()) : "";
+  return variable_of(process_, name);
 }
 
 bool Catalog::has_variable(std::string_view name) const {

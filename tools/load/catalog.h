@@ -47,6 +47,9 @@ const typename Map::mapped_type& find_or_empty(const Map& map, uint32_t id) {
   return found != map.end() ? found->second : Map::mapped_type::default_instance();
 }
 
+// The card that a dry run stood in for. Empty for a run on a real one.
+std::string_view dry_card_of(const pb::Process& process);
+
 class Catalog {
  public:
   void add(pb::Definitions& definitions);
@@ -64,6 +67,9 @@ class Catalog {
   }
   [[nodiscard]] const std::map<uint32_t, pb::Pool>& pools() const { return pools_; }
   [[nodiscard]] const std::vector<std::string>& notes() const { return notes_; }
+  // By kind, scope, stack and name.
+  using DryFacts = std::map<std::tuple<uint32_t, uint32_t, uint32_t, std::string>, pb::DryFact>;
+  [[nodiscard]] const DryFacts& dry_facts() const { return dry_facts_; }
   // Versions by name.
   [[nodiscard]] const std::map<std::string, std::string>& packages() const { return packages_; }
   // Empty if it was not set, or is not one of the environment variables that a trace keeps.
@@ -98,6 +104,7 @@ class Catalog {
   std::map<uint32_t, pb::Device> devices_;
   std::map<uint32_t, pb::Pool> pools_;
   std::vector<std::string> notes_;
+  DryFacts dry_facts_;
   std::map<std::string, std::string> packages_;
   std::vector<pb::Card> cards_;
   std::set<uint32_t> forward_chains_;

@@ -61,7 +61,8 @@ Ranks count_ranks(const std::vector<const Trace*>& traces) {
     }
   }
   result.count = ranks.size();
-  if (ranks.empty()) {
+  const auto is_dry = [](const Trace* trace) { return !dry_card_of(trace->process()).empty(); };
+  if (ranks.empty() || std::ranges::all_of(traces, is_dry)) {  // there, rank 0 stands for all
     return result;
   }
   ranks.insert(std::max(result.world_size.value_or(0), *ranks.rbegin()));

@@ -116,6 +116,11 @@ Need bound_need(const ProcessDevice& device, NeedQualifiers qualifiers) {
                             std::min(oom->facts->free(), oom->facts->size()));
   }
   need.required.lacks_overhead = !figures.has_footprint();
+  need.required.margin = qualifiers.margin;
+  // A job is not expected to have been within a few percent of its end when it ran out.
+  if (oom != nullptr && qualifiers.margin && qualifiers.margin->below != kUnknownMargin) {
+    need.required.margin = Margin{};
+  }
   if (got_to_end) {
     need.required.most =
         kUnlistedOverhead + (figures.has_footprint() && figures.spilled().peak() == 0

@@ -8,10 +8,11 @@
 
 #include "tools/attribute/frameworks/pools.h"
 #include "tools/attribute/process_device.h"
+#include "tools/predict/margin.h"
 
 namespace vramtap::tools {
 
-enum class Bound : uint8_t { kExact, kAtLeast, kAtMost };
+enum class Bound : uint8_t { kExact, kAtLeast, kAtMost, kEstimate };
 
 // For a process that NVML did not show.
 inline constexpr uint64_t kAssumedOverhead = uint64_t{1} << 30;
@@ -20,24 +21,31 @@ struct Required {
   uint64_t least = 0;
   std::optional<uint64_t> most;  // nothing if the run did not get to its end
   bool lacks_overhead = false;
+  std::optional<Margin> margin;  // of a dry run: a real card's need may lie that far outside
 
   [[nodiscard]] Bound bound() const {
     return !most || lacks_overhead ? Bound::kAtLeast
+           : margin                ? Bound::kEstimate
            : *most == least        ? Bound::kExact
                                    : Bound::kAtMost;
   }
   [[nodiscard]] uint64_t bytes() const {
     return bound() == Bound::kAtLeast ? least : most.value_or(least);
   }
+  [[nodiscard]] uint64_t lowest() const { return margin.value_or(Margin{}).lowest(least); }
+  [[nodiscard]] std::optional<uint64_t> highest() const {
+    return most ? margin.value_or(Margin{}).highest(*most + (lacks_overhead ? kAssumedOverhead : 0))
+                : std::nullopt;
+  }
   // The figure to plan with.
   [[nodiscard]] uint64_t enough() const {
-    return most.value_or(least) + (lacks_overhead ? kAssumedOverhead : 0);
+    return highest().value_or(most.value_or(least) + (lacks_overhead ? kAssumedOverhead : 0));
   }
   // Nothing if the bounds do not tell.
   [[nodiscard]] std::optional<bool> fits_in(uint64_t free) const {
-    return free < least               ? std::optional(false)
-           : most && free >= enough() ? std::optional(true)
-                                      : std::nullopt;
+    return free < lowest()                 ? std::optional(false)
+           : highest() && free >= enough() ? std::optional(true)
+                                           : std::nullopt;
   }
 };
 
@@ -150,6 +158,7 @@ const pb::PoolSummary* modelled_pool(const pb::DeviceSummary& figures);
 struct NeedQualifiers {
   bool leaks = false;
   bool preallocates = false;  // a pool takes a share of whatever card it is on
+  std::optional<Margin> margin;
 };
 // From the summary alone.
 Need bound_need(const ProcessDevice& device, NeedQualifiers qualifiers);

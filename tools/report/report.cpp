@@ -77,14 +77,17 @@ void diagnose(bool run_does_real_work, Replayer& replayer, DeviceReport& device)
   if (const std::optional<Steps> steps = device.loops.main(); steps && steps->is_counted) {
     device.steps = steps;
   }
+  const std::optional<Margin> margin =
+      device.dry != nullptr ? std::optional(device.dry->required) : std::nullopt;
   if (device.trace.has_gap()) {
-    device.need = bound_need(device, {});
+    device.need = bound_need(device, {.margin = margin});
     return;
   }
   device.growth = find_growth(device);
   device.findings = findings_of(device, device.growth, run_does_real_work);
   const Need bounds = bound_need(device, {.leaks = !device.growth.leaks.empty(),
-                                          .preallocates = Preallocation::find(device).has_value()});
+                                          .preallocates = Preallocation::find(device).has_value(),
+ .margin = margin});
   if (!device.oom) {
     device.need = replayer.narrow(device, bounds, {});
     return;
@@ -102,6 +105,7 @@ void report_process(const Selection& selection, bool run_does_real_work, Replaye
                     ProcessReport& process) {
   const Trace& trace = process.trace;
   process.places = std::make_unique<Places>(trace.catalog, selection.own_packages);
+  process.dry = dry_run_of(trace.catalog, *process.places);
   if (selection.at >= ReportedInstant::kMark) {
     const Kind kind = selection.at == ReportedInstant::kMark ? Kind::kMark : Kind::kRegionBegin;
     process.at_mark = summary_at(trace, kind, selection.mark);
@@ -113,6 +117,7 @@ void report_process(const Selection& selection, bool run_does_real_work, Replaye
   for (const pb::DeviceSummary* figures : chosen_devices(trace, selection)) {
     DeviceReport& device =
         process.devices.emplace_back(trace, *figures, *process.places, process.failures);
+    device.dry = process.dry ? &*process.dry : nullptr;
     list_sites(selection.at, process.at_mark, device);
     diagnose(run_does_real_work, replayer, device);
   }

@@ -8,6 +8,7 @@
 #include "tools/diagnose/finding.h"
 #include "tools/diagnose/oom/verdict.h"
 #include "tools/load/run.h"
+#include "tools/predict/dry_run.h"
 #include "tools/predict/replay.h"
 
 namespace vramtap::tools {
@@ -38,6 +39,7 @@ struct DeviceReport : ProcessDevice {
   std::optional<Verdict> verdict;  // on `oom`
   std::vector<Finding> findings;   // without the leak that the verdict blames
   Need need;
+  const DryRun* dry = nullptr;  // its process's
 
   [[nodiscard]] bool died_of_oom() const {
     return verdict && verdict->failure.outcome == Outcome::kFatal;
@@ -47,6 +49,7 @@ struct DeviceReport : ProcessDevice {
 struct ProcessReport {
   const Trace& trace;
   std::unique_ptr<Places> places;
+  std::optional<DryRun> dry;
   std::optional<MarkedSummary> at_mark;
   std::deque<DeviceReport> devices;
   std::vector<Failure> failures;

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <charconv>
 
-#include "machine/statuses.h"
+#include "interpose/null_device/machine/statuses.h"
 #include "shell/io.h"
 
 namespace shell {
@@ -23,7 +23,7 @@ const Row* find(std::initializer_list<std::span<const Row>> tables, std::string_
 
 // Not from cuGetErrorName, so that the driver sees only the script's own calls.
 std::string name_of(CUresult code) {
-  const sim::Status* status = sim::find_status(code);
+  const null_device::Status* status = null_device::find_status(code);
   return status != nullptr ? status->name : std::to_string(code);
 }
 

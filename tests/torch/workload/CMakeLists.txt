@@ -13,6 +13,6 @@ target_compile_options(torch_launcher PRIVATE -g)
 target_link_libraries(torch_launcher PRIVATE ${CMAKE_DL_LIBS})
 set_target_properties(torch_launcher PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${output}")
 
-set(includes "$<TARGET_PROPERTY:sim_cudart_headers,INTERFACE_INCLUDE_DIRECTORIES>")
+set(includes "$<TARGET_PROPERTY:cudart_headers,INTERFACE_INCLUDE_DIRECTORIES>")
 file(GENERATE OUTPUT "${output}/toolchain.json" CONTENT
   "{\"compiler\": \"${CMAKE_CXX_COMPILER}\", \"includes\": [\"$<JOIN:${includes},\"$<COMMA> \">\"]}\n")

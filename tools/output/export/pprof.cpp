@@ -39,6 +39,7 @@ class Profile {
       }
     }
     label(sample, "process", process_device_text(device));
+    label(sample, "dry", dry_card_of(device.process()));
     label(sample, "category", name_of(site.category));
     label(sample, "pool", site.pool);
     label(sample, "library", site.place->origin.asked_by);

@@ -9,6 +9,8 @@
 namespace vramtap::tools {
 namespace {
 
+constexpr size_t kMostGuessedLines = 10;
+
 constexpr size_t kMostRegions = 50;
 
 Json advice_json(const Advice& advice) {
@@ -69,13 +71,17 @@ Json summary_json(const DeviceReport& device) {
   if (device.need.card_sized) {
     notes.push_back(card_sized_text(*device.need.card_sized, directory));
   }
+  std::vector<std::string> warnings = warnings_of(device.trace);
+  if (device.dry != nullptr) {
+    warnings.push_back(format("{}", fmt::join(dry_sentences(device, kMostGuessedLines), " ")));
+  }
   return {
       {"label", process_device_text(device)},
       {"command", cut_to(command_text(device.process()), 300)},
       {"facts", Json::array({device_text(device), printable(device.process().host()),
                              process_text(device.trace), duration_text(device.trace.summary.time()),
                              end_text(device.trace)})},
-      {"warnings", list(warnings_of(device.trace), printable)},
+      {"warnings", list(warnings, printable)},
       {"figures", figures_json(device)},
       {"notes", notes},
       {"regions", regions_text(device, kMostRegions)},

@@ -18,6 +18,7 @@ Json need_json(const DeviceReport* device) {
   const Need& need = device->need;
   Json json = identity_json(*device);
   json["required"] = required_json(need.required);
+  json["dry"] = dry_json(device->dry);
   json["allocated"] = device->allocated_peak();
   json["reserved"] = device->figures.reserved().peak();
   json["pools"] = list(need.pools, [](const PoolNeed& pool) -> Json {

@@ -37,10 +37,32 @@ void add_place(Json& json, const Place* known, const pb::Shape* shape) {
 }
 
 Json required_json(const Required& required) {
-  constexpr std::array kBounds = {"exact", "at_least", "at_most"};
-  return {{"bytes", required.bytes()},
-          {"bound", kBounds[static_cast<size_t>(required.bound())]},
-          {"at_least", required.least}};
+  constexpr std::array kBounds = {"exact", "at_least", "at_most", "estimate"};
+  Json json = {{"bytes", required.bytes()},
+               {"bound", kBounds[static_cast<size_t>(required.bound())]},
+               {"at_least", required.lowest()}};
+  if (required.margin) {
+    json["at_most"] = optional_json(required.highest());
+  }
+  return json;
+}
+
+Json dry_json(const DryRun* dry) {
+  if (dry == nullptr) {
+    return {};
+  }
+  const auto guess_json = [](const DryRun::Guess& guess) {
+    Json json = {{"what", guess.is_size ? "size" : "value"}};
+    add_place(json, guess.place, nullptr);
+    return json;
+  };
+  return {{"card", dry->card},
+          {"measured", dry->card_is_measured},
+          {"guessed", list(dry->guessed, guess_json)},
+          {"unmodelled", dry->unmodelled},
+          {"estimated", dry->estimated},
+          {"stopped", dry->stop ? Json{{"steps", dry->stop->steps}, {"steady", dry->stop->was_steady}}
+                                : Json()}};
 }
 
 Json region_json(const RegionFigures& region) {

@@ -41,6 +41,7 @@ Json shape_json(const pb::Shape* shape);
 void add_place(Json& json, const Place* known, const pb::Shape* shape);
 
 Json required_json(const Required& required);
+Json dry_json(const DryRun* dry);
 
 Json region_json(const RegionFigures& region);
 Json card_sized_json(const Need& need);

@@ -165,6 +165,18 @@ Json mark_json(const pb::Mark& mark, const Catalog& catalog) {
           {"devices", list(mark.allocated(), level_json)}};
 }
 
+Json ranges_json(const DeviceReport& device) {
+  const auto range = [](const pb::Figure& figure, const Margin& margin) -> Json {
+    return {{"at_least", margin.lowest(figure.peak())},
+            {"at_most", optional_json(margin.highest(figure.peak()))}};
+  };
+  const pb::DeviceSummary& figures = device.figures;
+  return device.dry == nullptr ? Json()
+                               : Json{{"allocated", range(figures.allocated(), device.dry->allocated)},
+                                      {"reserved", range(figures.reserved(), device.dry->reserved)},
+                                      {"footprint", range(figures.footprint(), device.dry->footprint)}};
+}
+
 Json device_json(const DeviceReport& report) {
   const Catalog& catalog = report.catalog();
   const pb::Device& device = report.card();
@@ -179,11 +191,12 @@ Json device_json(const DeviceReport& report) {
       {"allocations", figures.allocations()},
       {"frees", figures.frees()},
       {"allocated", figure_json(figures.allocated())},
-      {"allocated_bound", report.allocated_is_upper_bound() ? "at_most" : "exact"},
+      {"allocated_bound", report.allocated_is_upper_bound() ? "at_most" : report.dry != nullptr ? "estimate" : "exact"},
       {"reserved", figure_json(figures.reserved())},
       {"footprint", or_null(figures.has_footprint(), figure_json(figures.footprint()))},
       {"overhead", or_null(figures.has_footprint(), report.overhead())},
       {"required", required_json(report.need.required)},
+      {"ranges", ranges_json(report)},
       {"follows_card", card_sized_json(report.need)},
       {"spilled", figure_json(figures.spilled())},
       {"pinned", figure_json(figures.pinned())},
@@ -252,6 +265,7 @@ Json process_json(const ProcessReport& report) {
           {"lost_events", trace.summary.lost_events()},
           {"thinned", trace.summary.thinned()},
           {"warnings", warnings_of(trace)},
+          {"dry", dry_json(report.dry ? &*report.dry : nullptr)},
           {"end", end_json(trace)},
           {"devices", list(report.devices, device_json)},
           {"findings", findings_json(report)},

@@ -155,6 +155,9 @@ void add_warnings(const Report& report, const char* run, std::vector<std::string
   }
   for (const ProcessReport& process : report.processes) {
     const std::string who = format("The {} run, {}: ", run, process_text(process.trace));
+    if (process.dry) {
+      warnings.push_back(who + dry_headline(*process.dry));
+    }
     for (const std::string& warning : warnings_of(process.trace)) {
       warnings.push_back(who + warning);
     }

@@ -50,7 +50,17 @@ std::string changed_regions_text(const PairDiff& pair, size_t top);
 std::string categories_text(const Categories& categories);
 std::string steps_text(const DeviceReport& device);
 
+// ---- A dry run (dry_run.cpp).
+
+std::string dry_headline(const DryRun& dry);
+// The headline, and then all that a reader should know. Empty for a run on a real card.
+std::vector<std::string> dry_sentences(const DeviceReport& device, size_t most_lines);
+std::string dry_text(const DeviceReport& device, size_t most_lines, const Style& style);
+
 // ---- A need (need.cpp).
+
+// "7.41 GiB", "7.20 GiB to 7.55 GiB", "7.20 GiB or more". Rounded so as to stay true.
+std::string range_text(uint64_t bytes, const Margin& margin);
 
 // "7.41 GiB", "at least 7.41 GiB", "between 6.90 GiB and 7.41 GiB". Rounded so as to stay true.
 std::string required_text(const Required& required);

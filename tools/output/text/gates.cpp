@@ -37,6 +37,18 @@ std::string fact_text(const Reason& reason) {
     case Why::kUpperBound:
       return "a pool's use is not seen, so allocated is only an upper bound. Use check "
              "--max-reserved.";
+    case Why::kInRange:
+      return format(
+          "on a real card, {} would peak at {}, which may be above or below {}. vramtap report "
+          "says why the dry run cannot tell.",
+          reason.figure, range_text(reason.bytes, reason.margin), bytes_text(reason.limit));
+    case Why::kGuessedOom:
+      return "it ran out of memory, but the dry run had to guess a size, and took the largest.";
+    case Why::kDry:
+      return "this is a dry run, so its figures are estimates.";
+    case Why::kDryAndStopped:
+      return "this is a dry run, so its figures are estimates. It was stopped early, and later "
+             "phases were not seen.";
     case Why::kUnreadable:
       return printable(reason.problem);
     case Why::kIncomplete:

@@ -56,7 +56,7 @@ std::string command_text(const pb::Process& process) {
   for (const std::string& word : process.command()) {
     text += text.empty() ? shell_word(file_name(word)) : " " + shell_word(word);
   }
-  return text;
+  return dry_card_of(process).empty() ? text : "dry run: " + text;
 }
 
 std::string end_text(const Trace& trace) {

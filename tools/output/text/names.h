@@ -19,7 +19,7 @@ std::string tensor_text(const pb::Shape& shape);
 // "float32[8, 256] for conv2d, at model.py:88 in Backbone.forward", or as much of it as is known.
 std::string place_text(const Place* place, const pb::Shape* shape, const std::string& directory);
 
-// "python train.py --batch 8".
+// "python train.py --batch 8", or "dry run: python train.py".
 std::string command_text(const pb::Process& process);
 
 // " · rank 1 on node7", for a title. Empty if it has no rank.

@@ -27,6 +27,21 @@ std::string rounded_text(uint64_t bytes, bool upward) {
       static_cast<uint64_t>((upward ? std::ceil(value / step) : std::floor(value / step)) * step));
 }
 
+std::string ends_text(uint64_t lowest, std::optional<uint64_t> highest) {
+  if (!highest) {
+    return lowest != 0 ? rounded_text(lowest, false) + " or more" : "an unknown amount";
+  }
+  return (lowest != 0 ? rounded_text(lowest, false) + " to " : "at most ") +
+         rounded_text(*highest, true);
+}
+
+// Empty unless it is an estimate.
+std::string real_card_text(const Required& required) {
+  return required.bound() == Bound::kEstimate
+             ? format(" ({} on a real card)", ends_text(required.lowest(), required.highest()))
+             : "";
+}
+
 std::string tightest_text(const CardUse& held) {
   Rows rows;
   if (held.pool != 0) {
@@ -71,8 +86,8 @@ std::string device_need_text(const DeviceReport& device, bool with_what_ifs, Sty
   style.directory = device.process().directory();
   std::string text = style.bold("vramtap fit · " + cut_to(command_text(device.process()), 56)) +
                      " · " + process_text(device.trace) + "\n" + device_text(device) + "\n\n";
-  text += style.bold(format("Needs {} free.", required_text(need.required))) +
-          format(" It allocated {} and reserved {}.\n", bytes_text(figures.allocated().peak()),
+  text += style.bold(format("Needs {} free{}.", required_text(need.required), real_card_text(need.required))) +
+          format("{}It allocated {} and reserved {}.\n", device.dry != nullptr ? "\n" : " ", bytes_text(figures.allocated().peak()),
                  bytes_text(figures.reserved().peak()));
   text += need.tightest ? tightest_text(*need.tightest) : "";
   if (const std::optional<Need::Refusal>& refusal = need.just_below;
@@ -104,6 +119,7 @@ std::string device_need_text(const DeviceReport& device, bool with_what_ifs, Sty
   for (const Caveat caveat : need.caveats) {
     text += style.paint("33", paragraph(caveat_text(caveat)));
   }
+  text += device.dry != nullptr ? "\n" + dry_text(device, 3, style) : "";
   return text + (with_what_ifs ? what_ifs_text(need, style) : "");
 }
 
@@ -140,6 +156,9 @@ std::string target_text(const Target& target) {
           "Assuming {} free: the card that it ran on, with nothing else on it. For another, give "
           "--gpu or --free.",
           bytes_text(target.free));
+    case Target::Source::kNamedCard:
+      return format("Assuming {} free: all that CUDA can use of that card.",
+                    bytes_text(target.free));
     default:
       return format(
           "Assuming {} free on a card of {}. ECC, a desktop or another job leaves less: vramtap "
@@ -157,15 +176,15 @@ std::string margin_text(const Fit& fit, const Target& target, const Required& re
   if (fit.fits == false) {
     return format("{} does not fit{}: the margin is -{}{}.", subject,
                   fit.saving_setting ? " as it is" : "",
-                  bytes_text(required.least - std::min(required.least, target.free)),
+                  bytes_text(required.lowest() - std::min(required.lowest(), target.free)),
                   required.bound() == Bound::kExact ? "" : " or worse");
   }
   if (!fit.report->is_all_there()) {
     return "Cannot judge: some of the run is missing, and may need more.";
   }
   return format("Cannot judge: the need is {}, which leaves a margin of at most {}.",
-                required_text(required),
-                bytes_text(target.free - std::min(required.least, target.free)));
+                required.bound() == Bound::kEstimate ? ends_text(required.lowest(), required.highest()) : required_text(required),
+                bytes_text(target.free - std::min(required.lowest(), target.free)));
 }
 
 std::string saving_setting_text(const Fit& fit, const Style& style) {
@@ -202,17 +221,24 @@ std::string answer_text(const Fit& fit, const Style& style) {
                         margin_text(fit, *fit.target, *fit.required)) +
             "\n" + saving_setting_text(fit, style) + paragraph(target_text(*fit.target));
   }
-  return text + wrapped("Overhead and workspaces were measured on this card, and differ on others.",
+  const bool is_dry = std::ranges::any_of(devices_of(*fit.report), &DeviceReport::dry);
+  return text + wrapped(is_dry ? "Overhead and workspaces are those of the dry run's card, and differ on others." : "Overhead and workspaces were measured on this card, and differ on others.",
                         fit.target ? "  " : "", kPageWidth);
 }
 
 }  // namespace
 
+std::string range_text(uint64_t bytes, const Margin& margin) {
+  return margin.is_zero() ? bytes_text(bytes) : ends_text(margin.lowest(bytes), margin.highest(bytes));
+}
+
 std::string required_text(const Required& required) {
   const std::string least = rounded_text(required.least, false);
   const std::string most = rounded_text(required.bytes(), true);
+  const bool is_one_figure = required.most == required.least;
   return required.bound() == Bound::kAtLeast ? "at least " + least
          : required.bound() == Bound::kExact ? most
+         : is_one_figure                     ? "about " + most
                                              : format("between {} and {}", least, most);
 }
 
@@ -222,10 +248,12 @@ std::string setting_text(const std::string& settings) {
 
 std::string need_line(const Need& need, const std::string& directory) {
   const bool could_be_narrowed = (!need.is_replayed && !need.audit) || need.has(Caveat::kSearchCut);
+  const bool has_two_bounds =
+ need.required.bound() != Bound::kAtLeast && need.required.most != need.required.least;
   return format(
       "  Needs {} free{}.{}\n{}", required_text(need.required),
-      need.required.lacks_overhead ? ", and CUDA's overhead" : "",
-      need.required.bound() != Bound::kAtMost || !could_be_narrowed ? "" : " More: vramtap fit",
+      need.required.lacks_overhead ? ", and CUDA's overhead" : real_card_text(need.required),
+      !has_two_bounds || !could_be_narrowed ? "" : " More: vramtap fit",
       need.card_sized ? paragraph(card_sized_text(*need.card_sized, directory)) : "");
 }
 

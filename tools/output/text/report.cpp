@@ -111,6 +111,9 @@ class ReportWriter {
         write_figures(device);
       }
       text_ += steps_text(device);
+      if (device.dry != nullptr && !options_.is_live) {
+        text_ += "\n" + dry_text(device, options_.top, style_);
+      }
       if (!options_.brief) {
         write_pools(trace.catalog, device);
         write_marks(trace, device);

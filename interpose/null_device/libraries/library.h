@@ -1,0 +1,34 @@
+// What the stand-ins for NVIDIA's libraries share. They are compiled against none of their headers,
+// so a handle is a pointer, and a status or an enumeration is an int. 0 is success in all of them.
+#pragma once
+
+#include <atomic>
+
+#include "interpose/null_device/facts.h"
+#include "interpose/null_device/machine/settings.h"
+#include "interpose/null_device/runtime/context.h"
+
+namespace null_device {
+
+using LibraryStatus = int;
+inline constexpr LibraryStatus kSucceeded = 0;
+
+// It points at nothing, and no two are equal.
+inline void* new_handle() {
+  static std::atomic<uintptr_t> last = uintptr_t{12} << 32;
+  return reinterpret_cast<void*>(last += 64);
+}
+
+// For the kernels that a library loads. False if the card has no room for them.
+inline bool take_overhead(uint64_t bytes) {
+  return cudart::call_in_context(cudart::driver().add_overhead, bytes) == cudaSuccess;
+}
+
+// The function of the job's own copy of a library. Null if that is not loaded, or lacks it.
+template <class Function>
+Function* real_function(const char* soname, const char* name) {
+  void* library = dlopen(soname, RTLD_LAZY | RTLD_NOLOAD);
+  return reinterpret_cast<Function*>(library != nullptr ? dlsym(library, name) : nullptr);
+}
+
+}  // namespace null_device

@@ -1,0 +1,27 @@
+"""The Python side of a dry run. It imports nothing until the job does, and runs on 3.9 and later."""
+
+from __future__ import annotations
+
+from types import ModuleType
+
+from . import ranks, refusals, uploads
+from .imports import after_import, before_import
+
+
+def _prepare_pytorch(torch: ModuleType) -> None:
+    refusals.check_pytorch(torch)
+    from . import operators, steps
+
+    # NVML's count obeys CUDA_VISIBLE_DEVICES, which names the cards of some other machine.
+    torch.cuda._device_count_nvml = lambda: -1
+    steps.install()
+    torch.cuda._lazy_call(operators.install)
+
+
+def start() -> None:
+    after_import("torch", _prepare_pytorch)
+    for name in refusals.OTHER_FRAMEWORKS:
+        before_import(name, refusals.check_importer)
+    after_import("jax._src.xla_bridge", refusals.guard_jax)
+    ranks.install()
+    uploads.install()
