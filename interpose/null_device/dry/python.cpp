@@ -90,6 +90,8 @@ void vramtap_dry_write(const void* address, const void* source, size_t bytes, in
   write_values(address, source, bytes, static_cast<Quality>(quality));
 }
 
+void vramtap_dry_clear(const void* address, size_t bytes) { write_zeros(address, bytes); }
+
 void vramtap_dry_doubt(const void* address, size_t bytes) { doubt_values(address, bytes); }
 
 void vramtap_dry_dictate(int64_t count, int quality) {

@@ -43,6 +43,12 @@ LibraryStatus create(Communicator** out, int ranks, int rank) {
   static std::atomic<uint64_t> all = 0;
   static std::atomic<uint64_t> with_peers = 0;
   Communicator made{ranks, rank};
+  // The first communicator may stand for the job's Gloo group, which takes no GPU memory.
+  static std::atomic<bool> is_first = true;
+  if (is_first.exchange(false) && std::getenv("VRAMTAP_DRY_GLOO") != nullptr) {
+    *out = new Communicator(made);
+    return kSucceeded;
+  }
   if (!take_overhead(kCommunicatorOverhead) ||
       cudaMalloc(&made.buffers, kCommunicatorBuffers) != cudaSuccess) {
     return kUnhandledCudaError;

@@ -155,6 +155,16 @@ void write_values(const void* address, const void* source, size_t bytes, Quality
   replace(address, bytes, fresh, quality);
 }
 
+void write_zeros(const void* address, size_t bytes) {
+  // All share these pages, which are never touched.
+  static const auto* const zeros = static_cast<const std::byte*>(std::calloc(kMostValueBytes, 1));
+  Pieces fresh;
+  if (bytes != 0 && bytes <= kMostValueBytes && zeros != nullptr) {
+    fresh[0] = {{std::shared_ptr<void>(), zeros}, bytes, Quality::kExact};
+  }
+  replace(address, bytes, fresh, Quality::kExact);
+}
+
 void copy_values(const void* to, const void* from, size_t bytes, Quality at_best) {
   replace(to, bytes, find_pieces(from, bytes), at_best);
 }

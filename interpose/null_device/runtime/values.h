@@ -30,6 +30,7 @@ Values read_values(const void* address, size_t bytes);
 void copy_values_out(void* destination, const void* address, size_t bytes);
 
 void write_values(const void* address, const void* source, size_t bytes, Quality quality);
+void write_zeros(const void* address, size_t bytes);
 void copy_values(const void* to, const void* from, size_t bytes, Quality at_best = Quality::kExact);
 // Keeps the values, but no longer vouches for them.
 void doubt_values(const void* address, size_t bytes);

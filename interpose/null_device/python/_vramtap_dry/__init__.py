@@ -18,10 +18,16 @@ def _prepare_pytorch(torch: ModuleType) -> None:
     torch.cuda._lazy_call(operators.install)
 
 
+def _skip_assembly(compiler: ModuleType) -> None:
+    """Triton's kernels never run, and assembling them is much of the time of compiling."""
+    compiler.CUDABackend.make_cubin = staticmethod(lambda *arguments: b"not assembled")
+
+
 def start() -> None:
     after_import("torch", _prepare_pytorch)
     for name in refusals.OTHER_FRAMEWORKS:
         before_import(name, refusals.check_importer)
     after_import("jax._src.xla_bridge", refusals.guard_jax)
+    after_import("triton.backends.nvidia.compiler", _skip_assembly)
     ranks.install()
     uploads.install()

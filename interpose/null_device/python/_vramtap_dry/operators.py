@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import warnings
 from typing import Any
 
@@ -68,11 +69,24 @@ class _Operator:
         return kernel, (keys, *arguments), keywords, finish
 
 
+def _writes_zeros(name: str, arguments: dict[str, Any]) -> bool:
+    value = arguments.get("value")
+    return name == "zero_" or (name == "fill_" and isinstance(value, (int, float)) and value == 0)
+
+
+def _clear(tensor: Any, result: Any) -> Any:
+    with torch._C.DisableTorchFunction():
+        native.clear(tensor.data_ptr(), tensor.nbytes)
+    return result
+
+
 def _watch(signature: Signature, arguments: dict[str, Any]) -> Any:
     name, first = signature.name, arguments.get("self")
     if name == "_local_scalar_dense" or (name == "copy_" and not first.is_cuda):
         steps.on_read()
         return _unchanged
+    if _writes_zeros(name, arguments) and first.is_contiguous():  # often large, and often repeated
+        return functools.partial(_clear, first)
     if name == "record_stream":
         start = first.data_ptr() - first.storage_offset() * first.itemsize
         stream = arguments["s"]

@@ -36,6 +36,10 @@ def _replace_gloo(c10d: Any) -> None:
             os.environ.update(RANK=str(rank), WORLD_SIZE=str(size))
         if "gloo" in str(backend):
             importlib.import_module("torch.testing._internal.distributed.fake_pg")
+            # DDP needs the results of its collectives, which the fake group does not give.
+            if backend == "gloo" and not ranks:
+                backend = "cpu:gloo,cuda:nccl"
+                os.environ["VRAMTAP_DRY_GLOO"] = "1"
             backend = c10d.Backend(str(backend).replace("gloo", "fake"))
         return make_group(size, rank, ranks, backend, *rest, **more)
 
