@@ -32,4 +32,13 @@ extern "C" [[gnu::visibility("default")]] void vramtap_note_dry(const DryFactHea
   }
 }
 
+// A dry run is too quick for the collector's own samples to tell when overhead changed.
+extern "C" [[gnu::visibility("default")]] void vramtap_sample_dry(int device, uint64_t footprint) {
+  const KeepErrno keep;
+  if (Recording* recording = Recording::current()) {
+    recording->push(
+        {.size = footprint, .kind = Kind::kSample, .device = static_cast<DeviceOrdinal>(device)});
+  }
+}
+
 }  // namespace vramtap::interpose

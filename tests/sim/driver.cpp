@@ -79,6 +79,9 @@ CUresult null_device::screen_call(std::string_view symbol, const void* /*caller*
   return sim::injected_fault(symbol);
 }
 
+// The collector has to find that out through NVML.
+void null_device::tell_footprint(int /*device*/, uint64_t /*bytes*/) {}
+
 void* null_device::choose_entry_point(const char* name, int version, void* listed) {
   const bool is_future = std::string_view(name) == "cuMemAlloc" && version > 13000;
   return is_future ? reinterpret_cast<void*>(sim::allocate_in_the_future) : listed;

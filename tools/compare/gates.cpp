@@ -29,8 +29,7 @@ void judge_completeness(const Report& report, std::string_view run, Why if_oom, 
     bool had_oom = false;
     for (const DeviceReport& device : process.devices) {
       if (device.died_of_oom()) {
-        const bool is_guessed = if_oom == Why::kFatalOom && device.dry != nullptr &&
-                                device.dry->allocated.below == kUnknownMargin;
+        const bool is_guessed = if_oom == Why::kFatalOom && device.margins.allocated.below == kUnknownMargin;
         gate.add({.why = is_guessed ? Why::kGuessedOom : if_oom, .run = run, .device = &device});
         had_oom = true;
       }
@@ -54,9 +53,9 @@ bool is_in_range(uint64_t limit, uint64_t bytes, const Margin& margin) {
 // Two dry runs for one card make the same estimates, so those cancel. What is unknown does not.
 Margin margin_of_gain(const DeviceReport* before, const DeviceReport& after) {
   const DryRun* earlier = before != nullptr ? before->dry : nullptr;
-  Margin margin = after.dry != nullptr ? after.dry->allocated : Margin{};
+  Margin margin = after.margins.allocated;
   if (earlier != nullptr) {
-    margin += {.below = earlier->allocated.above, .above = earlier->allocated.below};
+    margin += {.below = before->margins.allocated.above, .above = before->margins.allocated.below};
   }
   if (earlier != nullptr && after.dry != nullptr && earlier->card == after.dry->card) {
     const auto if_unknown = [](uint64_t bytes) { return bytes == kUnknownMargin ? bytes : 0; };
@@ -90,10 +89,9 @@ void judge_gain(const DeviceReport* before, const DeviceReport& after, uint64_t 
 }
 
 void judge_peak(const DeviceReport& device, std::string_view name, const pb::Figure& figure,
-                Margin DryRun::* of_figure, std::optional<uint64_t> limit, GateResult& gate) {
+                const Margin& margin, std::optional<uint64_t> limit, GateResult& gate) {
   if (limit) {
     const bool is_bound = name == "allocated" && device.allocated_is_upper_bound();
-    const Margin margin = device.dry != nullptr ? device.dry->*of_figure : Margin{};
     const Why why = name == "footprint" && !device.figures.has_footprint() ? Why::kNoFootprint
                     : is_in_range(*limit, figure.peak(), margin)           ? Why::kInRange
                     : figure.peak() <= *limit                              ? Why::kWithin
@@ -179,9 +177,9 @@ GateResult judge(const Report& report, const Limits& limits) {
     if (device->trace.has_gap()) {
       continue;
     }
-    judge_peak(*device, "allocated", device->figures.allocated(), &DryRun::allocated, limits.allocated, gate);
-    judge_peak(*device, "reserved", device->figures.reserved(), &DryRun::reserved, limits.reserved, gate);
-    judge_peak(*device, "footprint", device->figures.footprint(), &DryRun::footprint, limits.footprint, gate);
+    judge_peak(*device, "allocated", device->figures.allocated(), device->margins.allocated, limits.allocated, gate);
+    judge_peak(*device, "reserved", device->figures.reserved(), device->margins.reserved, limits.reserved, gate);
+    judge_peak(*device, "footprint", device->figures.footprint(), device->margins.footprint, limits.footprint, gate);
     if (limits.no_growth && !device->died_of_oom()) {
       gate.add({.why = judge_growth(*device), .device = device});
     }

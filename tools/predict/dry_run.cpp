@@ -9,18 +9,18 @@
 namespace vramtap::tools {
 namespace {
 
-void widen(const pb::DryFact& fact, DryRun& run) {
+void widen(const pb::DryFact& fact, Margins& margins) {
   const auto scope = static_cast<DryScope>(fact.scope());
   const Margin margin{fact.below(), fact.above()};
-  run.footprint += margin;
+  margins.footprint += margin;
   if (scope == DryScope::kBlocks) {
-    run.allocated += margin;
+    margins.allocated += margin;
   }
   if (scope != DryScope::kOverhead) {
-    run.reserved += margin;
+    margins.reserved += margin;
   }
   if (scope != DryScope::kCache) {
-    run.required += margin;
+    margins.required += margin;
   }
 }
 
@@ -45,7 +45,7 @@ std::optional<DryRun> dry_run_of(const Catalog& catalog, Places& places) {
              .card_is_measured = (row != nullptr ? *row : kDefaultDryCard).is_measured,
              .world_size = trace::read_count(catalog.variable("WORLD_SIZE")).value_or(1)};
   for (const auto& [key, fact] : catalog.dry_facts()) {
-    widen(fact, run);
+    widen(fact, run.margins);
     switch (const auto kind = static_cast<DryFactKind>(fact.kind())) {
       case DryFactKind::kGuessedValue:
       case DryFactKind::kGuessedSize:

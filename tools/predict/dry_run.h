@@ -8,6 +8,13 @@
 
 namespace vramtap::tools {
 
+struct Margins {
+  Margin allocated;
+  Margin reserved;
+  Margin footprint;
+  Margin required;
+};
+
 struct DryRun {
   std::string_view card;  // its name, or its size as the user gave it
   bool card_is_measured;
@@ -27,10 +34,7 @@ struct DryRun {
   std::optional<Stop> stop;
   int world_size = 1;
 
-  Margin allocated;
-  Margin reserved;
-  Margin footprint;
-  Margin required;
+  Margins margins;
 };
 
 // Nothing for a run on a real card.

@@ -116,8 +116,15 @@ enum class Caveat : uint8_t {
   kWorkspaceIsLast,
 };
 
+// How far other orders of addresses move a dry run's figures.
+struct AddressMargins {
+  Margin reserved;
+  Margin required;
+};
+
 struct Need {
   Required required;
+  AddressMargins by_address;  // of a dry run; `required.margin` includes its part
   uint64_t least_with_any_setting = 0;  // a lower bound that no allocator setting changes
   std::vector<PoolNeed> pools;
   std::vector<Caveat> caveats;

@@ -64,6 +64,16 @@ void describe_tightest(const ProcessDevice& device, const LeastCap& found, Need&
   }
 }
 
+void allow_for_addresses(const ReplayLog& log, const LeastCap& found, const SearchBudget& budget,
+                         Need& need) {
+  if (need.required.margin && need.required.most) {
+    const uint64_t tenth = found.least.tightest.pool / 10;
+    need.by_address = try_address_orders(log, found, budget)
+                          .value_or(AddressMargins{need.by_address.reserved, {tenth, tenth}});
+    *need.required.margin += need.by_address.required;
+  }
+}
+
 }  // namespace
 
 std::pair<Required, LeastCap> required_by(const ReplayLog& log, const AllocatorSettings& settings,
@@ -111,6 +121,7 @@ Need Replayer::narrow(const ProcessDevice& device, const Need& bounds, const Oom
   if (found.is_finished && log.is_whole) {
     need.allow_for_card_sized();
     describe_tightest(device, found, need);
+    allow_for_addresses(log, found, {budget_.events_played, on_trial_}, need);
   } else {
     need.caveats.push_back(Caveat::kSearchCut);
   }

@@ -5,11 +5,21 @@
 namespace vramtap::tools {
 namespace {
 
+// Ties between free blocks go by address, and the driver's addresses can only be guessed.
+bool has_ties(const ReplayLog& log, const AllocatorSettings& settings) {
+  return log.requests != 0 && !settings.prefers_oldest && !settings.expandable;
+}
+
+void widen_to(uint64_t other, uint64_t own, Margin& margin) {
+  margin.below = std::max(margin.below, own - std::min(own, other));
+  margin.above = std::max(margin.above, other - std::min(own, other));
+}
+
 LeastCap descend(const ReplayLog& log, const AllocatorSettings& settings, CapScope scope,
-                 SearchBudget& budget, uint64_t enough, uint64_t seed) {
+                 SearchBudget& budget, uint64_t enough, AddressOrder order) {
   // The cost of setting a model up, in events.
   constexpr uint64_t kLeastWork = 1000;
-  Trial trial = try_cap(log, settings, scope, kUnlimited, seed);
+  Trial trial = try_cap(log, settings, scope, kUnlimited, order);
   LeastCap found{.uncapped = trial, .least = trial};
   while (found.bytes() > enough && trial.tightest.total() != 0) {
     if (budget.events < trial.work + kLeastWork) {
@@ -21,7 +31,7 @@ LeastCap descend(const ReplayLog& log, const AllocatorSettings& settings, CapSco
     if (budget.on_trial) {
       budget.on_trial(cap);
     }
-    trial = try_cap(log, settings, scope, cap, seed);
+    trial = try_cap(log, settings, scope, cap, order);
     if (!trial.fits) {
       found.refused = trial.refused;
       found.fails_at = cap;
@@ -40,12 +50,10 @@ LeastCap find_least_cap(const ReplayLog& log, const AllocatorSettings& settings,
                         SearchBudget& budget, uint64_t enough) {
   constexpr uint64_t kOtherOrders = 3;
   const uint64_t before = budget.events;
-  LeastCap worst = descend(log, settings, scope, budget, enough, 0);
+  LeastCap worst = descend(log, settings, scope, budget, enough, {});
   const uint64_t cost = before - budget.events;
-  // Ties go by address, and the driver's addresses can only be guessed.
-  const bool has_ties = log.requests != 0 && !settings.prefers_oldest && !settings.expandable;
-  for (uint64_t seed = 1; has_ties && seed <= kOtherOrders && budget.events > cost; ++seed) {
-    const LeastCap other = descend(log, settings, scope, budget, enough, seed);
+  for (uint64_t seed = 1; has_ties(log, settings) && seed <= kOtherOrders && budget.events > cost; ++seed) {
+    const LeastCap other = descend(log, settings, scope, budget, enough, {seed});
     if (other.is_finished) {
       const uint64_t fails_at = std::min(worst.fails_at, other.fails_at);
       worst = other.bytes() > worst.bytes() ? other : worst;
@@ -53,6 +61,23 @@ LeastCap find_least_cap(const ReplayLog& log, const AllocatorSettings& settings,
     }
   }
   return worst;
+}
+
+std::optional<AddressMargins> try_address_orders(const ReplayLog& log, const LeastCap& found,
+                                                 SearchBudget budget) {
+  constexpr uint64_t kOrders = 24;
+  constexpr uint64_t kFewestOrders = 4;
+  AddressMargins margins;
+  for (uint64_t seed = 1; has_ties(log, log.settings) && seed <= kOrders; ++seed) {
+    const LeastCap other =
+        descend(log, log.settings, CapScope::kDevice, budget, 0, {seed, true});
+    if (!other.is_finished) {
+      return seed > kFewestOrders ? std::optional(margins) : std::nullopt;
+    }
+    widen_to(other.uncapped.tightest.pool, found.uncapped.tightest.pool, margins.reserved);
+    widen_to(other.bytes(), found.bytes(), margins.required);
+  }
+  return margins;
 }
 
 }  // namespace vramtap::tools

@@ -11,10 +11,10 @@ namespace {
 class CappedPlayer {
  public:
   CappedPlayer(const ReplayLog& log, const AllocatorSettings& settings, CapScope scope,
-               uint64_t cap, uint64_t address_seed)
+               uint64_t cap, AddressOrder order)
       : log_(log),
         pool_(settings, log.caches, log.slots,
-              {.descends = log.placement.descends, .seed = address_seed}),
+              {.descends = log.placement.descends, .order = order}),
         scope_(scope),
         cap_(cap),
         growth_(log.slots) {
@@ -148,8 +148,8 @@ class CappedPlayer {
 }  // namespace
 
 Trial try_cap(const ReplayLog& log, const AllocatorSettings& settings, CapScope scope, uint64_t cap,
-              uint64_t address_seed) {
-  CappedPlayer player(log, settings, scope, cap, address_seed);
+              AddressOrder order) {
+  CappedPlayer player(log, settings, scope, cap, order);
   const uint64_t work = play(log, player);
   Trial trial = player.trial();
   trial.work = work;

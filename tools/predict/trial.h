@@ -30,7 +30,7 @@ struct Trial {
 };
 
 Trial try_cap(const ReplayLog& log, const AllocatorSettings& settings, CapScope scope, uint64_t cap,
-              uint64_t address_seed = 0);
+              AddressOrder order = {});
 
 // Replays a run as it was recorded, to learn how far the model can be trusted.
 // No setting shows how the allocator breaks ties between free blocks. So this also tries both
@@ -63,5 +63,9 @@ struct LeastCap {
 // the last one held, until a trial fails. It stops early if the log fits in `enough` bytes.
 LeastCap find_least_cap(const ReplayLog& log, const AllocatorSettings& settings, CapScope scope,
                         SearchBudget& budget, uint64_t enough = 0);
+
+// `found` is the device's least cap. Nothing if the budget runs out.
+std::optional<AddressMargins> try_address_orders(const ReplayLog& log, const LeastCap& found,
+                                                 SearchBudget budget);
 
 }  // namespace vramtap::tools

@@ -78,7 +78,7 @@ void diagnose(bool run_does_real_work, Replayer& replayer, DeviceReport& device)
     device.steps = steps;
   }
   const std::optional<Margin> margin =
-      device.dry != nullptr ? std::optional(device.dry->required) : std::nullopt;
+      device.dry != nullptr ? std::optional(device.dry->margins.required) : std::nullopt;
   if (device.trace.has_gap()) {
     device.need = bound_need(device, {.margin = margin});
     return;
@@ -101,6 +101,18 @@ void diagnose(bool run_does_real_work, Replayer& replayer, DeviceReport& device)
   }
 }
 
+void find_margins(DryRun& dry, DeviceReport& device) {
+  constexpr std::string_view kAddresses = "the order of addresses";
+  const AddressMargins& by_address = device.need.by_address;
+  device.margins = dry.margins;
+  device.margins.reserved += by_address.reserved;
+  device.margins.footprint += by_address.reserved;
+  if ((!by_address.reserved.is_zero() || !by_address.required.is_zero()) &&
+      std::ranges::count(dry.estimated, kAddresses) == 0) {
+    dry.estimated.push_back(kAddresses);
+  }
+}
+
 void report_process(const Selection& selection, bool run_does_real_work, Replayer& replayer,
                     ProcessReport& process) {
   const Trace& trace = process.trace;
@@ -120,6 +132,9 @@ void report_process(const Selection& selection, bool run_does_real_work, Replaye
     device.dry = process.dry ? &*process.dry : nullptr;
     list_sites(selection.at, process.at_mark, device);
     diagnose(run_does_real_work, replayer, device);
+    if (process.dry) {
+      find_margins(*process.dry, device);
+    }
   }
 }
 
@@ -198,6 +213,11 @@ Report build_report(const Run& run, const Selection& selection, ReplayDepth dept
     report.ranks.missing.clear();
   }
 
+  // The need is what a dry run is for, and no real job is waiting for its summary.
+  const auto is_dry = [](const Trace* trace) { return !dry_card_of(trace->process()).empty(); };
+  if (depth == ReplayDepth::kVerdicts && std::ranges::any_of(chosen, is_dry)) {
+    depth = ReplayDepth::kReport;
+  }
   Replayer replayer(depth, devices, on_trial);
   const bool run_does_real_work = does_real_work(run);
   bool has_instant =

@@ -4,6 +4,7 @@
 
 #include "interpose/null_device/driver/contexts.h"
 #include "interpose/null_device/driver/state.h"
+#include "interpose/null_device/driver/variant.h"
 #include "interpose/null_device/machine/attributes.h"
 
 namespace null_device {
@@ -83,7 +84,11 @@ CUresult limit_set(CUlimit limit, size_t value) {
 
 CUresult add_overhead(size_t bytes) {
   Charge& overhead = this_context().overhead;
-  return overhead.resize(overhead.bytes() + bytes) ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+  const int device = current_device();
+  tell_footprint(device, state().usage_table->own(device).bytes);
+  const bool has_room = overhead.resize(overhead.bytes() + bytes);
+  tell_footprint(device, state().usage_table->own(device).bytes);
+  return has_room ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
 }
 
 }  // namespace null_device

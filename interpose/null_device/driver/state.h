@@ -77,7 +77,6 @@ struct Stream {
   CUcontext context;
   std::optional<Graph> capture;
   bool capture_failed = false;
-  Charge overhead;
 };
 
 struct Event {

@@ -1,6 +1,7 @@
 #include "interpose/null_device/driver/streams.h"
 
 #include "interpose/null_device/driver/contexts.h"
+#include "interpose/null_device/driver/kernels.h"
 #include "interpose/null_device/driver/pools.h"
 
 namespace null_device {
@@ -52,11 +53,9 @@ CUresult stream_create(CUstream* out, unsigned flags) {
   if (out == nullptr || flags > CU_STREAM_NON_BLOCKING) {
     return CUDA_ERROR_INVALID_VALUE;
   }
-  Stream stream{.context = current_context(), .overhead = Charge(current_device())};
-  if (!stream.overhead.resize(settings().stream_overhead)) {
-    return CUDA_ERROR_OUT_OF_MEMORY;
-  }
-  return write_result(out, state().streams.add(std::move(stream)));
+  const CUresult status = add_overhead(settings().stream_overhead);
+  return status == CUDA_SUCCESS ? write_result(out, state().streams.add(Stream{current_context()}))
+                                : status;
 }
 
 CUresult stream_create_with_priority(CUstream* out, unsigned flags, int /*priority*/) {

@@ -11,6 +11,9 @@ namespace null_device {
 // Runs before each entry point, under the driver's lock. Unless it succeeds, the call returns this.
 CUresult screen_call(std::string_view symbol, const void* caller);
 
+// Called just before and just after the overhead of a device changes.
+void tell_footprint(int device, uint64_t bytes);
+
 // For cuGetProcAddress. `listed` is what entry_points.def has for the name, or null.
 void* choose_entry_point(const char* name, int version, void* listed);
 

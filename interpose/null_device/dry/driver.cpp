@@ -44,6 +44,14 @@ extern "C" CUresult cuGetExportTable(const void** table, const CUuuid* /*id*/) {
   return CUDA_ERROR_NOT_SUPPORTED;
 }
 
+void tell_footprint(int device, uint64_t bytes) {
+  static auto* const receiver =
+      reinterpret_cast<void (*)(int, uint64_t)>(dlsym(RTLD_DEFAULT, "vramtap_sample_dry"));
+  if (receiver != nullptr) {
+    receiver(device, bytes);
+  }
+}
+
 // Programs look up many functions that they never call, and some insist on finding them.
 void* choose_entry_point(const char* name, int /*version*/, void* listed) {
   if (std::string_view(name) == "cuGetExportTable") {

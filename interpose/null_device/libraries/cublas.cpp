@@ -25,6 +25,9 @@ LibraryStatus cublasCreate_v2(void** handle) {
     }
   }
   const uint64_t count = ++handles;
+  if (!take_overhead(2 * kMiB - (129 << 10))) {  // the rest of the small buffers' page
+    return kBlasAllocationFailed;
+  }
   if (!card.is_measured) {
     note_estimate("cuBLAS's own buffers", DryScope::kBlocks, count * buffer, count * buffer);
   }

@@ -39,11 +39,6 @@ enum Attribute : uint16_t {
   kDeviceJson = 2702,
 };
 
-bool plans_without_a_device() {
-  static const bool can = real_function<size_t()>(kCudnnSoname, "cudnnGetVersion")() >= 90800;
-  return can;
-}
-
 std::string card_as_json() {
   const vramtap::DryCard& card = settings().card;
   const auto number = [](CUdevice_attribute attribute) { return attribute_of_card(attribute); };
@@ -65,6 +60,7 @@ std::string card_as_json() {
       {"smClockRateKHz", number(CU_DEVICE_ATTRIBUTE_CLOCK_RATE)},
       {"memClockRateKHz", number(CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE)},
       {"l2CacheSize", number(CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)},
+      {"memoryBusWidth", number(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH)},
       {"supportCoopLaunch", 1},
       {"pciDeviceId", 0},
       {"isTccDriver", 0},
@@ -78,18 +74,23 @@ std::string card_as_json() {
   return json + R"("deviceName":")" + card.product + "\"}";
 }
 
+// Null if this cuDNN is too old for that, or wants to be told more than we know.
 void* described_card() {
-  static void* const descriptor = [] {
+  static void* const descriptor = []() -> void* {
+    if (real_function<size_t()>(kCudnnSoname, "cudnnGetVersion")() < 90800) {
+      return nullptr;
+    }
     void* made = nullptr;
     const std::string json = card_as_json();
     REAL_CUDNN(cudnnBackendCreateDescriptor, int{kDeviceProperties}, &made);
     REAL_CUDNN(cudnnBackendSetAttribute, made, int{kDeviceJson}, int{kChar}, json.size(),
                json.data());
-    REAL_CUDNN(cudnnBackendFinalize, made);
-    return made;
+    return REAL_CUDNN(cudnnBackendFinalize, made) == kSucceeded ? made : nullptr;
   }();
   return descriptor;
 }
+
+bool plans_without_a_device() { return described_card() != nullptr; }
 
 struct Descriptor {
   int type;
@@ -161,7 +162,7 @@ extern "C" {
 LibraryStatus cudnnCreate(void** handle) {
   constexpr LibraryStatus kDeviceAllocationFailed = 4004;
   *handle = new_handle();
-  return take_overhead(4 * kMiB) ? kSucceeded : kDeviceAllocationFailed;
+  return take_overhead(8 * kMiB) ? kSucceeded : kDeviceAllocationFailed;
 }
 
 LibraryStatus cudnnGetStream(void* /*handle*/, void** stream) {

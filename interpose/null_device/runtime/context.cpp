@@ -58,6 +58,8 @@ CUresult enter_context() {
     if (retained != CUDA_SUCCESS) {
       return retained;
     }
+    driver().cuCtxSetCurrent(context);
+    driver().add_overhead(0);  // so that the first footprint is told
     note_context_estimate();
     [[maybe_unused]] static const int registered = std::atexit(release_contexts);
   }

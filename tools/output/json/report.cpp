@@ -172,9 +172,9 @@ Json ranges_json(const DeviceReport& device) {
   };
   const pb::DeviceSummary& figures = device.figures;
   return device.dry == nullptr ? Json()
-                               : Json{{"allocated", range(figures.allocated(), device.dry->allocated)},
-                                      {"reserved", range(figures.reserved(), device.dry->reserved)},
-                                      {"footprint", range(figures.footprint(), device.dry->footprint)}};
+                               : Json{{"allocated", range(figures.allocated(), device.margins.allocated)},
+                                      {"reserved", range(figures.reserved(), device.margins.reserved)},
+                                      {"footprint", range(figures.footprint(), device.margins.footprint)}};
 }
 
 Json device_json(const DeviceReport& report) {

@@ -42,8 +42,8 @@ std::vector<std::string> guessed_lines(const DeviceReport& device, const DryRun&
 std::string ranges_sentence(const DeviceReport& device, const DryRun& dry) {
   std::string sentence =
       format("On a real card it would allocate {}, and reserve {}.",
-             range_text(device.allocated_peak(), dry.allocated),
-             range_text(device.figures.reserved().peak(), dry.reserved));
+             range_text(device.allocated_peak(), device.margins.allocated),
+             range_text(device.figures.reserved().peak(), device.margins.reserved));
   if (!dry.estimated.empty()) {
     sentence += format(" The ranges allow for {}.", listed_names(dry.estimated));
   }
@@ -89,7 +89,7 @@ std::vector<std::string> dry_sentences(const DeviceReport& device, size_t most_l
   if (const auto lines = guessed_lines(device, dry, true); !lines.empty()) {
     sentences.push_back(format(
         "Sizes that depend on values were guessed at {}.{}", listed(lines, most_lines),
-        dry.allocated.below == kUnknownMargin ? " The largest possible was taken." : ""));
+        device.margins.allocated.below == kUnknownMargin ? " The largest possible was taken." : ""));
   }
   if (const auto lines = guessed_lines(device, dry, false); !lines.empty()) {
     sentences.push_back(

@@ -7,6 +7,14 @@
 
 namespace vramtap::tools {
 
+Addresses::Addresses(Placement placement) : placement_(placement) {
+  if (placement.order.from_start) {
+    has_diverged_ = true;
+    first_ = 0;
+    edge_ = uint64_t{1} << 44;
+  }
+}
+
 uint64_t Addresses::flip(uint64_t address, uint64_t size) const {
   constexpr uint64_t kTop = uint64_t{1} << 62;
   return placement_.descends ? kTop - address - size : address;
@@ -45,11 +53,11 @@ void Addresses::occupy(uint64_t start, uint64_t size) {
 uint64_t Addresses::take(uint64_t size) {
   has_diverged_ |= std::exchange(expected_size_, 0) != size;
   held_ += size;
-  if (has_diverged_ && placement_.seed != 0) {
+  if (has_diverged_ && placement_.order.seed != 0) {
     // It depends only on the state, so a job that repeats itself gets the same addresses again.
     const uint64_t first = std::min(first_, edge_);
     const uint64_t span = std::max(edge_ - first, size);
-    return flip(first + mix(mix(mix(placement_.seed, size), held_), 1) % (span + span / 4), size);
+    return flip(first + mix(mix(mix(placement_.order.seed, size), held_), 1) % (span + span / 4), size);
   }
   uint64_t start = flip(expected_address_, size);
   if (has_diverged_ && !(placement_.always_as_recorded && expected_address_ != 0)) {
@@ -70,7 +78,7 @@ uint64_t Addresses::take_range() {
 
 void Addresses::give_back(uint64_t address, uint64_t size) {
   held_ -= size;
-  if (has_diverged_ && placement_.seed != 0) {
+  if (has_diverged_ && placement_.order.seed != 0) {
     return;
   }
   uint64_t start = flip(address, size);

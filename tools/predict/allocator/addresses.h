@@ -7,15 +7,20 @@
 
 namespace vramtap::tools {
 
+struct AddressOrder {
+  uint64_t seed = 0;  // 0 is first fit
+  bool from_start = false;  // for a dry run, whose recorded addresses are a guess themselves
+};
+
 class Addresses {
  public:
   struct Placement {
     bool descends = true;
     bool always_as_recorded = false;
-    uint64_t seed = 0;  // 0 is first fit
+    AddressOrder order;
   };
 
-  explicit Addresses(Placement placement) : placement_(placement) {}
+  explicit Addresses(Placement placement);
 
   // The recorded run got this segment for the request that comes next.
   void expect(uint64_t address, uint64_t size);

@@ -27,6 +27,8 @@ def is_float(tensor: Tensor) -> bool:
 
 
 def can_have_values(tensor: Tensor) -> bool:
+    if tensor.is_conj() or tensor.is_neg():  # its memory does not hold its values
+        return False
     return bool(tensor.nbytes <= (MOST_FLOAT_BYTES if is_float(tensor) else MOST_INTEGER_BYTES))
 
 
