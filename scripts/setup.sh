@@ -24,7 +24,7 @@ sanitizer_packages=(clang-22 libclang-rt-22-dev llvm-22) # the last names the fr
 python_tools=(
   pytest==9.2.0 pytest-xdist==3.9.0 ruff==0.17.8 mypy==2.5.0
   playwright==1.66.1 perfetto==0.59.1 protobuf==7.37.1 duckdb==2.0.1
-  scikit-build-core==1.2.1 auditwheel==6.8.2 ipykernel==7.4.0 jupyter_client==8.10.0
+  scikit-build-core==1.2.1 auditwheel==6.8.2 ipykernel==7.4.0 jupyter_client==8.10.0 uv==0.13.15
 )
 cuda_wheels=(nvidia-cuda-runtime==13.0.96 nvidia-nvml-dev==13.0.87)
 

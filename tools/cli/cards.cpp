@@ -38,7 +38,8 @@ ChosenCard parse_card(std::string_view text) {
     }
   }
   const size_t start = text.find_first_not_of(" +-.");
-  if (start == std::string_view::npos || std::isalpha(static_cast<unsigned char>(text[start])) == 0) {
+  if (start == std::string_view::npos ||
+      std::isalpha(static_cast<unsigned char>(text[start])) == 0) {
     return {nullptr, parse_capacity(text)};
   }
   throw std::invalid_argument(

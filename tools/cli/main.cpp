@@ -73,7 +73,7 @@ Perform define_run(CLI::App& command) {
       ->type_name("SIZE");
   CLI::Option* limit = add_text(command, "--limit", options.limit, "Behave as a card of this size");
   CLI::Option* spill = command.add_flag("--spill", options.spill,
-                   "Go on in host memory past an OOM, to measure the need");
+                                        "Go on in host memory past an OOM, to measure the need");
   CLI::Option* dry =
       command.add_flag("--dry", options.dry, "Run a PyTorch job with no GPU, to learn its need")
           ->excludes(limit, spill);
@@ -145,8 +145,8 @@ Perform define_fit(CLI::App& command) {
   static FitOptions options;
   add_path(command, "RUN", options.runs,
            "A run (default: the newest here), or several as BATCH=RUN");
-  CLI::Option* gpu =
-      add_text(command, "--gpu", options.gpu, "Judge it for this card, or one sold as this size", "NAME|SIZE");
+  CLI::Option* gpu = add_text(command, "--gpu", options.gpu,
+                              "Judge it for this card, or one sold as this size", "NAME|SIZE");
   add_text(command, "--free", options.free, "Judge it for this much free memory")->excludes(gpu);
   add_text(command, "--batch", options.batch, "Predict this batch size", "N");
   command.add_flag("--json", options.json, kJsonHelp);

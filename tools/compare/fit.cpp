@@ -185,7 +185,7 @@ class RunScaler {
         return false;
       }
       Required required{.lacks_overhead = devices_[index]->need.required.lacks_overhead,
- .margin = devices_[index]->need.required.margin};
+                        .margin = devices_[index]->need.required.margin};
       required.most = 0;
       const uint64_t enough = is_shared ? 0 : free - std::min(free, required.enough());
       SearchBudget budget{kMostEventsPlayed / 8, on_trial_};

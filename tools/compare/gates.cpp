@@ -29,7 +29,8 @@ void judge_completeness(const Report& report, std::string_view run, Why if_oom, 
     bool had_oom = false;
     for (const DeviceReport& device : process.devices) {
       if (device.died_of_oom()) {
-        const bool is_guessed = if_oom == Why::kFatalOom && device.margins.allocated.below == kUnknownMargin;
+        const bool is_guessed =
+            if_oom == Why::kFatalOom && device.margins.allocated.below == kUnknownMargin;
         gate.add({.why = is_guessed ? Why::kGuessedOom : if_oom, .run = run, .device = &device});
         had_oom = true;
       }
@@ -177,9 +178,12 @@ GateResult judge(const Report& report, const Limits& limits) {
     if (device->trace.has_gap()) {
       continue;
     }
-    judge_peak(*device, "allocated", device->figures.allocated(), device->margins.allocated, limits.allocated, gate);
-    judge_peak(*device, "reserved", device->figures.reserved(), device->margins.reserved, limits.reserved, gate);
-    judge_peak(*device, "footprint", device->figures.footprint(), device->margins.footprint, limits.footprint, gate);
+    judge_peak(*device, "allocated", device->figures.allocated(), device->margins.allocated,
+               limits.allocated, gate);
+    judge_peak(*device, "reserved", device->figures.reserved(), device->margins.reserved,
+               limits.reserved, gate);
+    judge_peak(*device, "footprint", device->figures.footprint(), device->margins.footprint,
+               limits.footprint, gate);
     if (limits.no_growth && !device->died_of_oom()) {
       gate.add({.why = judge_growth(*device), .device = device});
     }

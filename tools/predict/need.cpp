@@ -119,7 +119,8 @@ Need bound_need(const ProcessDevice& device, NeedQualifiers qualifiers) {
   need.required.margin = qualifiers.margin;
   if (const pb::PoolSummary* pool = modelled_pool(figures); pool != nullptr && qualifiers.margin) {
     // Until a replay tells better. Real cards have reserved up to 9% more or less.
-    const uint64_t cached = pool->reserved().peak() - std::min(pool->reserved().peak(), pool->allocated().peak());
+    const uint64_t cached =
+        pool->reserved().peak() - std::min(pool->reserved().peak(), pool->allocated().peak());
     need.by_address.reserved = {cached, pool->reserved().peak() / 10};
   }
   // A job is not expected to have been within a few percent of its end when it ran out.

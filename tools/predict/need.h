@@ -124,7 +124,7 @@ struct AddressMargins {
 
 struct Need {
   Required required;
-  AddressMargins by_address;  // of a dry run; `required.margin` includes its part
+  AddressMargins by_address;            // of a dry run; `required.margin` includes its part
   uint64_t least_with_any_setting = 0;  // a lower bound that no allocator setting changes
   std::vector<PoolNeed> pools;
   std::vector<Caveat> caveats;

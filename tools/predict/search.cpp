@@ -52,7 +52,8 @@ LeastCap find_least_cap(const ReplayLog& log, const AllocatorSettings& settings,
   const uint64_t before = budget.events;
   LeastCap worst = descend(log, settings, scope, budget, enough, {});
   const uint64_t cost = before - budget.events;
-  for (uint64_t seed = 1; has_ties(log, settings) && seed <= kOtherOrders && budget.events > cost; ++seed) {
+  for (uint64_t seed = 1; has_ties(log, settings) && seed <= kOtherOrders && budget.events > cost;
+       ++seed) {
     const LeastCap other = descend(log, settings, scope, budget, enough, {seed});
     if (other.is_finished) {
       const uint64_t fails_at = std::min(worst.fails_at, other.fails_at);
@@ -69,8 +70,7 @@ std::optional<AddressMargins> try_address_orders(const ReplayLog& log, const Lea
   constexpr uint64_t kFewestOrders = 4;
   AddressMargins margins;
   for (uint64_t seed = 1; has_ties(log, log.settings) && seed <= kOrders; ++seed) {
-    const LeastCap other =
-        descend(log, log.settings, CapScope::kDevice, budget, 0, {seed, true});
+    const LeastCap other = descend(log, log.settings, CapScope::kDevice, budget, 0, {seed, true});
     if (!other.is_finished) {
       return seed > kFewestOrders ? std::optional(margins) : std::nullopt;
     }

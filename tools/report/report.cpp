@@ -87,7 +87,7 @@ void diagnose(bool run_does_real_work, Replayer& replayer, DeviceReport& device)
   device.findings = findings_of(device, device.growth, run_does_real_work);
   const Need bounds = bound_need(device, {.leaks = !device.growth.leaks.empty(),
                                           .preallocates = Preallocation::find(device).has_value(),
- .margin = margin});
+                                          .margin = margin});
   if (!device.oom) {
     device.need = replayer.narrow(device, bounds, {});
     return;

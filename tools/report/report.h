@@ -40,7 +40,7 @@ struct DeviceReport : ProcessDevice {
   std::vector<Finding> findings;   // without the leak that the verdict blames
   Need need;
   const DryRun* dry = nullptr;  // its process's
-  Margins margins;  // all zero on a real card
+  Margins margins;              // all zero on a real card
 
   [[nodiscard]] bool died_of_oom() const {
     return verdict && verdict->failure.outcome == Outcome::kFatal;

@@ -21,7 +21,8 @@ std::shared_ptr<AddressRange> AddressSpace::take(uint64_t size, uint64_t alignme
     const auto gap = std::ranges::find_if(gaps, fits);
     return gap != gaps.end() ? &*gap : nullptr;
   };
-  const auto* gap = descends_ ? first_that_fits(std::views::reverse(gaps_)) : first_that_fits(gaps_);
+  const auto* gap =
+      descends_ ? first_that_fits(std::views::reverse(gaps_)) : first_that_fits(gaps_);
   if (gap == nullptr) {
     return nullptr;
   }

@@ -81,7 +81,8 @@ CUresult device_attribute(int* out, CUdevice_attribute attribute, CUdevice devic
 }
 
 CUresult device_total_memory(size_t* out, CUdevice device) {
-  return valid_device(device) ? write_result(out, settings().card.bytes) : CUDA_ERROR_INVALID_DEVICE;
+  return valid_device(device) ? write_result(out, settings().card.bytes)
+                              : CUDA_ERROR_INVALID_DEVICE;
 }
 
 }  // namespace null_device

@@ -47,7 +47,8 @@ CUresult admit(std::string_view symbol, Needs needs, const void* caller) {
 
 }  // namespace
 
-DriverCall::DriverCall(std::string_view symbol, Needs needs, const void* caller) : saved_errno_(errno) {
+DriverCall::DriverCall(std::string_view symbol, Needs needs, const void* caller)
+    : saved_errno_(errno) {
   driver_lock.lock();
   status_ = admit(symbol, needs, caller);
 }

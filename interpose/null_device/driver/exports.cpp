@@ -73,10 +73,11 @@ struct Dispatch {
 #define ARGUMENTS_6 a, b, c, d, e, f
 
 // The symbol is an assembler name, because cuda.h makes many old names macros for newer ones.
-#define ENTRY(symbol, version, needs, function, count)                   \
-  CUresult export_##symbol(PARAMETERS_##count(function)) asm(#symbol);   \
-  CUresult export_##symbol(PARAMETERS_##count(function)) {               \
-    return Dispatch<function>{#symbol, Needs::needs, __builtin_return_address(0)}(ARGUMENTS_##count); \
+#define ENTRY(symbol, version, needs, function, count)                         \
+  CUresult export_##symbol(PARAMETERS_##count(function)) asm(#symbol);         \
+  CUresult export_##symbol(PARAMETERS_##count(function)) {                     \
+    return Dispatch<function>{#symbol, Needs::needs,                           \
+                              __builtin_return_address(0)}(ARGUMENTS_##count); \
   }
 #include "interpose/null_device/driver/entry_points.def"
 #undef ENTRY

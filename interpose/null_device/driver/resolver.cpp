@@ -32,7 +32,8 @@ CUresult get_proc_address_v2(const char* name, void** out, int version, cuuint64
     }
   }
   *out = choose_entry_point(name, version, *out);
-  write_result(found, *out != nullptr ? CU_GET_PROC_ADDRESS_SUCCESS : result);  // `found` is optional.
+  write_result(found,
+               *out != nullptr ? CU_GET_PROC_ADDRESS_SUCCESS : result);  // `found` is optional.
   return CUDA_SUCCESS;
 }
 

@@ -1,4 +1,5 @@
-// PyTorch reports each block to its profiler. libvramtap.so gets that call first, and passes it here.
+// PyTorch reports each block to its profiler. libvramtap.so gets that call first, and passes it
+// here.
 #include "interpose/null_device/libraries/library.h"
 #include "interpose/null_device/runtime/usage.h"
 #include "interpose/null_device/runtime/values.h"

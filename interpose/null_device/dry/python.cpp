@@ -1,4 +1,5 @@
-// What the Python side of a dry run calls, through ctypes. python/_vramtap_dry/native.py mirrors it.
+// What the Python side of a dry run calls, through ctypes. python/_vramtap_dry/native.py mirrors
+// it.
 #include <vector>
 
 #include "interpose/null_device/facts.h"
@@ -46,7 +47,8 @@ PyObject* carry_out(PyObject* plan) {
 // None), where set_compiler turns torch.compile's hook off, so that it does not compile our code.
 PyObject* call_operator(PyObject* self, PyObject* arguments, PyObject* keywords) {
   PyObject* set_compiler = PyTuple_GetItem(self, 1);
-  PyObject* compiler = PyObject_CallFunctionObjArgs(set_compiler, PyTuple_GetItem(self, 2), nullptr);
+  PyObject* compiler =
+      PyObject_CallFunctionObjArgs(set_compiler, PyTuple_GetItem(self, 2), nullptr);
   if (compiler == nullptr) {
     return nullptr;
   }

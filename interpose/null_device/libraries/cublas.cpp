@@ -1,4 +1,5 @@
 // What cuBLAS allocates by itself. Its workspaces come from PyTorch's pool, and so are exact.
+#include <algorithm>
 #include <cstring>
 
 #include "interpose/null_device/libraries/library.h"
@@ -13,21 +14,18 @@ constexpr size_t kHeuristicResultBytes = 96;
 
 extern "C" {
 
-// Each handle has two buffers of the size that cuBLAS recommends as a workspace, and two small ones.
+// Each handle has twice the workspace that cuBLAS recommends for the card, and two small buffers.
 LibraryStatus cublasCreate_v2(void** handle) {
   static std::atomic<uint64_t> handles = 0;
   const vramtap::DryCard& card = settings().card;
   const uint64_t buffer = (card.architecture.major >= 9 ? 32 : 4) * kMiB;
-  for (const uint64_t bytes : {uint64_t{1024}, uint64_t{128} << 10, 2 * buffer}) {
-    void* address = nullptr;
-    if (cudaMalloc(&address, bytes) != cudaSuccess) {
-      return kBlasAllocationFailed;
-    }
-  }
-  const uint64_t count = ++handles;
-  if (!take_overhead(2 * kMiB - (129 << 10))) {  // the rest of the small buffers' page
+  void* const buffers[] = {take_buffer(1024), take_buffer(128 << 10), take_buffer(2 * buffer)};
+  const uint64_t rest_of_their_page = 2 * kMiB - (129 << 10);
+  if (std::ranges::count(buffers, nullptr) != 0 || !take_overhead(rest_of_their_page)) {
+    std::ranges::for_each(buffers, give_back_buffer);
     return kBlasAllocationFailed;
   }
+  const uint64_t count = ++handles;
   if (!card.is_measured) {
     note_estimate("cuBLAS's own buffers", DryScope::kBlocks, count * buffer, count * buffer);
   }

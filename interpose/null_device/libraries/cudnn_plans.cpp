@@ -208,8 +208,9 @@ LibraryStatus cudnnBackendFinalize(void* descriptor) {
   if (!plans_without_a_device()) {
     return kSucceeded;
   }
-  constexpr std::pair<int, int> kNeedsTheCard[] = {
-      {kEngineHeuristic, kHeuristicDevice}, {kEngine, kEngineDevice}, {kExecutionPlan, kPlanDevice}};
+  constexpr std::pair<int, int> kNeedsTheCard[] = {{kEngineHeuristic, kHeuristicDevice},
+                                                   {kEngine, kEngineDevice},
+                                                   {kExecutionPlan, kPlanDevice}};
   for (const auto& [type, attribute] : kNeedsTheCard) {
     if (entry.type == type) {
       void* card = described_card();

@@ -121,7 +121,8 @@ LibraryStatus cudnnGetRNNTempSpaceSizes(void* /*handle*/, void* descriptor, int 
   const uint64_t states = positions * layers.hidden * layers.item_bytes();
   const uint64_t kept_per_layer = layers.cell == kLstm ? 6 : layers.cell == kGru ? 7 : 2;
   if (reserve != nullptr) {
-    *reserve = is_training != 0 ? (kept_per_layer * layers.count() - layers.directions) * states : 0;
+    *reserve =
+        is_training != 0 ? (kept_per_layer * layers.count() - layers.directions) * states : 0;
   }
   const uint64_t estimate =
       32 * kMiB + (layers.gates() + 1) * layers.directions * states + layers.weight_bytes();

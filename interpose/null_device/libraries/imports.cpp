@@ -25,8 +25,8 @@ struct Family {
   int not_supported;        // its status for that
 };
 constexpr Family kFamilies[] = {
-    {"cuda", "libcudart", 801},     {"__cuda", "libcudart", 801},   {"cublas", "libcublas", 15},
-    {"cudnn", "libcudnn", 3000},    {"cufft", "libcufft", 16},      {"curand", "libcurand", 999},
+    {"cuda", "libcudart", 801},     {"__cuda", "libcudart", 801},    {"cublas", "libcublas", 15},
+    {"cudnn", "libcudnn", 3000},    {"cufft", "libcufft", 16},       {"curand", "libcurand", 999},
     {"cusolver", "libcusolver", 9}, {"cusparse", "libcusparse", 10}, {"nccl", "libnccl", 5},
     {"cuFile", "libcufile", 5001},  {"nvshmem", "libnvshmem", 1},
 };
@@ -87,7 +87,8 @@ void redirect_unknown(uintptr_t bias, const DynamicTables& tables) {
       }
       const uintptr_t slot = bias + relocation.r_offset;
       const auto page = static_cast<uintptr_t>(getpagesize());
-      if (mprotect(reinterpret_cast<void*>(slot / page * page), page, PROT_READ | PROT_WRITE) == 0) {
+      if (mprotect(reinterpret_cast<void*>(slot / page * page), page, PROT_READ | PROT_WRITE) ==
+          0) {
         *reinterpret_cast<void**>(slot) = refusal_for(name, family->not_supported);
       }
     }

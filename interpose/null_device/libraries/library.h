@@ -21,7 +21,22 @@ inline void* new_handle() {
 
 // For the kernels that a library loads. False if the card has no room for them.
 inline bool take_overhead(uint64_t bytes) {
-  return cudart::call_in_context(cudart::driver().add_overhead, bytes) == cudaSuccess;
+  return cudart::enter_context() == CUDA_SUCCESS &&
+         cudart::driver().add_overhead(bytes) == CUDA_SUCCESS;
+}
+
+// Null if the card has no room. A library has a runtime of its own, so this must not go through the
+// job's, where a failure would stay as the last error.
+inline void* take_buffer(uint64_t bytes) {
+  CUdeviceptr address = 0;
+  if (cudart::enter_context() == CUDA_SUCCESS) {
+    cudart::driver().cuMemAlloc(&address, bytes);
+  }
+  return reinterpret_cast<void*>(address);
+}
+
+inline void give_back_buffer(void* address) {
+  cudart::driver().cuMemFree(reinterpret_cast<CUdeviceptr>(address));
 }
 
 // The function of the job's own copy of a library. Null if that is not loaded, or lacks it.

@@ -14,7 +14,7 @@ constexpr LibraryStatus kUnhandledCudaError = 1;
 
 // Measured for one rank. More ranks add buffers for each channel and peer.
 constexpr uint64_t kCommunicatorBuffers = 388 * kMiB;
-constexpr uint64_t kCommunicatorOverhead = 34 * kMiB;
+constexpr uint64_t kNcclKernels = 106 * kMiB;
 constexpr uint64_t kMostForPeers = 1024 * kMiB;
 
 struct UniqueId {
@@ -49,8 +49,9 @@ LibraryStatus create(Communicator** out, int ranks, int rank) {
     *out = new Communicator(made);
     return kSucceeded;
   }
-  if (!take_overhead(kCommunicatorOverhead) ||
-      cudaMalloc(&made.buffers, kCommunicatorBuffers) != cudaSuccess) {
+  made.buffers =
+      take_overhead(all == 0 ? kNcclKernels : 0) ? take_buffer(kCommunicatorBuffers) : nullptr;
+  if (made.buffers == nullptr) {
     return kUnhandledCudaError;
   }
   with_peers += ranks != 1 ? 1 : 0;
@@ -77,10 +78,11 @@ LibraryStatus reduce(const void* from, void* to, size_t count, int type, int ope
   constexpr size_t kMostSummed = 4096;
   copy_values(to, from, bytes_of(count, type), group.quality());
   if (operation == kSum && count <= kMostSummed && group.ranks > 1) {
-    const std::pair<int, decltype(&multiply<float>)> multipliers[] = {{kNcclInt32, multiply<uint32_t>},
-                                                                      {kNcclInt64, multiply<uint64_t>},
-                                                                      {kNcclFloat32, multiply<float>},
-                                                                      {kNcclFloat64, multiply<double>}};
+    const std::pair<int, decltype(&multiply<float>)> multipliers[] = {
+        {kNcclInt32, multiply<uint32_t>},
+        {kNcclInt64, multiply<uint64_t>},
+        {kNcclFloat32, multiply<float>},
+        {kNcclFloat64, multiply<double>}};
     for (const auto& [known, multiplier] : multipliers) {
       if (known == type) {
         multiplier(to, count, group.ranks);
@@ -90,8 +92,18 @@ LibraryStatus reduce(const void* from, void* to, size_t count, int type, int ope
   return kSucceeded;
 }
 
-// In a group of sends and receives, as all-to-all makes, each receive gets the send before it.
-thread_local std::pair<const void*, size_t> last_send;
+// PyTorch makes all-to-all and all-gather out of sends, receives and broadcasts. So what comes from
+// another rank is taken to be what this one sent last, if that had the same size.
+thread_local std::pair<const void*, size_t> last_sent;
+
+LibraryStatus receive(const void* to, size_t bytes) {
+  if (last_sent.second == bytes) {
+    copy_values(to, last_sent.first, bytes, Quality::kPlausible);
+  } else {
+    doubt_values(to, bytes);
+  }
+  return kSucceeded;
+}
 
 }  // namespace
 
@@ -133,7 +145,7 @@ LibraryStatus ncclCommSplit(Communicator* parent, int colour, int key, Communica
 // The struct stays, since PyTorch may still ask about it.
 LibraryStatus ncclCommDestroy(Communicator* group) {
   if (group != nullptr) {
-    cudaFree(std::exchange(group->buffers, nullptr));
+    give_back_buffer(std::exchange(group->buffers, nullptr));
   }
   return kSucceeded;
 }
@@ -153,11 +165,13 @@ LibraryStatus ncclCommUserRank(const Communicator* group, int* out) {
 const char* ncclGetLastError() { return ""; }
 
 LibraryStatus ncclMemAlloc(void** out, size_t bytes) {
-  return cudaMalloc(out, bytes) == cudaSuccess ? kSucceeded : kUnhandledCudaError;
+  *out = take_buffer(bytes);
+  return *out != nullptr ? kSucceeded : kUnhandledCudaError;
 }
 
 LibraryStatus ncclMemFree(void* address) {
-  return cudaFree(address) == cudaSuccess ? kSucceeded : kUnhandledCudaError;
+  give_back_buffer(address);
+  return kSucceeded;
 }
 
 LibraryStatus ncclAllReduce(const void* from, void* to, size_t count, int type, int operation,
@@ -172,8 +186,11 @@ LibraryStatus ncclReduce(const void* from, void* to, size_t count, int type, int
 
 LibraryStatus ncclBroadcast(const void* from, void* to, size_t count, int type, int root,
                             const Communicator* group) {
-  copy_values(to, root == group->rank ? from : to, bytes_of(count, type),
-              root == group->rank ? Quality::kExact : Quality::kMadeUp);
+  if (root != group->rank) {
+    return receive(to, bytes_of(count, type));
+  }
+  last_sent = {from, bytes_of(count, type)};
+  copy_values(to, from, last_sent.second);
   return kSucceeded;
 }
 
@@ -197,18 +214,12 @@ LibraryStatus ncclAlltoAll(const void* from, void* to, size_t count, int type,
 }
 
 LibraryStatus ncclSend(const void* from, size_t count, int type) {
-  last_send = {from, bytes_of(count, type)};
+  last_sent = {from, bytes_of(count, type)};
   return kSucceeded;
 }
 
 LibraryStatus ncclRecv(void* to, size_t count, int type) {
-  const auto [from, bytes] = std::exchange(last_send, {});
-  if (bytes == bytes_of(count, type)) {
-    copy_values(to, from, bytes, Quality::kPlausible);
-  } else {
-    doubt_values(to, bytes_of(count, type));
-  }
-  return kSucceeded;
+  return receive(to, bytes_of(count, type));
 }
 
 // These forms only add a last argument, of settings.

@@ -18,7 +18,7 @@ struct Property {
   size_t bytes;
   CUdevice_attribute attribute;
 };
-#define PROPERTY(member, offset_in_12, attribute)                                  \
+#define PROPERTY(member, offset_in_12, attribute)                                   \
   {offset_in_12, offsetof(cudaDeviceProp, member), sizeof(cudaDeviceProp{}.member), \
    CU_DEVICE_ATTRIBUTE_##attribute}
 constexpr Property kProperties[] = {
@@ -88,7 +88,8 @@ extern "C" cudaError_t cudaGetDeviceProperties_v2(cudaDeviceProp* prop, int devi
 }
 
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attr, int device) {
-  return finish(driver().cuDeviceGetAttribute(value, static_cast<CUdevice_attribute>(attr), device));
+  return finish(
+      driver().cuDeviceGetAttribute(value, static_cast<CUdevice_attribute>(attr), device));
 }
 
 cudaError_t cudaDeviceGetPCIBusId(char* pciBusId, int len, int device) {

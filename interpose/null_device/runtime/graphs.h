@@ -1,4 +1,5 @@
-// Stream capture. The driver knows the stream that began one; the streams that join it are kept here.
+// Stream capture. The driver knows the stream that began one; the streams that join it are kept
+// here.
 #pragma once
 
 #include <cuda_runtime_api.h>

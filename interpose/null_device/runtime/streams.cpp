@@ -138,7 +138,7 @@ cudaError_t cudaEventRecordWithFlags(cudaEvent_t event, cudaStream_t stream,
 
 cudaError_t cudaEventQuery(cudaEvent_t event) {
   return null_device::settings().streams_stay_busy && stream_of(event) ? cudaErrorNotReady
- : cudaSuccess;
+                                                                       : cudaSuccess;
 }
 
 cudaError_t cudaEventSynchronize(cudaEvent_t event) {

@@ -38,12 +38,13 @@ inline bool is_in_compiled_graph(Frames frames) {
   });
 }
 
-// Python's own library, a launcher in bin/, or code that a compiler has generated.
+// Python's own library, a launcher in bin/, code that a compiler has generated, or a dry run's.
 inline bool is_machinery(const Frame& frame) {
   const std::string_view file = frame.file;
   const bool is_launcher = folder_name(file).ends_with("/bin") && !file.ends_with(".py");
   return file.empty() || is_launcher ||
-         contains_any(file, {"/lib/python3", "/lib64/python3", "/torchinductor_"}) ||
+         contains_any(file,
+                      {"/lib/python3", "/lib64/python3", "/torchinductor_", "/_vramtap_dry/"}) ||
          (file.starts_with('<') && !starts_with_any(file, {"<stdin", "<ipython", "<python-input"}));
 }
 

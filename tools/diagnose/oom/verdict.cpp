@@ -120,7 +120,7 @@ Verdict find_verdict(const Shortage& shortage, const Growth& growth,
   using Useless = Verdict::SettingsAreUseless;
   Verdict verdict{shortage.oom, shortage.account, find_causes(shortage, growth, !what_ifs.empty())};
   verdict.is_simulated = shortage.device.card().limited();
-  verdict.could_spill = could_spill(shortage);
+  verdict.could_spill = dry_card_of(shortage.device.process()).empty() && could_spill(shortage);
 
   const std::optional<bool> averts = what_ifs.empty() ? std::nullopt : what_ifs.front().averts_oom;
   if (shortage.account.pool == kModelledPoolName) {

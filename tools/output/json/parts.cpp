@@ -56,13 +56,14 @@ Json dry_json(const DryRun* dry) {
     add_place(json, guess.place, nullptr);
     return json;
   };
-  return {{"card", dry->card},
-          {"measured", dry->card_is_measured},
-          {"guessed", list(dry->guessed, guess_json)},
-          {"unmodelled", dry->unmodelled},
-          {"estimated", dry->estimated},
-          {"stopped", dry->stop ? Json{{"steps", dry->stop->steps}, {"steady", dry->stop->was_steady}}
-                                : Json()}};
+  return {
+      {"card", dry->card},
+      {"measured", dry->card_is_measured},
+      {"guessed", list(dry->guessed, guess_json)},
+      {"unmodelled", dry->unmodelled},
+      {"estimated", dry->estimated},
+      {"stopped",
+       dry->stop ? Json{{"steps", dry->stop->steps}, {"steady", dry->stop->was_steady}} : Json()}};
 }
 
 Json region_json(const RegionFigures& region) {

@@ -171,10 +171,11 @@ Json ranges_json(const DeviceReport& device) {
             {"at_most", optional_json(margin.highest(figure.peak()))}};
   };
   const pb::DeviceSummary& figures = device.figures;
-  return device.dry == nullptr ? Json()
-                               : Json{{"allocated", range(figures.allocated(), device.margins.allocated)},
-                                      {"reserved", range(figures.reserved(), device.margins.reserved)},
-                                      {"footprint", range(figures.footprint(), device.margins.footprint)}};
+  return device.dry == nullptr
+             ? Json()
+             : Json{{"allocated", range(figures.allocated(), device.margins.allocated)},
+                    {"reserved", range(figures.reserved(), device.margins.reserved)},
+                    {"footprint", range(figures.footprint(), device.margins.footprint)}};
 }
 
 Json device_json(const DeviceReport& report) {
@@ -191,7 +192,9 @@ Json device_json(const DeviceReport& report) {
       {"allocations", figures.allocations()},
       {"frees", figures.frees()},
       {"allocated", figure_json(figures.allocated())},
-      {"allocated_bound", report.allocated_is_upper_bound() ? "at_most" : report.dry != nullptr ? "estimate" : "exact"},
+      {"allocated_bound", report.allocated_is_upper_bound() ? "at_most"
+                          : report.dry != nullptr           ? "estimate"
+                                                            : "exact"},
       {"reserved", figure_json(figures.reserved())},
       {"footprint", or_null(figures.has_footprint(), figure_json(figures.footprint()))},
       {"overhead", or_null(figures.has_footprint(), report.overhead())},

@@ -87,9 +87,10 @@ std::vector<std::string> dry_sentences(const DeviceReport& device, size_t most_l
         format("Not modelled, so it may need more: {}.", listed_names(dry.unmodelled)));
   }
   if (const auto lines = guessed_lines(device, dry, true); !lines.empty()) {
-    sentences.push_back(format(
-        "Sizes that depend on values were guessed at {}.{}", listed(lines, most_lines),
-        device.margins.allocated.below == kUnknownMargin ? " The largest possible was taken." : ""));
+    sentences.push_back(
+        format("Sizes that depend on values were guessed at {}.{}", listed(lines, most_lines),
+               device.margins.allocated.below == kUnknownMargin ? " The largest possible was taken."
+                                                                : ""));
   }
   if (const auto lines = guessed_lines(device, dry, false); !lines.empty()) {
     sentences.push_back(

@@ -86,9 +86,10 @@ std::string device_need_text(const DeviceReport& device, bool with_what_ifs, Sty
   style.directory = device.process().directory();
   std::string text = style.bold("vramtap fit · " + cut_to(command_text(device.process()), 56)) +
                      " · " + process_text(device.trace) + "\n" + device_text(device) + "\n\n";
-  text += style.bold(format("Needs {} free{}.", required_text(need.required), real_card_text(need.required))) +
-          format("{}It allocated {} and reserved {}.\n", device.dry != nullptr ? "\n" : " ", bytes_text(figures.allocated().peak()),
-                 bytes_text(figures.reserved().peak()));
+  text += style.bold(format("Needs {} free{}.", required_text(need.required),
+                            real_card_text(need.required))) +
+          format("{}It allocated {} and reserved {}.\n", device.dry != nullptr ? "\n" : " ",
+                 bytes_text(figures.allocated().peak()), bytes_text(figures.reserved().peak()));
   text += need.tightest ? tightest_text(*need.tightest) : "";
   if (const std::optional<Need::Refusal>& refusal = need.just_below;
       refusal && need.required.bound() == Bound::kExact) {
@@ -183,7 +184,9 @@ std::string margin_text(const Fit& fit, const Target& target, const Required& re
     return "Cannot judge: some of the run is missing, and may need more.";
   }
   return format("Cannot judge: the need is {}, which leaves a margin of at most {}.",
-                required.bound() == Bound::kEstimate ? ends_text(required.lowest(), required.highest()) : required_text(required),
+                required.bound() == Bound::kEstimate
+                    ? ends_text(required.lowest(), required.highest())
+                    : required_text(required),
                 bytes_text(target.free - std::min(required.lowest(), target.free)));
 }
 
@@ -222,14 +225,19 @@ std::string answer_text(const Fit& fit, const Style& style) {
             "\n" + saving_setting_text(fit, style) + paragraph(target_text(*fit.target));
   }
   const bool is_dry = std::ranges::any_of(devices_of(*fit.report), &DeviceReport::dry);
-  return text + wrapped(is_dry ? "Overhead and workspaces are those of the dry run's card, and differ on others." : "Overhead and workspaces were measured on this card, and differ on others.",
-                        fit.target ? "  " : "", kPageWidth);
+  return text +
+         wrapped(
+             is_dry
+                 ? "Overhead and workspaces are those of the dry run's card, and differ on others."
+                 : "Overhead and workspaces were measured on this card, and differ on others.",
+             fit.target ? "  " : "", kPageWidth);
 }
 
 }  // namespace
 
 std::string range_text(uint64_t bytes, const Margin& margin) {
-  return margin.is_zero() ? bytes_text(bytes) : ends_text(margin.lowest(bytes), margin.highest(bytes));
+  return margin.is_zero() ? bytes_text(bytes)
+                          : ends_text(margin.lowest(bytes), margin.highest(bytes));
 }
 
 std::string required_text(const Required& required) {
@@ -249,7 +257,7 @@ std::string setting_text(const std::string& settings) {
 std::string need_line(const Need& need, const std::string& directory) {
   const bool could_be_narrowed = (!need.is_replayed && !need.audit) || need.has(Caveat::kSearchCut);
   const bool has_two_bounds =
- need.required.bound() != Bound::kAtLeast && need.required.most != need.required.least;
+      need.required.bound() != Bound::kAtLeast && need.required.most != need.required.least;
   return format(
       "  Needs {} free{}.{}\n{}", required_text(need.required),
       need.required.lacks_overhead ? ", and CUDA's overhead" : real_card_text(need.required),

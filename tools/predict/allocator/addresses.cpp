@@ -57,7 +57,8 @@ uint64_t Addresses::take(uint64_t size) {
     // It depends only on the state, so a job that repeats itself gets the same addresses again.
     const uint64_t first = std::min(first_, edge_);
     const uint64_t span = std::max(edge_ - first, size);
-    return flip(first + mix(mix(mix(placement_.order.seed, size), held_), 1) % (span + span / 4), size);
+    return flip(first + mix(mix(mix(placement_.order.seed, size), held_), 1) % (span + span / 4),
+                size);
   }
   uint64_t start = flip(expected_address_, size);
   if (has_diverged_ && !(placement_.always_as_recorded && expected_address_ != 0)) {

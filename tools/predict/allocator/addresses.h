@@ -8,7 +8,7 @@
 namespace vramtap::tools {
 
 struct AddressOrder {
-  uint64_t seed = 0;  // 0 is first fit
+  uint64_t seed = 0;        // 0 is first fit
   bool from_start = false;  // for a dry run, whose recorded addresses are a guess themselves
 };
 

@@ -58,6 +58,11 @@ def _stop_hub_changes(module: Any) -> None:
         setattr(module, name, functools.partial(_skip, None))
 
 
+def _stop_model_pushes(hub: Any) -> None:
+    """It would fail to read from a repository that was never made."""
+    hub.PushToHubMixin.push_to_hub = _skip
+
+
 def _keep_mlflow_local(mlflow: Any) -> None:
     """`vramtap run` has pointed MLFLOW_TRACKING_URI at a folder that is thrown away."""
     setter = mlflow.set_tracking_uri
@@ -79,5 +84,6 @@ def _keep_wandb_off(wandb: Any) -> None:
 
 def install() -> None:
     after_import("huggingface_hub.hf_api", _stop_hub_changes)
+    after_import("transformers.utils.hub", _stop_model_pushes)
     after_import("mlflow", _keep_mlflow_local)
     after_import("wandb", _keep_wandb_off)
