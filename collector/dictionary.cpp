@@ -83,7 +83,7 @@ std::optional<pb::DryFact> parse_dry_fact(std::string_view bytes) {
   fact.set_stack(static_cast<uint32_t>(head->stack));
   fact.set_below(head->below);
   fact.set_above(head->above);
-  fact.set_steps(head->steps);
+  fact.set_number(head->number);
   return fact;
 }
 

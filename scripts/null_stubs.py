@@ -17,8 +17,7 @@ from pathlib import Path
 from clang.cindex import Cursor, CursorKind, Index, Type, TypeKind
 
 NULL_DEVICE = Path(__file__).parents[1] / "interpose/null_device"
-HEADERS = ("cublas_v2.h", "cublasLt.h", "cudnn.h", "cufftXt.h", "cusolverDn.h", "cusolverSp.h")
-HEADERS += ("cusparse.h", "cusparseLt.h", "nccl.h")
+HEADERS = ("cublas_v2.h", "cublasLt.h", "cudnn.h", "cufftXt.h", "cusolverDn.h", "cusolverSp.h", "cusparse.h", "cusparseLt.h", "nccl.h")
 LIBRARY = re.compile(r"(cublas|cudnn|cufft|cusolver|cusparse|nccl)[A-Z]")
 
 # Their plans and workspaces take memory that only a device could size.
@@ -32,7 +31,9 @@ UNMODELLED = {
 NEEDS_NO_DEVICE = re.compile(r".*(GetVersion|GetProperty|ErrorString|ErrorName|StatusString)$")
 RUNTIME_WITHOUT_DEVICE = ("cudaRuntimeGetVersion",)
 # Their declarations hide an array, or a pointer that the caller will follow.
-MISLEADING = re.compile(r"cudnn(Find|Get)Convolution.*Algorithm|nccl(DevComm|Comm(Window|Grow|Shrink))")
+MISLEADING = re.compile(
+    r"cudnn(Find|Get)Convolution.*Algorithm|nccl(DevComm|Comm(Window|Grow|Shrink))"
+)
 # Pointers that are only read, although they are not declared const.
 INPUTS = re.compile(r"config|n|inembed|onembed")
 # A void* is usually on the device, but not where a function hands something back through it.

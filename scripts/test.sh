@@ -32,9 +32,14 @@ say "PyTorch's allocator (the first time, a wheel is downloaded for each version
 "$venv/bin/python" tests/torch/torch_wheels.py >/dev/null ||
   say "The tests of PyTorch versions that are not cached will be skipped"
 
-say "Tests on the simulated driver"
+say "Whole PyTorch (the first time, about 6 GB are installed for each version)"
+pythons=$("$venv/bin/python" tests/dry/torch_environments.py) ||
+  say "The tests on whole PyTorch will be skipped"
+export VRAMTAP_TORCH_PYTHONS=${VRAMTAP_TORCH_PYTHONS:-$pythons}
+
+say "Tests on the simulated driver and the null device"
 "$venv/bin/python" -m pytest --numprocesses "$(nproc)" --dist worksteal -rfEs \
-  "${pytest_options[@]}" tests/sim tests/e2e tests/torch || failed+=("pytest")
+  "${pytest_options[@]}" tests/sim tests/dry tests/e2e tests/torch || failed+=("pytest")
 
 if ((${#failed[@]} > 0)); then
   printf 'test.sh: failed: %s\n' "${failed[@]}" >&2

@@ -1,10 +1,10 @@
 #!/usr/bin/env bash
 # Checks the adapters against real releases, of which CI has only a few. It needs no GPU, and
-# downloads about 10 GB the first time, of which 3 GB stay in the cache.
+# downloads about 30 GB the first time, most of it whole installations of PyTorch for dry runs.
 # shellcheck source-path=SCRIPTDIR
 source "$(dirname "$(realpath "${BASH_SOURCE[0]}")")/setup.sh"
 
-usage="usage: versions.sh [pytorch] [python] [tensorflow]    (by default, all three)"
+usage="usage: versions.sh [pytorch] [dry] [python] [tensorflow]    (by default, all four)"
 pythons=(3.9 3.10 3.11 3.12 3.13 3.13t 3.14 3.14t 3.15)
 tensorflow=2.22.0
 
@@ -14,6 +14,12 @@ check_pytorch() {
   export VRAMTAP_TORCH_VERSIONS=all
   "$venv/bin/python" tests/torch/torch_wheels.py >/dev/null &&
     run_tests --dist worksteal tests/torch
+}
+
+check_dry() {
+  export VRAMTAP_DRY_VERSIONS=all
+  "$venv/bin/python" tests/dry/torch_environments.py >/dev/null &&
+    run_tests --dist worksteal tests/dry
 }
 
 check_python() {
@@ -41,10 +47,10 @@ check_tensorflow() {
 }
 
 parts=("$@")
-((${#parts[@]} > 0)) || parts=(pytorch python tensorflow)
+((${#parts[@]} > 0)) || parts=(pytorch dry python tensorflow)
 for part in "${parts[@]}"; do
   case $part in
-    pytorch | python | tensorflow) ;;
+    pytorch | dry | python | tensorflow) ;;
     -h | --help) echo "$usage" && exit ;;
     *) die "unknown argument '$part'"$'\n'"$usage" ;;
   esac
@@ -58,6 +64,7 @@ for part in "${parts[@]}"; do
   say "Checking $part"
   case $part in
     pytorch) check_pytorch ;;
+    dry) check_dry ;;
     python) check_python ;;
     tensorflow) check_tensorflow ;;
   esac || failed+=("$part")

@@ -70,7 +70,7 @@ set_target_properties(dry_cuda dry_nvml PROPERTIES SUFFIX .so.1)
 
 file(GLOB sources CONFIGURE_DEPENDS libraries/*.cpp)
 null_device_add_library(dry_runtime vramtap-null dry/exports.map
-  ${sources} dry/blocks.cpp dry/python.cpp)
+  ${sources} dry/accumulators.cpp dry/blocks.cpp dry/python.cpp)
 target_link_libraries(dry_runtime PRIVATE null_runtime dry_settings)
 # Tail calls would take a library's name out of the stacks of what it allocates.
 target_compile_options(dry_runtime PRIVATE -fno-optimize-sibling-calls)

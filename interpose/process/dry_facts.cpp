@@ -22,7 +22,8 @@ extern "C" [[gnu::visibility("default")]] void vramtap_note_dry(const DryFactHea
     return;
   }
   DryFactHead head = *fact;
-  if (head.kind == DryFactKind::kGuessedValue || head.kind == DryFactKind::kGuessedSize) {
+  if (head.kind == DryFactKind::kGuessedValue || head.kind == DryFactKind::kGuessedSize ||
+ head.kind == DryFactKind::kLargestSize) {
     head.stack = capture_stack(*recording);
   }
   const uint64_t key = Hash().add(ring::bytes_of(head)).add(text_bytes(name)).key();

@@ -15,6 +15,7 @@ enum class DryFactKind : uint8_t {
   kEstimated = 3,     // the named thing is counted, within the margins
   kStoppedWhenSteady = 4,
   kStoppedAsAsked = 5,
+  kLargestSize = 6,  // as kGuessedSize, and the most that it could be was taken
 };
 
 // Which figures a fact's margins widen.
@@ -35,7 +36,8 @@ struct DryFactHead {
   StackId stack = StackId::kNone;  // of a guess; the library fills it in
   uint64_t below = 0;              // how many bytes less a real card may show
   uint64_t above = 0;              // and how many more
-  uint64_t steps = 0;              // after which the job was stopped
+  // For a stop, the steps that had run. For kLargestSize, the allocated peak before the guess.
+  uint64_t number = 0;
 };
 static_assert(sizeof(DryFactHead) == 32);
 

@@ -18,6 +18,7 @@ def test_values_take_the_job_along_its_usual_path_and_each_guess_is_listed(dry_e
         "is_finite": True,
         "selected": 2048 * 1024,
         "tokens": [512] * 8,
+        "boxes": 100,
         "reused": [0, 0, 0, 0],
         "scaled_steps": 3,
         "loss": 1,
@@ -25,11 +26,13 @@ def test_values_take_the_job_along_its_usual_path_and_each_guess_is_listed(dry_e
     }
     lines = {mark: marked_line(VALUES, mark) for mark in ("read", "reused", "mask", "experts")}
     assert run.guessed_lines("size") >= {lines["mask"], lines["experts"]}
+    assert marked_line(VALUES, "boxes") in run.guessed_lines("size") | run.guessed_lines("value")
     assert run.guessed_lines("value") >= {lines["read"], lines["reused"]}
     assert min(run.guessed_lines("value") | run.guessed_lines("size")) == lines["read"]
     assert f"values.py:{lines['mask']}" in run.stderr
-    # The mask's size is only an upper bound, so no gate may fail on it.
-    assert vramtap("check", run.folder, "--max-allocated", "1MiB").returncode == 3
+    # The mask's size is only an upper bound, so a gate may fail only on what came before it.
+    assert vramtap("check", run.folder, "--max-allocated", "64MiB").returncode == 3
+    assert vramtap("check", run.folder, "--max-allocated", "7MiB").returncode == 1
 
 
 def test_a_gate_inside_a_range_cannot_judge(dry_everywhere):
@@ -52,7 +55,7 @@ def test_a_gate_inside_a_range_cannot_judge(dry_everywhere):
 def test_a_library_that_is_not_modelled_is_named_and_no_gate_passes(dry):
     run = dry(LIBRARIES, "unmodelled")
     assert run.process()["dry"]["unmodelled"] == ["cuFFT", "cuSOLVER"]
-    assert "Not modelled, so it may need more: cuFFT and cuSOLVER." in run.stderr
+    assert "Not modelled, so it may need more: cuFFT; cuSOLVER." in run.stderr
     assert vramtap("check", run.folder, "--max-allocated", "50GiB").returncode == 3
     assert vramtap("check", run.folder, "--max-allocated", "1MiB").returncode == 1
     assert vramtap("fit", run.folder, "--gpu", "H200").returncode == 3
@@ -92,3 +95,27 @@ def test_a_job_that_leaks_is_not_stopped_before_it_runs_out(dry):
 def test_an_endless_loop_with_no_optimizer_is_stopped(dry):
     source = "import torch\nwhile True: torch.ones(2**20, device='cuda').sum().item()"
     assert dry("-c", source).process()["dry"]["stopped"]["steady"]
+
+
+def test_a_loop_that_comes_before_training_is_not_where_it_stops(dry, tmp_path):
+    (tmp_path / "job.py").write_text(
+        "import torch\n"
+        "for _ in range(300): torch.ones(2**20, device='cuda').cpu()\n"
+        "weight = torch.ones(2**28, device='cuda', requires_grad=True)\n"
+        "torch.optim.SGD([weight])\n"
+    )
+    assert dry("job.py").device()["allocated"]["peak"] == GIB
+
+
+def test_no_gate_passes_if_batches_varied_before_the_stop_unless_the_steps_were_chosen(dry):
+    source = (
+        "import torch\n"
+        "optimizer = torch.optim.SGD([torch.ones(1, device='cuda', requires_grad=True)])\n"
+        "for step in range(1000):\n"
+        "    torch.ones(2**24 >> step % 3, device='cuda')\n"
+        "    optimizer.step()\n"
+    )
+    for name, options, status in (("steady", [], 3), ("chosen", ["--steps", "5"], 0)):
+        run = dry("-c", source, options=options, name=name)
+        assert vramtap("check", run.folder, "--max-allocated", "1GiB").returncode == status
+        assert ("batches vary" in run.stderr) == (status == 3)

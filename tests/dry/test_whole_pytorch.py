@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from dry_runs import GIB, GPU_PROGRAMS, MIB, PROGRAMS, marked_line, vramtap
+from dry_runs import GPU_PROGRAMS, MIB, PROGRAMS, marked_line, vramtap
 
 LAYERS = PROGRAMS / "layers.py"
 WEIGHTS = 8 * 4096 * 4096 * 4
@@ -23,7 +23,9 @@ def test_a_site_has_its_line_operator_shape_and_autograd_node(dry_everywhere):
     made = {(site["op"], site["user_frame"]["line"]) for site in batches if not site["node"]}
     forward = marked_line(LAYERS, "forward")
     assert {("randn", marked_line(LAYERS, "inputs")), ("linear", forward)} <= made
-    in_backward = {(site["node"], site["forward_frame"]["line"]) for site in batches if site["node"]}
+    in_backward = {
+        (site["node"], site["forward_frame"]["line"]) for site in batches if site["node"]
+    }
     assert ("PowBackward0", forward) in in_backward
     files = {frame["file"] or "" for site in device["sites"] for frame in site["frames"]}
     assert not [file for file in files if "_vramtap_dry" in file]
@@ -49,7 +51,7 @@ def test_fit_gives_a_card_on_which_the_job_runs_and_a_smaller_one_gets_a_verdict
         return ["--gpu", f"{int(free / 0.97)}B"]
 
     dry(LAYERS, 16384, 3, options=sold_as(required["bytes"] + MIB), name="enough")
-    small = dry(LAYERS, 16384, 3, options=sold_as(required["bytes"] - GIB), status=1, name="small")
+    small = dry(LAYERS, 16384, 3, options=sold_as(required["bytes"] // 2), status=1, name="small")
     verdict = small.process()["findings"][0]
     assert (verdict["kind"], verdict["outcome"]) == ("oom.capacity", "fatal")
     assert verdict["shape"] == [16384, 4096]
@@ -87,6 +89,12 @@ def test_a_pretrained_model_is_downloaded_once_and_runs(dry, tmp_path):
     )
     (weights,) = (tmp_path / "hub").glob("hub/models--*/snapshots/*/model.safetensors")
     assert weights.stat().st_size > run.printed["weights"]
+
+
+@pytest.mark.parametrize("card", ["T4", "A100", "A10", "L4", "B200", "RTX 5090"])
+def test_each_architecture_sorts_attends_and_convolves(dry, card):
+    run = dry(PROGRAMS / "libraries.py", options=["--gpu", card])
+    assert run.process()["dry"]["unmodelled"] == []
 
 
 @pytest.mark.parametrize(

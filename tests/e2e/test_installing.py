@@ -30,6 +30,11 @@ def trace_a_program(machine, environment):
     assert {frame["kind"] for frame in frames} == {"python", "native"}
     assert machine.vramtap("report", "run", "--html", "page.html").status == 0
 
+    dry = [environment.command, "run", "--dry", "--gpu", "B200", "-o", "dry"]
+    result = machine.plain([*dry, *environment.script(machine, body.replace("12", "99_000"))])
+    assert result.outcome == (0, f"{99_000 * MIB}\n"), result.stderr
+    assert "This is a dry run for B200" in result.stderr
+
 
 @needs_packages
 def test_the_git_url_installs_and_traces(machine):

@@ -1,4 +1,4 @@
-"""The hooks in libtorch_cpu, on whole installations of PyTorch. These are too large for CI."""
+"""The hooks in libtorch_cpu, on whole installations of PyTorch."""
 
 import json
 import os

@@ -24,6 +24,7 @@ constexpr std::pair<const char*, const char*> kFixedVariables[] = {
     {"CLEARML_OFFLINE_MODE", "1"},
     {"SWANLAB_MODE", "disabled"},
     {"DISABLE_MLFLOW_INTEGRATION", "TRUE"},
+    {"MLFLOW_ALLOW_FILE_STORE", "true"},
     // Made-up timings must not reach a cache that a team shares.
     {"TORCHINDUCTOR_FX_GRAPH_REMOTE_CACHE", "0"},
     {"TORCHINDUCTOR_AUTOGRAD_REMOTE_CACHE", "0"},

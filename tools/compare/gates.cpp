@@ -30,7 +30,7 @@ void judge_completeness(const Report& report, std::string_view run, Why if_oom, 
     for (const DeviceReport& device : process.devices) {
       if (device.died_of_oom()) {
         const bool is_guessed =
-            if_oom == Why::kFatalOom && device.margins.allocated.below == kUnknownMargin;
+            if_oom == Why::kFatalOom && process.dry && process.dry->certain_peak;
         gate.add({.why = is_guessed ? Why::kGuessedOom : if_oom, .run = run, .device = &device});
         had_oom = true;
       }
@@ -39,7 +39,9 @@ void judge_completeness(const Report& report, std::string_view run, Why if_oom, 
     if (!process.trace.is_complete()) {
       gate.add({.why = Why::kIncomplete, .run = run, .trace = &process.trace});
     } else if (!had_oom && process.trace.ended_badly()) {
-      gate.add({.why = Why::kEndedBadly, .run = run, .trace = &process.trace});
+      gate.add({.why = process.dry ? Why::kDryRunFailed : Why::kEndedBadly,
+                .run = run,
+                .trace = &process.trace});
     }
   }
   if (!has_activity && report.complete) {
@@ -51,18 +53,17 @@ bool is_in_range(uint64_t limit, uint64_t bytes, const Margin& margin) {
   return margin.lowest(bytes) <= limit && limit < margin.highest(bytes).value_or(UINT64_MAX);
 }
 
-// Two dry runs for one card make the same estimates, so those cancel. What is unknown does not.
+// Two dry runs for one card make the same estimates and leave out the same things, so those cancel.
 Margin margin_of_gain(const DeviceReport* before, const DeviceReport& after) {
-  const DryRun* earlier = before != nullptr ? before->dry : nullptr;
   Margin margin = after.margins.allocated;
-  if (earlier != nullptr) {
-    margin += {.below = before->margins.allocated.above, .above = before->margins.allocated.below};
+  if (before == nullptr || before->dry == nullptr) {
+    return margin;
   }
-  if (earlier != nullptr && after.dry != nullptr && earlier->card == after.dry->card) {
-    const auto if_unknown = [](uint64_t bytes) { return bytes == kUnknownMargin ? bytes : 0; };
-    return {if_unknown(margin.below), if_unknown(margin.above)};
-  }
-  return margin;
+  const bool are_alike = after.dry != nullptr && before->dry->card == after.dry->card &&
+                         before->dry->unmodelled == after.dry->unmodelled &&
+                         before->dry->certain_peak.has_value() == after.dry->certain_peak.has_value();
+  margin += {.below = before->margins.allocated.above, .above = before->margins.allocated.below};
+  return are_alike ? Margin{} : margin;
 }
 
 // `before` is null for a device that only the later run has.

@@ -47,9 +47,12 @@ std::optional<DryRun> dry_run_of(const Catalog& catalog, Places& places) {
   for (const auto& [key, fact] : catalog.dry_facts()) {
     widen(fact, run.margins);
     switch (const auto kind = static_cast<DryFactKind>(fact.kind())) {
-      case DryFactKind::kGuessedValue:
+      case DryFactKind::kLargestSize:
+        run.certain_peak = fact.number();
+        [[fallthrough]];
       case DryFactKind::kGuessedSize:
-        run.guessed.push_back({&places.at(fact.stack()), kind == DryFactKind::kGuessedSize});
+      case DryFactKind::kGuessedValue:
+        run.guessed.push_back({&places.at(fact.stack()), kind != DryFactKind::kGuessedValue});
         break;
       case DryFactKind::kUnmodelled:
         run.unmodelled.push_back(fact.name());
@@ -59,7 +62,7 @@ std::optional<DryRun> dry_run_of(const Catalog& catalog, Places& places) {
         break;
       case DryFactKind::kStoppedWhenSteady:
       case DryFactKind::kStoppedAsAsked:
-        run.stop = {fact.steps(), kind == DryFactKind::kStoppedWhenSteady};
+        run.stop = {fact.number(), fact.name(), kind == DryFactKind::kStoppedWhenSteady};
         break;
     }
   }

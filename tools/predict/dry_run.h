@@ -29,10 +29,13 @@ struct DryRun {
 
   struct Stop {
     uint64_t steps;
+    std::string_view unit;
     bool was_steady;  // otherwise --steps asked for it
   };
   std::optional<Stop> stop;
   int world_size = 1;
+  // Set if some size was taken at its largest. It is the allocated peak before that first happened.
+  std::optional<uint64_t> certain_peak;
 
   Margins margins;
 };

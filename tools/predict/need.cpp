@@ -124,7 +124,7 @@ Need bound_need(const ProcessDevice& device, NeedQualifiers qualifiers) {
     need.by_address.reserved = {cached, pool->reserved().peak() / 10};
   }
   // A job is not expected to have been within a few percent of its end when it ran out.
-  if (oom != nullptr && qualifiers.margin && qualifiers.margin->below != kUnknownMargin) {
+  if (oom != nullptr && qualifiers.margin) {
     need.required.margin = Margin{};
   }
   if (got_to_end) {

@@ -107,6 +107,19 @@ void find_margins(DryRun& dry, DeviceReport& device) {
   device.margins = dry.margins;
   device.margins.reserved += by_address.reserved;
   device.margins.footprint += by_address.reserved;
+  if (dry.certain_peak) {
+    // That peak is of all devices together.
+    const uint64_t floor = device.trace.summary.devices_size() == 1 ? *dry.certain_peak : 0;
+    const auto reach_floor = [&](uint64_t bytes, Margin& margin) {
+      margin.below = std::max(margin.below, bytes - std::min(bytes, floor));
+    };
+    reach_floor(device.allocated_peak(), device.margins.allocated);
+    reach_floor(device.figures.reserved().peak(), device.margins.reserved);
+    reach_floor(device.figures.footprint().peak(), device.margins.footprint);
+    if (Required& required = device.need.required; required.margin) {
+      reach_floor(required.least, *required.margin);
+    }
+  }
   if ((!by_address.reserved.is_zero() || !by_address.required.is_zero()) &&
       std::ranges::count(dry.estimated, kAddresses) == 0) {
     dry.estimated.push_back(kAddresses);

@@ -32,7 +32,8 @@ CUresult kernel_attribute(int* out, CUfunction_attribute attribute) {
       return write_result(out, 32);  // few enough never to limit occupancy
     case CU_FUNC_ATTRIBUTE_PTX_VERSION:
     case CU_FUNC_ATTRIBUTE_BINARY_VERSION:
-      return write_result(out, architecture.major * 10 + architecture.minor);
+      // CUB insists on a version that was compiled, and wheels serve 8.9 with the code for 8.6.
+      return write_result(out, architecture.major * 10 + std::min(architecture.minor, 6));
     default:
       return write_result(out, 0);
   }

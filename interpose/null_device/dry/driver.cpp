@@ -19,6 +19,11 @@ constexpr std::string_view kWorkWithoutDriver[] = {"libnvrtc", "libnvJitLink", "
 }  // namespace
 
 CUresult screen_call(std::string_view symbol, const void* caller) {
+  static auto* const on_launch =
+      reinterpret_cast<void (*)()>(dlsym(RTLD_DEFAULT, "vramtap_dry_launched"));
+  if (symbol.starts_with("cuLaunch") && on_launch != nullptr) {
+    on_launch();
+  }
   if (symbol != "cuInit") {
     return CUDA_SUCCESS;
   }

@@ -3,6 +3,8 @@
 #include <vector>
 
 #include "interpose/null_device/facts.h"
+#include "interpose/null_device/libraries/nccl.h"
+#include "interpose/null_device/dry/accumulators.h"
 #include "interpose/null_device/runtime/copies.h"
 #include "interpose/null_device/runtime/usage.h"
 
@@ -52,6 +54,7 @@ PyObject* call_operator(PyObject* self, PyObject* arguments, PyObject* keywords)
   if (compiler == nullptr) {
     return nullptr;
   }
+  const InOperator in_operator;
   const size_t lent_before = lent_values.size();
   const std::optional<DictatedCount> outer_count = dictated_count;
 
@@ -92,7 +95,13 @@ void vramtap_dry_write(const void* address, const void* source, size_t bytes, in
   write_values(address, source, bytes, static_cast<Quality>(quality));
 }
 
-void vramtap_dry_clear(const void* address, size_t bytes) { write_zeros(address, bytes); }
+void vramtap_dry_clear(const void* address, size_t bytes) {
+  write_zeros(address, bytes);
+  on_cleared(address, bytes);
+}
+
+// The driver calls this one.
+void vramtap_dry_launched() { on_launch(); }
 
 void vramtap_dry_doubt(const void* address, size_t bytes) { doubt_values(address, bytes); }
 
@@ -104,13 +113,16 @@ void vramtap_dry_share(const void* address, cudaStream_t stream) {
   on_block_shared(address, stream);
 }
 
-void vramtap_dry_usage(Usage* out) { *out = current_usage(); }
+void vramtap_dry_usage(Usage* out) { *out = end_step(); }
+
+void vramtap_dry_next_group(int ranks, bool is_gloo) { describe_next_group(ranks, is_gloo); }
 
 void vramtap_dry_unmodelled(const char* name) { note_unmodelled(name); }
 
-void vramtap_dry_stopped(uint64_t steps, bool was_steady) {
+void vramtap_dry_stopped(uint64_t steps, bool was_steady, const char* unit) {
   note({.kind = was_steady ? DryFactKind::kStoppedWhenSteady : DryFactKind::kStoppedAsAsked,
-        .steps = steps});
+        .number = steps},
+       unit);
 }
 
 }  // extern "C"

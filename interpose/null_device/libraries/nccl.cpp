@@ -1,4 +1,6 @@
 // NCCL for one rank that stands for all. Every other rank is taken to send what this one sends.
+#include "interpose/null_device/libraries/nccl.h"
+
 #include <array>
 #include <cstring>
 #include <utility>
@@ -22,7 +24,7 @@ struct UniqueId {
 };
 
 struct Communicator {
-  int ranks;  // 0 after a split, whose size only the other ranks could tell
+  int ranks;
   int rank;
   void* buffers = nullptr;
 
@@ -39,13 +41,14 @@ size_t bytes_of(size_t count, int type) {
   return count * (static_cast<size_t>(type) < kWidths.size() ? kWidths.at(type) : 1);  // float8
 }
 
+std::atomic<int> ranks_of_next_split = 1;
+std::atomic<bool> next_is_gloo = false;
+
 LibraryStatus create(Communicator** out, int ranks, int rank) {
   static std::atomic<uint64_t> all = 0;
   static std::atomic<uint64_t> with_peers = 0;
   Communicator made{ranks, rank};
-  // The first communicator may stand for the job's Gloo group, which takes no GPU memory.
-  static std::atomic<bool> is_first = true;
-  if (is_first.exchange(false) && std::getenv("VRAMTAP_DRY_GLOO") != nullptr) {
+  if (next_is_gloo.exchange(false)) {
     *out = new Communicator(made);
     return kSucceeded;
   }
@@ -107,6 +110,11 @@ LibraryStatus receive(const void* to, size_t bytes) {
 
 }  // namespace
 
+void describe_next_group(int ranks, bool is_gloo) {
+  ranks_of_next_split = ranks;
+  next_is_gloo = is_gloo;
+}
+
 extern "C" {
 
 LibraryStatus ncclGetUniqueId(UniqueId* out) {
@@ -137,9 +145,9 @@ LibraryStatus ncclCommInitAll(Communicator** out, int ranks, const int* devices)
   return status;
 }
 
-LibraryStatus ncclCommSplit(Communicator* parent, int colour, int key, Communicator** out) {
+LibraryStatus ncclCommSplit(Communicator* /*parent*/, int colour, int key, Communicator** out) {
   *out = nullptr;
-  return colour < 0 ? kSucceeded : create(out, parent->ranks == 1 ? 1 : 0, key);
+  return colour < 0 ? kSucceeded : create(out, ranks_of_next_split, key);
 }
 
 // The struct stays, since PyTorch may still ask about it.
@@ -201,10 +209,15 @@ LibraryStatus ncclBcast(void* buffer, size_t count, int type, int root, const Co
 LibraryStatus ncclAllGather(const void* from, void* to, size_t count, int type,
                             const Communicator* group) {
   const size_t bytes = bytes_of(count, type);
-  for (int rank = 0; rank < std::max(group->ranks, 1); ++rank) {
+  for (int rank = 0; rank < group->ranks; ++rank) {
     copy_values(static_cast<char*>(to) + rank * bytes, from, bytes, group->quality());
   }
   return kSucceeded;
+}
+
+LibraryStatus ncclGather(const void* from, void* to, size_t count, int type, int root,
+                         const Communicator* group) {
+  return root == group->rank ? ncclAllGather(from, to, count, type, group) : kSucceeded;
 }
 
 LibraryStatus ncclAlltoAll(const void* from, void* to, size_t count, int type,
@@ -223,6 +236,7 @@ LibraryStatus ncclRecv(void* to, size_t count, int type) {
 }
 
 // These forms only add a last argument, of settings.
+// NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is a declarator.
 #define SAME_AS(name, other) [[gnu::alias(#other)]] decltype(other) name;
 SAME_AS(ncclAllReduceConfig, ncclAllReduce)
 SAME_AS(ncclReduceScatter, ncclAllReduce)  // rank 0 gets the first part
@@ -230,6 +244,7 @@ SAME_AS(ncclReduceScatterConfig, ncclAllReduce)
 SAME_AS(ncclReduceConfig, ncclReduce)
 SAME_AS(ncclBroadcastConfig, ncclBroadcast)
 SAME_AS(ncclAllGatherConfig, ncclAllGather)
+SAME_AS(ncclGatherConfig, ncclGather)
 SAME_AS(ncclAlltoAllConfig, ncclAlltoAll)
 #undef SAME_AS
 

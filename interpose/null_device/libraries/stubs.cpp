@@ -44,12 +44,14 @@ struct Arguments {
 #define HANDLE(slot) call.give_handle(slot);
 #define UNMODELLED(library) note_unmodelled(library);
 #define REAL(name)
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is statements.
 #define STUB(name, effects)                                                                \
   extern "C" [[gnu::weak]] LibraryStatus name(void* a, void* b, void* c, void* d, void* e, \
                                               void* f, const StackArguments stack) {       \
     [[maybe_unused]] const Arguments call{{a, b, c, d, e, f}, stack};                      \
     effects return kSucceeded;                                                             \
   }
+// NOLINTEND(bugprone-macro-parentheses)
 #include "interpose/null_device/libraries/stubs.def"
 #undef STUB
 #undef REAL

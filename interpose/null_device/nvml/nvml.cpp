@@ -220,6 +220,14 @@ nvmlReturn_t nvmlDeviceGetName(nvmlDevice_t device, char* name, unsigned length)
   return status == NVML_SUCCESS ? copy_text(settings().card.product, name, length) : status;
 }
 
+nvmlReturn_t nvmlDeviceGetUtilizationRates(nvmlDevice_t device, nvmlUtilization_t* utilization) {
+  const auto status = check(device, utilization);
+  if (status == NVML_SUCCESS) {
+    *utilization = {};
+  }
+  return status;
+}
+
 nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t device, nvmlMemory_t* memory) {
   const auto status = check(device, memory);
   return status == NVML_SUCCESS ? memory_info(device, memory) : status;

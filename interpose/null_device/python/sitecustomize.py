@@ -1,4 +1,4 @@
-"""`vramtap run --dry` puts this folder first on PYTHONPATH, so every Python of the job runs this."""
+"""`vramtap run --dry` puts this folder first on PYTHONPATH, so each Python of a job runs this."""
 
 import importlib.machinery
 import importlib.util

@@ -7,6 +7,7 @@
 
 #include "interpose/null_device/facts.h"
 #include "interpose/null_device/runtime/context.h"
+#include "interpose/null_device/runtime/usage.h"
 
 namespace null_device {
 namespace {
@@ -24,9 +25,11 @@ void read_back(void* destination, const void* source, size_t bytes) {
     return;
   }
   std::memcpy(destination, &dictated_count->count, bytes);
-  if (dictated_count->quality != Quality::kExact) {
-    const bool is_most = dictated_count->quality == Quality::kMadeUp;
-    note({.kind = DryFactKind::kGuessedSize, .below = is_most ? kUnknownMargin : 0});
+  if (dictated_count->quality == Quality::kPlausible) {
+    note({.kind = DryFactKind::kGuessedSize});
+  } else if (dictated_count->quality == Quality::kMadeUp) {
+    static const uint64_t certain_peak = current_usage().allocated_peak;
+    note({.kind = DryFactKind::kLargestSize, .number = certain_peak});
   }
 }
 

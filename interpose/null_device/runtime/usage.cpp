@@ -26,12 +26,20 @@ Usage current_usage() {
   return followed.usage;
 }
 
+Usage end_step() {
+  const std::lock_guard lock(followed.mutex);
+  const Usage usage = followed.usage;
+  followed.usage.step_peak = 0;
+  return usage;
+}
+
 void on_block_taken(uint64_t bytes, uint64_t reserved) {
   const std::lock_guard lock(followed.mutex);
   Usage& usage = followed.usage;
   ++usage.allocations;
   usage.allocated += bytes;
   usage.allocated_peak = std::max(usage.allocated_peak, usage.allocated);
+  usage.step_peak = std::max(usage.step_peak, usage.allocated);
   usage.reserved_peak = std::max(usage.reserved_peak, reserved);
 }
 

@@ -13,8 +13,10 @@ struct Usage {
   uint64_t allocated;
   uint64_t allocated_peak;
   uint64_t reserved_peak;
+  uint64_t step_peak;  // of allocated bytes, since the last end_step()
 };
 Usage current_usage();
+Usage end_step();
 
 void on_block_taken(uint64_t bytes, uint64_t reserved);
 void on_block_freed(const void* address, uint64_t bytes);

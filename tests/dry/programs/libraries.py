@@ -1,4 +1,4 @@
-"""Uses cuDNN, a side stream and a CUDA graph; with `unmodelled`, also cuFFT and cuSOLVER."""
+"""Uses cuDNN, CUB, a stream, a graph and the profiler; with `unmodelled`, also cuFFT and cuSOLVER."""
 
 import json
 import sys
@@ -11,6 +11,8 @@ network = nn.Sequential(nn.Conv2d(64, 64, 3), nn.BatchNorm2d(64)).cuda()
 network(torch.randn(16, 64, 56, 56, device="cuda")).sum().backward()
 heads = torch.randn(2, 4, 256, 64, device="cuda", dtype=torch.bfloat16, requires_grad=True)
 F.scaled_dot_product_attention(heads, heads, heads).sum().backward()
+tokens = torch.randint(1000, (8, 4096), device="cuda")
+nn.Embedding(1000, 8, device="cuda")(tokens).sum().backward()  # sorts them, with CUB
 
 recurrent = nn.LSTM(256, 512, 2).cuda()
 before = torch.cuda.memory_allocated()
@@ -26,6 +28,8 @@ graph = torch.cuda.CUDAGraph()
 with torch.cuda.graph(graph):
     doubled = sequence * 2
 graph.replay()
+with torch.profiler.profile():
+    sequence.sum()
 
 if "unmodelled" in sys.argv:
     torch.fft.fft(sequence)

@@ -7,6 +7,8 @@ import sys
 import torch
 import torch.distributed as dist
 from torch import nn
+from torch.distributed import checkpoint
+from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
 
 mode = sys.argv[1]
@@ -29,7 +31,14 @@ ones = torch.ones((), device="cuda")
 dist.all_reduce(ones)
 names = [None] * dist.get_world_size()
 dist.all_gather_object(names, "me")
+dist.gather_object("me", names)
 dist.barrier()
+checkpoint.save(model.state_dict(), checkpoint_id="checkpoint")
+if mode != "gloo":
+    pair = init_device_mesh("cuda", (dist.get_world_size() // 2, 2)).get_group(1)
+    gathered = torch.zeros(2, device="cuda")
+    dist.all_gather_into_tensor(gathered, torch.ones(1, device="cuda"), group=pair)
+    assert gathered.tolist() == [1, 1]
 tables = [f"/proc/self/net/{kind}" for kind in ("tcp", "tcp6")]
 rows = [row.split() for table in filter(os.path.exists, tables) for row in open(table)]  # noqa: SIM115
 opened = {os.path.realpath(f"/proc/self/fd/{fd}") for fd in os.listdir("/proc/self/fd")}

@@ -3,6 +3,7 @@
 import json
 
 import torch
+import torchvision
 import transformers
 from torch import nn
 
@@ -24,6 +25,10 @@ found["selected"] = large[large > 1].numel()  # line: mask
 
 routes = nn.Linear(1024, 8, device="cuda")(large).topk(2).indices
 found["tokens"] = [len(torch.where(routes == expert)[0]) for expert in range(8)]  # line: experts
+
+# Its kernel writes into a tensor of zeros, with no operator to tell of it.
+boxes = torch.rand(100, 4, device="cuda")
+found["boxes"] = len(torchvision.ops.nms(boxes, boxes[:, 0], 0.5))  # line: boxes
 
 # The block of a known tensor is used again, for one that nothing has computed.
 del counts

@@ -6,7 +6,7 @@
 namespace vramtap::tools {
 namespace {
 
-// "a, b and 3 more".
+// "a; b; 3 more". Some names have a comma or an "and" in them.
 std::string listed(std::vector<std::string> names, size_t most) {
   const size_t shown = rows_to_show(names.size(), most);
   if (shown < names.size()) {
@@ -14,13 +14,12 @@ std::string listed(std::vector<std::string> names, size_t most) {
     names.resize(shown);
     names.push_back(rest);
   }
-  const std::string last = names.back();
-  names.pop_back();
-  return names.empty() ? last : format("{} and {}", fmt::join(names, ", "), last);
+  return format("{}", fmt::join(names, "; "));
 }
 
 std::string listed_names(const std::vector<std::string_view>& names) {
   std::vector<std::string> shown;
+  shown.reserve(names.size());
   for (const std::string_view name : names) {
     shown.push_back(excerpt(name, 60));
   }
@@ -45,23 +44,23 @@ std::string ranges_sentence(const DeviceReport& device, const DryRun& dry) {
              range_text(device.allocated_peak(), device.margins.allocated),
              range_text(device.figures.reserved().peak(), device.margins.reserved));
   if (!dry.estimated.empty()) {
-    sentence += format(" The ranges allow for {}.", listed_names(dry.estimated));
+    sentence += format(" The ranges allow for: {}.", listed_names(dry.estimated));
   }
   return sentence;
 }
 
 std::string stop_sentence(const DryRun::Stop& stop) {
   return format(
-      "It was stopped after {}, {}. Later phases, such as evaluation, were not seen: --steps all "
+      "It was stopped after {} {}, {}. Later phases were not seen, and may need more: --steps all "
       "runs to the end.",
-      count_text(stop.steps, "step", "steps"),
+      stop.steps, excerpt(stop.unit, 40),
       stop.was_steady ? "since memory had become steady" : "as --steps asked");
 }
 
 }  // namespace
 
 std::string dry_headline(const DryRun& dry) {
-  return format("This is a dry run for {}{}: no kernel ran, and the figures are estimates.",
+  return format("This is a dry run for {}{}: no kernel ran, so sizes are estimates and times mean nothing.",
                 excerpt(dry.card, 40),
                 dry.card_is_measured ? "" : ", which is described from documents");
 }
@@ -75,6 +74,11 @@ std::vector<std::string> dry_sentences(const DeviceReport& device, size_t most_l
   sentences.push_back(device.died_of_oom()
                           ? "To learn the whole need, run it on a larger card, as with --gpu 1TiB."
                           : ranges_sentence(device, dry));
+  if (device.trace.ended_badly() && !device.died_of_oom()) {
+    sentences.emplace_back(
+        "The job failed. If it does not on a real GPU, the cause may be a guessed value, or a rank "
+        "that is not there.");
+  }
   if (dry.stop) {
     sentences.push_back(stop_sentence(*dry.stop));
   }
@@ -89,7 +93,7 @@ std::vector<std::string> dry_sentences(const DeviceReport& device, size_t most_l
   if (const auto lines = guessed_lines(device, dry, true); !lines.empty()) {
     sentences.push_back(
         format("Sizes that depend on values were guessed at {}.{}", listed(lines, most_lines),
-               device.margins.allocated.below == kUnknownMargin ? " The largest possible was taken."
+               dry.certain_peak ? " The largest possible was taken."
                                                                 : ""));
   }
   if (const auto lines = guessed_lines(device, dry, false); !lines.empty()) {

@@ -1,11 +1,17 @@
-"""The Python side of a dry run. It imports nothing until the job does, and runs on 3.9 and later."""
+"""The Python side of a dry run. It imports no package until the job does."""
 
 from __future__ import annotations
 
 from types import ModuleType
 
-from . import ranks, refusals, uploads
+from . import refusals, uploads
 from .imports import after_import, before_import
+
+
+def _prepare_ranks(name: str) -> None:
+    from . import ranks
+
+    ranks.install()
 
 
 def _prepare_pytorch(torch: ModuleType) -> None:
@@ -29,5 +35,5 @@ def start() -> None:
         before_import(name, refusals.check_importer)
     after_import("jax._src.xla_bridge", refusals.guard_jax)
     after_import("triton.backends.nvidia.compiler", _skip_assembly)
-    ranks.install()
+    before_import("torch", _prepare_ranks)
     uploads.install()

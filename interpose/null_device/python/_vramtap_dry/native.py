@@ -16,6 +16,7 @@ class Usage(ctypes.Structure):
         ("allocated", c_uint64),
         ("allocated_peak", c_uint64),
         ("reserved_peak", c_uint64),
+        ("step_peak", c_uint64),
     ]
 
 
@@ -33,4 +34,5 @@ dictate = _function("dictate", None, c_int64, c_int)
 share = _function("share", None, c_void_p, c_void_p)
 read_usage = _function("usage", None, ctypes.POINTER(Usage))
 unmodelled = _function("unmodelled", None, c_char_p)
-stopped = _function("stopped", None, c_uint64, c_bool)
+stopped = _function("stopped", None, c_uint64, c_bool, c_char_p)
+next_group = _function("next_group", None, c_int, c_bool)

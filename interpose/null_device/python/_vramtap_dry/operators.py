@@ -22,7 +22,7 @@ COPY = "aten::copy_"
 
 _CUDA = torch._C.DispatchKey.CUDA
 _BELOW_SELECTION = torch._C._dispatch_keyset_full_after(torch._C.DispatchKey.BackendSelect)
-_libraries = []  # a registration ends with its library
+_libraries: list[Any] = []  # a registration ends with its library
 
 
 def _unchanged(result: Any) -> Any:
@@ -81,7 +81,8 @@ def _clear(tensor: Any, result: Any) -> Any:
 
 
 def _watch(signature: Signature, arguments: dict[str, Any]) -> Any:
-    name, first = signature.name, arguments.get("self")
+    name = signature.name
+    first: Any = arguments.get("self")
     if name == "_local_scalar_dense" or (name == "copy_" and not first.is_cuda):
         steps.on_read()
         return _unchanged

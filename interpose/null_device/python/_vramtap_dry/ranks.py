@@ -6,15 +6,18 @@ all that would wait for another rank: the store, Gloo, and the launchers.
 
 from __future__ import annotations
 
+import copy
 import functools
 import importlib
 import os
 from typing import Any
 
+from . import native
 from .imports import after_import
 from .messages import end_job, say
 
 CARDS_IN_A_NODE = 8
+GLOO_STAND_IN = "cpu:fake,cuda:nccl"
 
 
 def _replace_store(rendezvous: Any) -> None:
@@ -31,19 +34,59 @@ def _replace_gloo(c10d: Any) -> None:
     make_group = c10d._new_process_group_helper
 
     @functools.wraps(make_group)
-    def without_gloo(size: int, rank: int, ranks: Any, backend: Any, *rest: Any, **more: Any) -> Any:
+    def without_gloo(
+        size: int, rank: int, ranks: Any, backend: Any, *rest: Any, **more: Any
+    ) -> Any:
         if not ranks:  # the group of all
             os.environ.update(RANK=str(rank), WORLD_SIZE=str(size))
-        if "gloo" in str(backend):
+        # DDP needs the results of its collectives, which PyTorch's fake group does not give.
+        if (backend == "gloo" and not ranks) or backend == GLOO_STAND_IN:
+            backend = GLOO_STAND_IN
+            native.next_group(size, True)
+        backend = str(backend).replace("gloo", "fake")
+        if "fake" in backend:
             importlib.import_module("torch.testing._internal.distributed.fake_pg")
-            # DDP needs the results of its collectives, which the fake group does not give.
-            if backend == "gloo" and not ranks:
-                backend = "cpu:gloo,cuda:nccl"
-                os.environ["VRAMTAP_DRY_GLOO"] = "1"
-            backend = c10d.Backend(str(backend).replace("gloo", "fake"))
+        backend = c10d.Backend(backend)
         return make_group(size, rank, ranks, backend, *rest, **more)
 
     c10d._new_process_group_helper = without_gloo
+
+
+def _size_subgroups(c10d: Any) -> None:
+    """When NCCL splits a group, only the other ranks could tell it how large a part is."""
+    split = c10d.split_group
+
+    @functools.wraps(split)
+    def split_and_tell(
+        parent_pg: Any = None, split_ranks: Any = (), *rest: Any, **more: Any
+    ) -> Any:
+        native.next_group(next((len(part) for part in split_ranks or () if 0 in part), 1), False)
+        return split(parent_pg, split_ranks, *rest, **more)
+
+    c10d.split_group = split_and_tell
+    c10d._get_split_source = lambda *arguments: None
+
+
+def _answer_for_other_ranks(c10d: Any) -> None:
+    def gather_object(obj: Any, object_gather_list: Any = None, *rest: Any, **more: Any) -> None:
+        if object_gather_list is not None:
+            object_gather_list[:] = [copy.deepcopy(obj) for _ in object_gather_list]
+
+    c10d.gather_object = gather_object
+    c10d.monitored_barrier = lambda *arguments, **keywords: None
+
+
+def _skip_sharded_saves(saver: Any) -> None:
+    """A checkpoint with the same shard from each rank would be refused as incomplete."""
+    save = saver._save_state_dict
+
+    @functools.wraps(save)
+    def save_alone(*arguments: Any, **keywords: Any) -> Any:
+        if int(os.environ.get("WORLD_SIZE", "1")) == 1:
+            return save(*arguments, **keywords)
+        return importlib.import_module("torch.distributed.checkpoint").Metadata({})
+
+    saver._save_state_dict = save_alone
 
 
 def _replace_torchrun(launcher: Any) -> None:
@@ -72,7 +115,9 @@ def _spawn_only_the_first(spawn: Any) -> None:
 
 def install() -> None:
     after_import("torch.distributed.rendezvous", _replace_store)
-    after_import("torch.distributed.distributed_c10d", _replace_gloo)
+    for change in (_replace_gloo, _size_subgroups, _answer_for_other_ranks):
+        after_import("torch.distributed.distributed_c10d", change)
+    after_import("torch.distributed.checkpoint.state_dict_saver", _skip_sharded_saves)
     after_import("torch.distributed.launcher.api", _replace_torchrun)
     if os.environ.get("VRAMTAP_DRY_RANKS"):
         after_import("torch.multiprocessing.spawn", _spawn_only_the_first)

@@ -45,7 +45,7 @@ def _refuse_framework(name: str) -> NoReturn:
 
 
 def check_importer(name: str) -> None:
-    """Libraries import these frameworks just because they are installed, so only the user counts."""
+    """Libraries import whatever is installed, so only the user's own import counts."""
     frame: FrameType | None = sys._getframe(2)
     while frame is not None and "importlib" in frame.f_code.co_filename:
         frame = frame.f_back

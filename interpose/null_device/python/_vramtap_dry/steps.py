@@ -7,7 +7,9 @@ from the device.
 from __future__ import annotations
 
 import functools
+import linecache
 import os
+import re
 import sys
 import weakref
 from collections import defaultdict
@@ -23,10 +25,13 @@ from .messages import end_job
 
 # With the warm-up, this is enough for `check --no-growth` to judge.
 STEADY_STEPS = 8
+# If steps differ in size, a larger one may always be to come.
+STEADY_VARYING_STEPS = 32
 # Inputs differ more in inference, and another optimizer may be called only now and then.
 STEADY_TURNS = 100
 # A step that keeps a few scalars, such as its loss, is still steady.
 NEGLIGIBLE_BYTES = 4096
+SIGNS_OF_TRAINING = re.compile(r"\boptim\b|Trainer\b|\.fit\(")
 
 _asked = os.environ.get("VRAMTAP_DRY_STEPS", "")
 
@@ -34,11 +39,11 @@ _asked = os.environ.get("VRAMTAP_DRY_STEPS", "")
 class _Loop:
     def __init__(self) -> None:
         self.steps = 0
-        self.steady_steps = 0
         self.allocations = 0
         self.highs = [0, 0, 0]
+        self.steady_peaks: list[int] = []  # of each step since memory last rose
 
-    def step(self, enough: int) -> None:
+    def step(self, unit: bytes, enough: int) -> None:
         usage = native.Usage()
         native.read_usage(usage)
         if usage.allocations == self.allocations:
@@ -48,9 +53,19 @@ class _Loop:
         rise = max(levels[index] - high for index, high in enumerate(self.highs))
         self.highs = list(map(max, levels, self.highs))
         self.steps += 1
-        self.steady_steps = self.steady_steps + 1 if rise <= NEGLIGIBLE_BYTES else 0
-        if self.steps >= int(_asked) if _asked else self.steady_steps >= enough:
-            native.stopped(self.steps, not _asked)
+        if _asked:
+            if self.steps >= int(_asked):
+                native.stopped(self.steps, False, unit)
+                end_job(0)
+            return
+        peaks = self.steady_peaks = [*self.steady_peaks, usage.step_peak]
+        if rise > NEGLIGIBLE_BYTES:
+            peaks.clear()
+        varies = bool(peaks) and min(peaks) < 0.99 * max(peaks)
+        if len(peaks) >= (max(enough, STEADY_VARYING_STEPS) if varies else enough):
+            if varies:
+                native.unmodelled(b"a larger batch after the stop, since the batches vary")
+            native.stopped(self.steps, True, unit)
             end_job(0)
 
 
@@ -69,15 +84,23 @@ def _follow_optimizers() -> None:
         _trains = True
         _waiting_optimizers.add(optimizer)
         for loop in _loops.values():  # a new phase begins
-            loop.steady_steps = 0
+            loop.steady_peaks.clear()
 
     def after_step(optimizer: Any, arguments: Any, keywords: Any) -> None:
         if not torch.compiler.is_compiling():
             _waiting_optimizers.discard(optimizer)
-            _loops[id(optimizer)].step(STEADY_TURNS if _waiting_optimizers else STEADY_STEPS)
+            enough = STEADY_TURNS if _waiting_optimizers else STEADY_STEPS
+            _loops[id(optimizer)].step(b"optimizer steps", enough)
 
     torch.optim.Optimizer.__init__ = initialise_and_tell
     register_optimizer_step_post_hook(after_step)
+
+
+@functools.cache
+def _means_to_train(file: str) -> bool:
+    """A script may compute features or evaluate first, and make its optimizer only afterwards."""
+    is_users = "-packages/" not in file and "/_vramtap_dry/" not in file
+    return is_users and any(map(SIGNS_OF_TRAINING.search, linecache.getlines(file)))
 
 
 def on_read() -> None:
@@ -87,9 +110,11 @@ def on_read() -> None:
     lines = []
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
+        if _means_to_train(frame.f_code.co_filename):
+            return
         lines.append((frame.f_code, frame.f_lasti))
         frame = frame.f_back
-    _loops[hash(tuple(lines))].step(STEADY_TURNS)
+    _loops[hash(tuple(lines))].step(b"turns of a loop, with no training", STEADY_TURNS)
 
 
 def install() -> None:
