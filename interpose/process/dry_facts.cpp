@@ -23,7 +23,7 @@ extern "C" [[gnu::visibility("default")]] void vramtap_note_dry(const DryFactHea
   }
   DryFactHead head = *fact;
   if (head.kind == DryFactKind::kGuessedValue || head.kind == DryFactKind::kGuessedSize ||
- head.kind == DryFactKind::kLargestSize) {
+      head.kind == DryFactKind::kLargestSize) {
     head.stack = capture_stack(*recording);
   }
   const uint64_t key = Hash().add(ring::bytes_of(head)).add(text_bytes(name)).key();

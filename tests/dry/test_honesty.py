@@ -14,6 +14,9 @@ def test_values_take_the_job_along_its_usual_path_and_each_guess_is_listed(dry_e
     run = dry_everywhere(VALUES)
     assert run.printed == {
         "small": [18, [0, 2, 3], [0, 2, 3], [0, 0, 0, 2, 2, 3, 3], 150_000**2],
+        "zeros": 0,
+        "scaled": 0.5,
+        "sparse": 512,
         "has_nan": False,
         "is_finite": True,
         "selected": 2048 * 1024,
@@ -54,8 +57,12 @@ def test_a_gate_inside_a_range_cannot_judge(dry_everywhere):
 
 def test_a_library_that_is_not_modelled_is_named_and_no_gate_passes(dry):
     run = dry(LIBRARIES, "unmodelled")
-    assert run.process()["dry"]["unmodelled"] == ["cuFFT", "cuSOLVER"]
-    assert "Not modelled, so it may need more: cuFFT; cuSOLVER." in run.stderr
+    assert run.process()["dry"]["unmodelled"] == [
+        "cuFFT",
+        "cuSOLVER",
+        "the size of what repeat_interleave gives",
+    ]
+    assert "Not modelled, so it may need more: cuFFT; cuSOLVER;" in run.stderr
     assert vramtap("check", run.folder, "--max-allocated", "50GiB").returncode == 3
     assert vramtap("check", run.folder, "--max-allocated", "1MiB").returncode == 1
     assert vramtap("fit", run.folder, "--gpu", "H200").returncode == 3
@@ -83,6 +90,12 @@ def test_steps_chooses_where_it_stops(dry):
     whole = dry(LAYERS, 64, 20, "evaluate", options=["--steps", "all"])
     assert whole.process()["dry"]["stopped"] is None
     assert whole.device()["allocated"]["peak"] > 8 * GIB
+    assert (
+        vramtap(
+            "diff", whole.folder, whole.folder.with_name("asked"), "--fail-above", "5%"
+        ).returncode
+        == 3
+    )
 
 
 def test_a_job_that_leaks_is_not_stopped_before_it_runs_out(dry):

@@ -209,3 +209,17 @@ def test_no_gate_passes_a_dry_run_that_failed(machine):
     dry(machine, *shell(), script=lines("context 0", "alloc a 1M", "exit 1"))
     assert "The job failed" in machine.text()
     assert machine.vramtap("check", "run", "--max-allocated", "1GiB").status == 3
+
+
+@pytest.mark.parametrize("folder", [".", "out"])
+def test_the_user_s_files_in_the_run_folder_are_protected_too(machine, folder):
+    out = machine.folder / folder
+    out.mkdir(exist_ok=True)
+    for name in ("model.pt", "data"):
+        (out / name).write_text("mine")
+    job = f'cd {folder}; echo bad > model.pt; echo bad > new.pt; rm data; ls; exec "$@"'
+    command = ["run", "--dry", "-o", folder, "sh", "-c", job, "sh", *shell()]
+    assert machine.vramtap(*command, script=lines("context 0", "alloc a 1M")).status == 0
+    mine = [path for path in out.iterdir() if path.suffix != ".vtrace" and path.name[0] != "."]
+    assert {path.name: path.read_text() for path in mine} == {"model.pt": "mine", "data": "mine"}
+    assert machine.device(run=out)["allocated"]["peak"] == MIB

@@ -148,7 +148,8 @@ std::vector<std::string> DryEnvironment::command(const std::filesystem::path& ru
       words.insert(words.end(), {option, folder});
     }
   };
-  add("--write", {run_folder, scratch_});
+  add("--traces", {run_folder});
+  add("--write", {scratch_});
   add("--write", options_.writable);
   add("--downloads", download_caches());
   if (options_.quiet) {

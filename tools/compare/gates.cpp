@@ -59,11 +59,17 @@ Margin margin_of_gain(const DeviceReport* before, const DeviceReport& after) {
   if (before == nullptr || before->dry == nullptr) {
     return margin;
   }
-  const bool are_alike = after.dry != nullptr && before->dry->card == after.dry->card &&
-                         before->dry->unmodelled == after.dry->unmodelled &&
-                         before->dry->certain_peak.has_value() == after.dry->certain_peak.has_value();
+  const bool are_alike =
+      after.dry != nullptr && before->dry->card == after.dry->card &&
+      before->dry->unmodelled == after.dry->unmodelled &&
+      before->dry->certain_peak.has_value() == after.dry->certain_peak.has_value();
   margin += {.below = before->margins.allocated.above, .above = before->margins.allocated.below};
-  return are_alike ? Margin{} : margin;
+  margin = are_alike ? Margin{} : margin;
+  // The phases that only the earlier run got to may be those that have grown.
+  if (after.dry != nullptr && after.dry->stop && !before->dry->stop && !before->died_of_oom()) {
+    margin.above = kUnknownMargin;
+  }
+  return margin;
 }
 
 // `before` is null for a device that only the later run has.

@@ -39,12 +39,12 @@ struct Reason {
     kNoLoop,
     kNoLimit,
 
-    kNoFootprint,  // the footprint has a limit, but is unknown
-    kUpperBound,   // allocated is only an upper bound
-    kInRange,      // a dry run's figure may be on either side of `limit`, within `margin`
-    kGuessedOom,   // a dry run ran out of memory, perhaps only through a guessed size
+    kNoFootprint,   // the footprint has a limit, but is unknown
+    kUpperBound,    // allocated is only an upper bound
+    kInRange,       // a dry run's figure may be on either side of `limit`, within `margin`
+    kGuessedOom,    // a dry run ran out of memory, perhaps only through a guessed size
     kDryRunFailed,  // which the job may not do on a real card
-    kUnreadable,   // a file of the run could not be read; `problem` says why
+    kUnreadable,    // a file of the run could not be read; `problem` says why
     kIncomplete,
     kMissingRanks,  // `ranks` says which
     kNoAllocation,

@@ -1,5 +1,6 @@
 // Code often clears a tensor and then launches a kernel of its own that writes into it, as
-// torchvision's nms does. No operator tells of that write, so the zeros must not pass for its result.
+// torchvision's nms does. No operator tells of that write, so the zeros must not pass for its
+// result.
 #pragma once
 
 #include <cstddef>

@@ -2,9 +2,9 @@
 // it.
 #include <vector>
 
+#include "interpose/null_device/dry/accumulators.h"
 #include "interpose/null_device/facts.h"
 #include "interpose/null_device/libraries/nccl.h"
-#include "interpose/null_device/dry/accumulators.h"
 #include "interpose/null_device/runtime/copies.h"
 #include "interpose/null_device/runtime/usage.h"
 

@@ -19,13 +19,21 @@ bool is_bookkeeping(std::string_view path) {
          std::ranges::any_of(kFolders, [&](auto name) { return path.find(name) != path.npos; });
 }
 
+// The names that proto/trace/writer.cpp uses: a trace, its latest figures, and a draft of either.
+bool is_of_a_trace(std::string_view path) {
+  path.remove_suffix(path.ends_with(".new") ? 4 : 0);
+  return path.ends_with(".vtrace") || path.ends_with(".live");
+}
+
 }  // namespace
 
 bool KeptPaths::contains(std::string_view path) const {
   return is_writable(path) || is_within_any(path, downloads_);
 }
 
-bool KeptPaths::is_writable(std::string_view path) const { return is_within_any(path, writable_); }
+bool KeptPaths::is_writable(std::string_view path) const {
+  return is_within_any(path, writable_) || (is_of_a_trace(path) && parent_of(path) == run_folder_);
+}
 
 bool KeptPaths::may_change(std::string_view path) const {
   // A new folder takes its files along when it is renamed.

@@ -12,6 +12,8 @@ class KeptPaths {
  public:
   void add_writable(std::string path) { writable_.push_back(std::move(path)); }
   void add_downloads(std::string folder) { downloads_.push_back(std::move(folder)); }
+  // Only traces are real there, since the user may have other files in it.
+  void set_run_folder(std::string folder) { run_folder_ = std::move(folder); }
 
   [[nodiscard]] bool contains(std::string_view path) const;
   [[nodiscard]] bool is_writable(std::string_view path) const;
@@ -24,6 +26,7 @@ class KeptPaths {
  private:
   std::vector<std::string> writable_ = {"/proc", "/sys"};
   std::vector<std::string> downloads_;
+  std::string run_folder_;
   std::set<std::string, std::less<>> created_;
 };
 

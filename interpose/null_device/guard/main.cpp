@@ -61,6 +61,8 @@ Options parse_options(char** words) {
       options.is_quiet = true;
     } else if (word == "--write" && has_value) {
       options.kept.add_writable(without_symlinks(*++words));
+    } else if (word == "--traces" && has_value) {
+      options.kept.set_run_folder(without_symlinks(*++words));
     } else if (word == "--downloads" && has_value) {
       options.kept.add_downloads(without_symlinks(*++words));
     } else if (word == "--" && words[1] != nullptr) {
@@ -70,7 +72,8 @@ Options parse_options(char** words) {
     }
   }
   if (options.command == nullptr) {
-    say("usage: vramtap-guard [--write DIR]... [--downloads DIR]... [--quiet] -- COMMAND...");
+    say("usage: vramtap-guard [--write DIR]... [--downloads DIR]... [--traces DIR] [--quiet] "
+        "-- COMMAND...");
     throw SetupFailed{};
   }
   options.working_folder = link_target("/proc/self/cwd");

@@ -1,4 +1,4 @@
-"""Uses cuDNN, CUB, a stream, a graph and the profiler; with `unmodelled`, also cuFFT and cuSOLVER."""
+"""Uses cuDNN, CUB, a stream, a graph and the profiler; with `unmodelled`, also what has no model."""
 
 import json
 import sys
@@ -33,5 +33,6 @@ with torch.profiler.profile():
 
 if "unmodelled" in sys.argv:
     torch.fft.fft(sequence)
+    sequence.repeat_interleave((sequence > 0).sum((1, 2)), dim=0)
     torch.linalg.qr(sequence[0])
 print(json.dumps({"kept_by_lstm": kept}))

@@ -17,11 +17,17 @@ found["small"] = [
     torch.arange(4, device="cuda").repeat_interleave(counts).tolist(),
     torch.arange(300_000, device="cuda")[1::2].sum().item(),
 ]
+nn.BatchNorm1d(8, device="cuda")(torch.full((4, 8), 50.0, device="cuda"))  # writes to its zeros
+found["zeros"] = torch.zeros(4096, dtype=torch.long, device="cuda").sum().item()
+found["scaled"] = (torch.tensor([16384], dtype=torch.int16, device="cuda") / 32768).item()
 
 large = torch.randn(2048, 1024, device="cuda")
 found["has_nan"] = bool(large.isnan().any())  # line: read
 found["is_finite"] = bool(large.isfinite().all())
 found["selected"] = large[large > 1].numel()  # line: mask
+table = nn.Embedding(1000, 64, sparse=True, device="cuda")
+table(torch.arange(512, device="cuda")).sum().backward()
+found["sparse"] = table.weight.grad.coalesce()._nnz()
 
 routes = nn.Linear(1024, 8, device="cuda")(large).topk(2).indices
 found["tokens"] = [len(torch.where(routes == expert)[0]) for expert in range(8)]  # line: experts

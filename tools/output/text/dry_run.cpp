@@ -60,9 +60,9 @@ std::string stop_sentence(const DryRun::Stop& stop) {
 }  // namespace
 
 std::string dry_headline(const DryRun& dry) {
-  return format("This is a dry run for {}{}: no kernel ran, so sizes are estimates and times mean nothing.",
-                excerpt(dry.card, 40),
-                dry.card_is_measured ? "" : ", which is described from documents");
+  return format(
+      "This is a dry run for {}{}: no kernel ran, so sizes are estimates and times mean nothing.",
+      excerpt(dry.card, 40), dry.card_is_measured ? "" : ", which is described from documents");
 }
 
 std::vector<std::string> dry_sentences(const DeviceReport& device, size_t most_lines) {
@@ -91,10 +91,9 @@ std::vector<std::string> dry_sentences(const DeviceReport& device, size_t most_l
         format("Not modelled, so it may need more: {}.", listed_names(dry.unmodelled)));
   }
   if (const auto lines = guessed_lines(device, dry, true); !lines.empty()) {
-    sentences.push_back(
-        format("Sizes that depend on values were guessed at {}.{}", listed(lines, most_lines),
-               dry.certain_peak ? " The largest possible was taken."
-                                                                : ""));
+    sentences.push_back(format("Sizes that depend on values were guessed at {}.{}",
+                               listed(lines, most_lines),
+                               dry.certain_peak ? " The largest possible was taken." : ""));
   }
   if (const auto lines = guessed_lines(device, dry, false); !lines.empty()) {
     sentences.push_back(

@@ -39,18 +39,20 @@ std::string fact_text(const Reason& reason) {
              "--max-reserved.";
     case Why::kInRange:
       return format(
-          "on a real card, the peak of {} would be {}, which may be above or below {}. vramtap report "
+          "on a real card, the peak of {} would be {}, which may be above or below {}. vramtap "
+          "report "
           "says why the dry run cannot tell.",
           reason.figure, range_text(reason.bytes, reason.margin), bytes_text(reason.limit));
     case Why::kGuessedOom:
       return "it ran out of memory, but the dry run had to guess a size, and took the largest.";
     case Why::kDryRunFailed:
-      return format("the dry run ended with {}, so its peak may be missing.", end_text(*reason.trace));
+      return format("the dry run ended with {}, so its peak may be missing.",
+                    end_text(*reason.trace));
     case Why::kDry:
       return "this is a dry run, so its figures are estimates.";
     case Why::kDryAndStopped:
-      return "this is a dry run, so its figures are estimates. It was stopped early, and later "
-             "phases were not seen.";
+      return "this is a dry run, so its figures are estimates. It was stopped early, so later "
+             "phases, and leaks that come only now and then, were not seen.";
     case Why::kUnreadable:
       return printable(reason.problem);
     case Why::kIncomplete:

@@ -206,10 +206,15 @@ std::string answer_text(const Fit& fit, const Style& style) {
     return style.paint("1;33", "Cannot judge") + "\n" + paragraph(printable(fit.refusal));
   }
   if (fit.prediction) {
+    const Required& predicted = fit.prediction->required;
+    const bool is_open_ended = predicted.margin && !predicted.highest();
     text += format(
         "Scaled from the runs at {}; scaled back down, it is within {:.1f}% of their peaks.\n",
         fmt::join(fit.batches, ", "), 100 * fit.scaling_error);
-    text += fit.largest ? style.bold(format("The largest batch is {}.", *fit.largest)) + "\n" : "";
+    text += fit.largest ? style.bold(format("The largest batch is {}{}.",
+                                            is_open_ended ? "at most " : "", *fit.largest)) +
+                              "\n"
+                        : "";
     text += style.bold(format("At {} it needs {} free", fit.prediction->batch,
                               required_text(fit.prediction->required))) +
             format(", and allocates {}.\n", bytes_text(fit.prediction->allocated));

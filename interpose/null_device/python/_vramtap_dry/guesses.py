@@ -17,6 +17,12 @@ from .tensors import Tensor
 CHOOSERS = frozenset({"topk", "sort", "argmax", "argmin", "max", "min", "multinomial"})
 # Their result is true, or not zero, for usual data. A check for NaNs uses `any`, and gets False.
 AFFIRMERS = frozenset({"all", "sum", "count_nonzero"})
+# The size of their result depends on values, and is at most that of their first argument.
+COUNTERS = frozenset(
+    {"nonzero", "_unique", "_unique2", "unique_dim", "unique_consecutive", "unique_dim_consecutive"}
+)
+# Here it has no bound, unless this argument gives it.
+SIZE_ARGUMENTS = {"repeat_interleave": "output_size", "bincount": "minlength"}
 
 
 def spread_choices(name: str, source: Tensor, dimension: Any, indices: Tensor) -> None:
@@ -53,6 +59,7 @@ def dictate_count(name: str, source: Tensor, dimension: Any) -> None:
     native.dictate(count, quality)
 
 
-COUNTERS = frozenset(
-    {"nonzero", "_unique", "_unique2", "unique_dim", "unique_consecutive", "unique_dim_consecutive"}
-)
+def note_unbounded_size(name: str, arguments: dict[str, Any]) -> None:
+    """For an operator with made-up inputs, whose result could be of any size."""
+    if name in SIZE_ARGUMENTS and not arguments.get(SIZE_ARGUMENTS[name]):
+        native.unmodelled(f"the size of what {name} gives".encode())

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from . import native, steps
-from .shadow import Shadow, Signature
+from .shadow import Shadow, Signature, tensors_in
 
 Plan = tuple[Any, tuple[Any, ...], dict[str, Any], Any]
 
@@ -19,6 +19,7 @@ UNWRAPPED = ("empty", "set_", "resize_", "is_set_to", "is_pinned", "_resize_outp
 UNWRAPPED_OVERLOADS = ("aten::pow.Tensor_Tensor_out",)
 # It has no kernel for CUDA alone, but one for all devices.
 COPY = "aten::copy_"
+COALESCE = "aten::_coalesce"
 
 _CUDA = torch._C.DispatchKey.CUDA
 _BELOW_SELECTION = torch._C._dispatch_keyset_full_after(torch._C.DispatchKey.BackendSelect)
@@ -42,31 +43,28 @@ class _Operator:
         self.signature = Signature(self.operator)
         return self.signature
 
-    def _with_numbers_as_tensors(self, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
-        """The 2 of `x * 2` is a tensor inside PyTorch, and Python gets it as a number."""
-        changed = list(arguments)
-        for place in self.tensor_places:
-            number = arguments[place] if place < len(arguments) else None
-            if isinstance(number, (int, float, complex)):
-                other = next((one for one in arguments if isinstance(one, torch.Tensor)), number)
-                exact = torch.float64 if isinstance(number, float) else None
-                scalar = torch.tensor(number, dtype=exact, device="cpu")
-                changed[place] = scalar.to(torch.result_type(other, number))
-        return tuple(changed)
-
     def prepare(self, keys: Any, /, *arguments: Any, **keywords: Any) -> Plan:
         signature = self.signature or self._describe()
         with torch._C.DisableTorchFunction():
-            arguments = self._with_numbers_as_tensors(arguments)
+            for_kernel, for_shadow = list(arguments), list(arguments)
+            # The 2 of `x * 2` is a tensor inside PyTorch, and Python gets it as a number.
+            for place in self.tensor_places:
+                number = arguments[place] if place < len(arguments) else None
+                if isinstance(number, (int, float, complex)):
+                    other = next(iter(tensors_in(arguments)), number)
+                    exact = torch.float64 if isinstance(number, float) else None
+                    for_shadow[place] = torch.tensor(number, dtype=exact, device="cpu")
+                    for_kernel[place] = for_shadow[place].to(torch.result_type(other, number))
             if self.kernel is None:
                 kernel, keys = self.operator._handle.redispatch_boxed, keys & _BELOW_SELECTION
             else:
                 kernel = self.kernel.call_boxed
             finish = _unchanged
             if self.kernel is not None or keys.highestPriorityTypeId() == _CUDA:
-                named = dict(zip(signature.names, arguments), **keywords)  # noqa: B905
-                finish = _watch(signature, named)
-        return kernel, (keys, *arguments), keywords, finish
+                finish = _watch(signature, dict(zip(signature.names, for_shadow), **keywords))
+            elif signature.name == "_coalesce" and arguments[0].is_cuda:
+                finish = _watch(signature, {"self": arguments[0]})
+        return kernel, (keys, *for_kernel), keywords, finish
 
 
 def _writes_zeros(name: str, arguments: dict[str, Any]) -> bool:
@@ -88,6 +86,9 @@ def _watch(signature: Signature, arguments: dict[str, Any]) -> Any:
         return _unchanged
     if _writes_zeros(name, arguments) and first.is_contiguous():  # often large, and often repeated
         return functools.partial(_clear, first)
+    if name == "_coalesce":  # it merges the entries of a sparse tensor that have the same index
+        native.dictate(first._nnz(), native.MADE_UP)
+        return _unchanged
     if name == "record_stream":
         start = first.data_ptr() - first.storage_offset() * first.itemsize
         stream = arguments["s"]
@@ -107,7 +108,8 @@ def _wrap(library: Any, operator: Any, full_name: str) -> None:
     # From 2.9 a kernel can be taken out and wrapped. Before, the wrapper has to go one level up,
     # where it also sees the calls for other devices.
     if hasattr(torch.library, "get_kernel"):
-        key, kernel = "CUDA", torch.library.get_kernel(operator, "CUDA")
+        key = "SparseCUDA" if full_name == COALESCE else "CUDA"
+        kernel = torch.library.get_kernel(operator, key)
     elif torch._C._dispatch_has_kernel_for_dispatch_key(full_name, "BackendSelect"):
         return
     else:
@@ -122,7 +124,11 @@ def install() -> None:
     _libraries.append(library)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # of replacing a kernel
-        for full_name in [*torch._C._dispatch_get_registrations_for_dispatch_key("CUDA"), COPY]:
+        for full_name in [
+            *torch._C._dispatch_get_registrations_for_dispatch_key("CUDA"),
+            COPY,
+            COALESCE,
+        ]:
             space, _, name = full_name.partition("::")
             name, _, overload = name.partition(".")
             if space != "aten" or name.startswith(UNWRAPPED) or full_name in UNWRAPPED_OVERLOADS:

@@ -54,6 +54,9 @@ class Signature:
         self.names = [argument.name for argument in schema.arguments]
         written = [one for one in schema.arguments if one.alias_info and one.alias_info.is_write]
         self.written = [one.name for one in written]
+        # Batch normalisation changes these, and not all of its schemas say so.
+        hidden = {"running_mean", "running_var"}.intersection(self.names).difference(self.written)
+        self.written += sorted(hidden) if "backward" not in self.name else []
         self.overwritten = [one.name for one in written if one.kwarg_only]
         if self.name in FILLERS:
             self.overwritten = self.written
@@ -72,6 +75,8 @@ class Shadow:
         self.inputs = self._read_inputs() if signature.is_repeatable else None
         if signature.name in guesses.COUNTERS:
             guesses.dictate_count(signature.name, arguments["self"], arguments.get("dim"))
+        elif self.inputs is None or self.quality == native.MADE_UP:
+            guesses.note_unbounded_size(signature.name, arguments)
 
     def _read_inputs(self) -> dict[str, Any] | None:
         """The arguments that the kernel reads, on the CPU. None if they are too large."""

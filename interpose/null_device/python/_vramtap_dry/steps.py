@@ -31,7 +31,9 @@ STEADY_VARYING_STEPS = 32
 STEADY_TURNS = 100
 # A step that keeps a few scalars, such as its loss, is still steady.
 NEGLIGIBLE_BYTES = 4096
-SIGNS_OF_TRAINING = re.compile(r"\boptim\b|Trainer\b|\.fit\(")
+SIGNS_OF_TRAINING = re.compile(
+    r"\boptim(\b|i[sz]er)|_optimi[sz]er|trainer|\.fit\(|\.backward\(", re.IGNORECASE
+)
 
 _asked = os.environ.get("VRAMTAP_DRY_STEPS", "")
 

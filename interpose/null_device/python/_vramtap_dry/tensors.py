@@ -53,6 +53,8 @@ def view_of(tensor: Tensor) -> Tensor:
     if span == 0:
         return torch.empty(tensor.shape, dtype=tensor.dtype, device="cpu")
     lent = (ctypes.c_char * span).from_address(native.lend(tensor.data_ptr(), span))
+    if span <= TINY_BYTES:  # in case an operator writes to it, although its schema does not say so
+        lent = type(lent).from_buffer_copy(lent)
     return torch.frombuffer(lent, dtype=tensor.dtype).as_strided(tensor.shape, tensor.stride())
 
 
