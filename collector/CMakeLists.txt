@@ -2,6 +2,13 @@ add_subdirectory(card)
 add_subdirectory(ledger)
 
 add_library(vramtap_collecting STATIC
+  census/heap_graph.cpp
+  census/kept_blocks.cpp
+  census/module_tree.cpp
+  census/paths.cpp
+  census/retainer_finder.cpp
+  census/roles.cpp
+  census/routes.cpp
   dictionary.cpp
   drain.cpp
   job.cpp

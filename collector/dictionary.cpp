@@ -128,6 +128,14 @@ Dictionary::Added Dictionary::add(ring::Definition type, uint32_t id, std::strin
     case ring::Definition::kNote:
       add_note(shortened(bytes));
       break;
+    case ring::Definition::kNnModule:
+      if (const auto head = take<ring::NnModuleHead>(bytes)) {
+        retainer_finder_.add_called_module(id, *head);
+      }
+      break;
+    case ring::Definition::kCensusPart:
+      retainer_finder_.add_part(id, bytes);
+      break;
     case ring::Definition::kDryFact:
       if (const std::optional<pb::DryFact> fact = parse_dry_fact(bytes)) {
         *unwritten_.add_dry_facts() = *fact;

@@ -7,6 +7,7 @@
 #include <string>
 #include <unordered_map>
 
+#include "collector/census/retainer_finder.h"
 #include "collector/symbols/python_code.h"
 #include "collector/symbols/resolver.h"
 #include "proto/ring/definition.h"
@@ -28,6 +29,8 @@ class Dictionary {
   void update(const pb::Device& device) { *unwritten_.add_devices() = device; }
   void add_card(const pb::Card& card) { *unwritten_.add_cards() = card; }
   void add_note(const std::string& sentence) { unwritten_.add_notes(sentence); }
+
+  RetainerFinder& retainer_finder() { return retainer_finder_; }
 
   // True if every address has been resolved.
   bool wait_for_symbols(std::chrono::milliseconds limit) { return resolver_.wait(limit); }
@@ -53,6 +56,7 @@ class Dictionary {
   std::unordered_map<uint64_t, uint32_t> native_locations_;
   std::unordered_map<uint64_t, uint32_t> python_locations_;
   uint32_t last_location_ = 0;
+  RetainerFinder retainer_finder_{unwritten_};
   Resolver resolver_;
 };
 

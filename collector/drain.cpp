@@ -157,6 +157,14 @@ void Drain::explain_oom(uint64_t time) {
   }
 }
 
+void Drain::request_census(uint64_t time) {
+  const ledger::Ledger& ledger = recorder_.ledger();
+  if (const uint32_t request =
+          census_schedule_.next_request(time, ledger.allocated_bytes(), ledger.censuses())) {
+    ring::request_census(header_, request);
+  }
+}
+
 std::optional<pb::End> Drain::check_for_end() {
   std::optional<pb::End> end;
   if (const uint64_t now = ring::now_ns(); now - checked_ns_ >= kCheckIntervalNs) {
@@ -190,6 +198,7 @@ pb::Summary Drain::run() {
     recorder_.advance_to(time);
     send_reply(time);
     explain_oom(time);
+    request_census(time);
     if (caught_up && header_.job != ring::JobState::kExited) {
       sleep_ns =
           count != 0 || pending_reply_ ? kShortestSleepNs : std::min(sleep_ns * 2, kLongestSleepNs);

@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "collector/census/schedule.h"
 #include "collector/job.h"
 #include "collector/limit_responder.h"
 #include "collector/recorder.h"
@@ -28,6 +29,7 @@ class Drain {
   void take_exit_sample();
   void send_reply(uint64_t time);
   void explain_oom(uint64_t time);
+  void request_census(uint64_t time);
   std::optional<pb::End> check_for_end();
   uint64_t since_start(uint64_t monotonic_ns);
 
@@ -40,6 +42,7 @@ class Drain {
   ring::Reader reader_;
   Sampler sampler_;
   LimitResponder limit_responder_;
+  CensusSchedule census_schedule_;
   // The latest; not yet checked for overlapping driver calls.
   std::optional<Sampler::Reading> reading_;
   std::optional<uint64_t> exit_seen_ns_;

@@ -22,7 +22,16 @@ constexpr auto kSymbolLimit = 60s;
 Recorder::Recorder(trace::Writer& writer, uint64_t max_bytes)
     : writer_(writer),
       max_bytes_(max_bytes),
-      claims_([this](const Event& event) { apply_and_buffer(event); }) {}
+      claims_([this](const Event& event) { apply_settled(event); }) {}
+
+void Recorder::apply_settled(const Event& event) {
+  if (event.kind == Kind::kCensus) {
+    for (const Event& change : dictionary_.retainer_finder().changes_at(event, ledger_)) {
+      apply_and_buffer(change);
+    }
+  }
+  apply_and_buffer(event);
+}
 
 void Recorder::apply_and_buffer(Event event) {
   if (event.kind == Kind::kQuestion) {
@@ -78,8 +87,8 @@ void Recorder::checkpoint(uint64_t time) {
   }
 }
 
-// A job can produce new shapes without end, so shapes are dropped first when the file is nearly
-// full.
+// A job can produce new shapes without end, so they are dropped first when the file is nearly full,
+// and the names from censuses with them.
 void Recorder::write_definitions() {
   pb::Definitions definitions = dictionary_.take_unwritten();
   const uint64_t limit = std::max(max_bytes_, kMinDefinitionBytes);
@@ -88,6 +97,8 @@ void Recorder::write_definitions() {
   };
   if (would_exceed(limit / 8 * 7)) {
     definitions.clear_shapes();
+    definitions.clear_retainers();
+    definitions.clear_nn_modules();
   }
   if (definitions.ByteSizeLong() != 0 && drops_events_ && would_exceed(limit / 16 * 15)) {
     definitions.Clear();

@@ -21,7 +21,14 @@ class Recorder {
   void define(const pb::Pool& pool) { ledger_.define(pool); }
 
   // Times are microseconds from the start, and do not go back.
-  void add(const Event& event) { claims_.add(event); }
+  void add(const Event& event) {
+    if (event.kind == Kind::kCensus) {
+      dictionary_.retainer_finder().end_parts();
+    }
+    claims_.add(event);
+  }
+
+  [[nodiscard]] const ledger::Ledger& ledger() const { return ledger_; }
 
   // Every event before `time` has been added. Writes whatever is due.
   void advance_to(uint64_t time);
@@ -43,6 +50,7 @@ class Recorder {
   pb::Summary close(uint64_t time, uint64_t lost_events, const pb::End& end);
 
  private:
+  void apply_settled(const Event& event);
   void apply_and_buffer(Event event);
   void flush();
   void write_definitions();

@@ -1,4 +1,15 @@
 add_library(vramtap_preload SHARED
+  census/census.cpp
+  census/cxx_classes.cpp
+  census/graph.cpp
+  census/jax_objects.cpp
+  census/python_names.cpp
+  census/python_objects.cpp
+  census/python_threads.cpp
+  census/pytorch_objects.cpp
+  census/result.cpp
+  census/safe_memory.cpp
+  census/walk.cpp
   cuda/allocations.cpp
   cuda/arrays.cpp
   cuda/contexts.cpp

@@ -90,6 +90,19 @@ void DeviceAccount::change_unmapped(const Event& block, int64_t sign, uint64_t t
   unmapped_.change(signed_bytes(block.size, sign), time);
 }
 
+void DeviceAccount::end_census(std::span<const LiveMemory* const> live, uint64_t time) {
+  if (process_->keeps_history) {
+    stack_retainers_.add_census(live, time);
+  }
+  peak_.settle_retainers(live);
+  if (requested_snapshot_) {
+    requested_snapshot_->settle_retainers(live);
+  }
+  for (OomSnapshot& oom : ooms_) {
+    oom.snapshot.settle_retainers(live);
+  }
+}
+
 void DeviceAccount::count_contexts(int change) {
   contexts_ += change;
   if (change > 0 && context_stack_ == StackId::kNone) {
@@ -382,6 +395,7 @@ void DeviceAccount::write(std::span<const LiveMemory* const> live, uint64_t time
   write_block(largest_pinned_, *out.mutable_largest_pinned());
   write_block(most_pending_, *out.mutable_most_pending());
   loops_.write(out);
+  stack_retainers_.write(out);
   if (oom_thread_) {
     out.mutable_after_oom()->set_allocations(after_oom_.allocations);
     out.mutable_after_oom()->set_bytes_taken(after_oom_.bytes_taken);

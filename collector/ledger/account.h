@@ -14,6 +14,7 @@
 #include "collector/ledger/lazy_snapshot.h"
 #include "collector/ledger/loops.h"
 #include "collector/ledger/segments.h"
+#include "collector/ledger/stack_retainers.h"
 #include "proto/ring/event.h"
 
 namespace vramtap::ledger {
@@ -97,6 +98,8 @@ class DeviceAccount {
   void note_query(const Event& query) { card_queries_.add(query, allocated_.current); }
   void request_snapshot(uint64_t time) { move_to_now(requested_snapshot_.emplace(), time); }
   void count_captured_graph() { ++graphs_captured_; }
+  // `live` is as for write().
+  void end_census(std::span<const LiveMemory* const> live, uint64_t time);
   void count_contexts(int change);
   void begin_backward() { loops_.begin_backward(); }
   void end_backward(uint64_t time) { loops_.end_backward(time, overhead_); }
@@ -180,6 +183,7 @@ class DeviceAccount {
   Ages ages_;
   Loops loops_;
   CardQueries card_queries_;
+  StackRetainers stack_retainers_;
 
   uint64_t last_serial_ = 0;
   LazySnapshot peak_;

@@ -125,6 +125,11 @@ void Blocks::remap_blocks_in(const Event& segment, uint64_t time) {
   }
 }
 
+LiveMemory* Blocks::find(PoolId pool, uint64_t address) {
+  const auto block = blocks_.find(key_of(pool, address));
+  return block != blocks_.end() ? &block->second : nullptr;
+}
+
 void Blocks::list(DeviceOrdinal device, std::vector<const LiveMemory*>& live) const {
   for (const auto& [key, block] : blocks_) {
     if (block.event.device == device) {

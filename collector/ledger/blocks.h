@@ -27,6 +27,7 @@ class Blocks {
   void unmap_blocks_in(const Event& segment, uint64_t time);
   void remap_blocks_in(const Event& segment, uint64_t time);
 
+  LiveMemory* find(PoolId pool, uint64_t address);
   void list(DeviceOrdinal device, std::vector<const LiveMemory*>& live) const;
   [[nodiscard]] size_t size() const { return blocks_.size(); }
   [[nodiscard]] uint64_t unmatched_frees() const { return unmatched_frees_; }

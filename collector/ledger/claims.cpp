@@ -45,7 +45,7 @@ void Claims::add(Event event) {
     PoolHistory& pool = pools_[static_cast<size_t>(event.pool)];
     pool.has_claimed = true;
     pool.reports_segments =
-        event.kind == Kind::kSegmentGain || (event.extra != 0 && !event.has(flag::kGuest));
+        event.kind == Kind::kSegmentGain || (event.requested() != 0 && !event.has(flag::kGuest));
   } else if (event.kind == Kind::kDriverFailure && !event.has(flag::kGuest) &&
              !pools_[static_cast<size_t>(event.pool)].has_claimed) {
     event.flags = 0;  // a pool with no cache to empty will not try again

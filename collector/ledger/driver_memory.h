@@ -27,6 +27,11 @@ class DriverMemory {
   // The event that allocated the memory at `address`, or null.
   [[nodiscard]] const Event* find(uint64_t address) const;
 
+  LiveMemory* starting_at(uint64_t address) {
+    const auto found = addresses_.find(address);
+    return found != addresses_.end() ? &found->second.allocation->memory : nullptr;
+  }
+
   // An address range that has lost or regained its memory. take_changed_ranges() returns those
   // since its last call.
   struct ChangedRange {

@@ -55,6 +55,7 @@ void Failures::add(const Event& event) {
   failure.set_size(event.size);
   failure.set_stack(static_cast<uint32_t>(event.stack));
   failure.set_shape(event.shape.number());
+  failure.set_nn_module(event.nn_module());
   failure.set_pool(static_cast<uint32_t>(event.pool));
   failure.set_from_pool(from_pool);
   failure.set_refused(!from_pool);

@@ -31,8 +31,7 @@ std::optional<uint64_t> requested_bytes(const Event& made) {
   if (made.kind == Kind::kAllocate || made.kind == Kind::kHandleCreate) {
     return made.size;
   }
-  return made.kind == Kind::kBlockAllocate && made.extra != 0 ? std::optional(made.extra)
-                                                              : std::nullopt;
+  return made.kind == Kind::kBlockAllocate && made.requested() != 0 ? std::optional(made.requested()) : std::nullopt;
 }
 
 void write_block(const LiveMemory& block, pb::Block& out) {
@@ -50,6 +49,8 @@ void write_block(const LiveMemory& block, pb::Block& out) {
   out.set_shape(event.shape.number());
   out.set_born(event.time);
   out.set_born_phase(block.phase);
+  out.set_retainer(block.retainer);
+  out.set_nn_module(block.nn_module());
 }
 
 void LazySnapshot::move_to(uint64_t serial, uint64_t time, uint64_t allocated, uint64_t reserved) {
@@ -59,6 +60,17 @@ void LazySnapshot::move_to(uint64_t serial, uint64_t time, uint64_t allocated, u
   reserved_ = reserved;
   freed_blocks_.clear();
   removed_segments_.clear();
+  if (!retainers_.empty()) {
+    retainers_ = decltype(retainers_)();
+  }
+}
+
+void LazySnapshot::settle_retainers(std::span<const LiveMemory* const> live) {
+  for (const LiveMemory* block : live) {
+    if (block->retainer != 0 && block->serial <= serial_) {
+      retainers_.try_emplace(block->serial, block->retainer);
+    }
+  }
 }
 
 void LazySnapshot::note_block_freed(const LiveMemory& block, const FreeInfo& end) {
@@ -78,14 +90,21 @@ void LazySnapshot::write(std::span<const LiveMemory* const> live,
   out.set_time(time_);
   out.set_allocated(allocated_);
   out.set_reserved(reserved_);
+  const auto add_block = [&](const LiveMemory& memory) -> pb::Block& {
+    pb::Block& block = *out.add_blocks();
+    write_block(memory, block);
+    if (const auto settled = retainers_.find(memory.serial); settled != retainers_.end()) {
+      block.set_retainer(settled->second);
+    }
+    return block;
+  };
   for (const LiveMemory* memory : live) {
     if (memory->is_allocated() && memory->serial <= serial_) {
-      write_block(*memory, *out.add_blocks());
+      add_block(*memory);
     }
   }
   for (const auto& [memory, end] : freed_blocks_) {
-    pb::Block& block = *out.add_blocks();
-    write_block(memory, block);
+    pb::Block& block = add_block(memory);
     block.set_died(end.time);
     block.set_died_phase(end.phase);
     block.set_freed_by(static_cast<uint32_t>(end.stack));

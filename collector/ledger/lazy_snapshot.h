@@ -4,6 +4,7 @@
 
 #include <optional>
 #include <span>
+#include <unordered_map>
 #include <vector>
 
 #include "proto/ring/event.h"
@@ -21,6 +22,11 @@ struct LiveMemory {
   // 1.
   uint32_t history = 0;
   uint64_t call = 0;
+  // Set by a census.
+  uint32_t retainer = 0;
+  uint32_t owner = 0;  // the torch.nn.Module of a weight, a gradient or an optimizer's state
+
+  [[nodiscard]] uint32_t nn_module() const { return owner != 0 ? owner : event.nn_module(); }
 
   // A pool's segment, managed memory and the like are held but do not count as allocated.
   [[nodiscard]] bool is_allocated() const {
@@ -46,6 +52,8 @@ class LazySnapshot {
 
   void note_block_freed(const LiveMemory& block, const FreeInfo& end);
   void note_segment_removed(const LiveMemory& segment);
+  // A census has ended. A block keeps the retainer that the first such census gave it.
+  void settle_retainers(std::span<const LiveMemory* const> live);
 
   // `live` and `segments` are those that are alive now.
   void write(std::span<const LiveMemory* const> live, std::span<const LiveMemory* const> segments,
@@ -58,6 +66,7 @@ class LazySnapshot {
   uint64_t reserved_ = 0;
   std::vector<std::pair<LiveMemory, FreeInfo>> freed_blocks_;
   std::vector<LiveMemory> removed_segments_;
+  std::unordered_map<uint64_t, uint32_t> retainers_;  // by serial
 };
 
 }  // namespace vramtap::ledger

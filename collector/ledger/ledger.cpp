@@ -22,6 +22,8 @@ bool needs_device(Kind kind) {
     case Kind::kRegionEnd:
     case Kind::kQuestion:
     case Kind::kPoolSettings:
+    case Kind::kCensus:
+    case Kind::kRetained:
       return false;
     default:
       return true;
@@ -55,7 +57,7 @@ DeviceOrdinal Ledger::apply(Event event) {
       break;
     case Kind::kBlockAllocate:
       // A pool that reports no requested size reports no segments either, so a block is its claim.
-      if (event.extra == 0) {
+      if (event.requested() == 0) {
         driver_.claim_late(event);
       }
       blocks_.take(event);
@@ -90,6 +92,12 @@ DeviceOrdinal Ledger::apply(Event event) {
       break;
     case Kind::kGraphCaptured:
       accounts_.of(event.device).count_captured_graph();
+      break;
+    case Kind::kRetained:
+      set_retainer(event);
+      break;
+    case Kind::kCensus:
+      end_census(event);
       break;
     case Kind::kSample:
       accounts_.of(event.device).take_sample(event.size, event.time);
@@ -240,6 +248,41 @@ void Ledger::follow_backward(const Event& event) {
   }
 }
 
+void Ledger::set_retainer(const Event& event) {
+  LiveMemory* block = blocks_.find(event.pool, event.address);
+  if (block = block != nullptr ? block : driver_.starting_at(event.address); block != nullptr) {
+    block->retainer = static_cast<uint32_t>(event.extra);
+    block->owner = static_cast<uint32_t>(event.size);
+  }
+}
+
+void Ledger::end_census(const Event& event) {
+  censuses_.set_count(censuses_.count() + 1);
+  censuses_.set_last_time(event.time);
+  censuses_.set_pause(censuses_.pause() + event.extra);
+  censuses_.set_longest_pause(std::max(censuses_.longest_pause(), event.extra));
+  censuses_.set_cut_short(censuses_.cut_short() + (event.address != 0 ? 1 : 0));
+  for (auto& [device, account] : accounts_.by_device) {
+    account.end_census(live_memory(device), event.time);
+  }
+}
+
+std::vector<const LiveMemory*> Ledger::allocated_memory() const {
+  std::vector<const LiveMemory*> all;
+  for (const auto& [device, account] : accounts_.by_device) {
+    std::ranges::copy_if(live_memory(device), std::back_inserter(all), &LiveMemory::is_allocated);
+  }
+  return all;
+}
+
+uint64_t Ledger::allocated_bytes() const {
+  uint64_t bytes = 0;
+  for (const auto& [device, account] : accounts_.by_device) {
+    bytes += account.figures().in_use;
+  }
+  return bytes;
+}
+
 DeviceFigures Ledger::figures(DeviceOrdinal device) const {
   const auto found = accounts_.by_device.find(device);
   return found != accounts_.by_device.end() ? found->second.figures() : DeviceFigures{};
@@ -268,6 +311,9 @@ pb::Summary Ledger::summarize(uint64_t time) const {
   failures_.write(summary);
   marks_.write(summary);
   regions_.write(summary);
+  if (censuses_.count() != 0) {
+    *summary.mutable_censuses() = censuses_;
+  }
   summary.set_phase(accounts_.process.phase);
   summary.set_lost_events(lost_events_);
   summary.set_unseen_frees(driver_.unseen_frees());

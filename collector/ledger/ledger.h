@@ -34,6 +34,9 @@ class Ledger {
 
   [[nodiscard]] uint32_t phase() const { return accounts_.process.phase; }
   [[nodiscard]] std::vector<const LiveMemory*> live_memory(DeviceOrdinal device) const;
+  [[nodiscard]] std::vector<const LiveMemory*> allocated_memory() const;  // on every device
+  [[nodiscard]] uint64_t allocated_bytes() const;                         // likewise
+  [[nodiscard]] const pb::Censuses& censuses() const { return censuses_; }
   [[nodiscard]] size_t live_blocks() const { return blocks_.size() + driver_.size(); }
   [[nodiscard]] DeviceFigures figures(DeviceOrdinal device) const;
   [[nodiscard]] PoolFigures pool_figures(DeviceOrdinal device, PoolId pool) const;
@@ -46,6 +49,8 @@ class Ledger {
   bool locate_guest(Event& guest);
   DeviceOrdinal apply_to_driver(const Event& event);
   void follow_backward(const Event& event);
+  void set_retainer(const Event& event);
+  void end_census(const Event& event);
 
   Accounts accounts_;
   DriverMemory driver_{accounts_};
@@ -53,6 +58,7 @@ class Ledger {
   Marks marks_;
   Regions regions_{accounts_};
   Failures failures_{accounts_};
+  pb::Censuses censuses_;
   uint32_t backward_passes_under_way_ = 0;
   uint64_t lost_events_ = 0;
 

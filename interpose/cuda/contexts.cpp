@@ -1,4 +1,5 @@
 // Contexts. The first one starts the recording; the end of one frees the memory that it owned.
+#include "interpose/census/census.h"
 #include "interpose/cuda/cuda_pools.h"
 #include "interpose/cuda/graphs.h"
 #include "interpose/cuda/handlers.h"
@@ -59,6 +60,7 @@ void on_primary_retain(Call& call, CUcontext* out, CUdevice device) {
     if (known->published[to_ordinal(device)].exchange(true)) {
       if (observation.recording() != nullptr) {
         attach_to_pools();
+        start_censuses();
       }
       return;
     }

@@ -1,5 +1,6 @@
 #include "interpose/cuda/observation.h"
 
+#include "interpose/census/census.h"
 #include "interpose/cuda/cuda_pools.h"
 #include "interpose/cuda/entry_points.h"
 #include "interpose/cuda/lookup.h"
@@ -28,6 +29,7 @@ void prepare_hooks() {
   find_pytorch_functions();
   attach_to_pools();
   prepare_stacks();
+  start_censuses();
 }
 
 Recording* start_observing() {

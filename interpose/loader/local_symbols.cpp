@@ -46,7 +46,7 @@ constexpr uint64_t kLongestName = 1024;
 // A place in the string table where a wanted name occurs. Names can share a suffix, so any symbol
 // whose name starts between `first` and `last` matches.
 struct NameMatch {
-  LocalFunction* function;
+  LocalSymbol* wanted;
   uint64_t first;
   uint64_t last;
 };
@@ -55,11 +55,11 @@ struct NameMatches {
   NameMatch all[32];
 };
 
-void find_name_matches(std::string_view text, uint64_t offset, LocalFunction& function,
+void find_name_matches(std::string_view text, uint64_t offset, LocalSymbol& wanted,
                        NameMatches& found) {
   const auto next = [&](size_t from) {
     const void* at =
-        memmem(text.data() + from, text.size() - from, function.part.data(), function.part.size());
+        memmem(text.data() + from, text.size() - from, wanted.part.data(), wanted.part.size());
     return at != nullptr ? static_cast<size_t>(static_cast<const char*>(at) - text.data())
                          : std::string_view::npos;
   };
@@ -67,21 +67,21 @@ void find_name_matches(std::string_view text, uint64_t offset, LocalFunction& fu
        at = next(at + 1)) {
     const size_t before = text.rfind('\0', at);
     const size_t end = text.find('\0', at);
-    // A dot marks a variant that the compiler made, such as .cold, and _ZZ marks a lambda. Both are
-    // skipped.
+    // A dot marks a variant that the compiler made, such as .cold. _ZZ marks what is inside a
+    // function, such as a lambda, and _ZGV the guard of a variable there.
     if (before != std::string_view::npos && end != std::string_view::npos &&
-        text.find('.', before) > end && std::strncmp(&text[before + 1], "_ZZ", 3) != 0) {
-      found.all[found.count++] = {&function, offset + before + 1, offset + at};
+        text.find('.', before) > end && std::strncmp(&text[before + 1], wanted.is_variable ? "_ZG" : "_ZZ", 3) != 0) {
+      found.all[found.count++] = {&wanted, offset + before + 1, offset + at};
     }
   }
 }
 
 void match_symbols(std::span<const Elf64_Sym> symbols, const NameMatches& matches) {
   for (const Elf64_Sym& symbol : symbols) {
-    for (const auto& [function, first, last] : std::span(matches.all, matches.count)) {
-      if (symbol.st_name >= first && symbol.st_name <= last && function->value == 0 &&
-          ELF64_ST_TYPE(symbol.st_info) == STT_FUNC) {
-        function->value = symbol.st_value;
+    for (const auto& [wanted, first, last] : std::span(matches.all, matches.count)) {
+      if (symbol.st_name >= first && symbol.st_name <= last && wanted->value == 0 &&
+          ELF64_ST_TYPE(symbol.st_info) == (wanted->is_variable ? STT_OBJECT : STT_FUNC)) {
+        wanted->value = symbol.st_value;
       }
     }
   }
@@ -89,7 +89,7 @@ void match_symbols(std::span<const Elf64_Sym> symbols, const NameMatches& matche
 
 }  // namespace
 
-void find_local_functions(const char* path, std::span<LocalFunction> wanted) {
+void find_local_symbols(const char* path, std::span<LocalSymbol> wanted) {
   const Descriptor file = Descriptor::open(path);
   const FileExcerpt<Elf64_Ehdr> header(file, 0, sizeof(Elf64_Ehdr));
   if (header.items().empty()) {
@@ -110,8 +110,8 @@ void find_local_functions(const char* path, std::span<LocalFunction> wanted) {
     if (piece.items().empty()) {
       return;
     }
-    for (LocalFunction& function : wanted) {
-      find_name_matches({piece.items().data(), piece.items().size()}, at, function, matches);
+    for (LocalSymbol& one : wanted) {
+      find_name_matches({piece.items().data(), piece.items().size()}, at, one, matches);
     }
   }
   for (uint64_t at = 0; at < symbols->sh_size && matches.count != 0; at += kPieceBytes) {

@@ -7,13 +7,14 @@
 
 namespace vramtap::interpose {
 
-struct LocalFunction {
+struct LocalSymbol {
   std::string_view part;  // a part of its mangled name
   uintptr_t value = 0;    // stays 0 if there is none, or the file is stripped
+  bool is_variable = false;
 };
 
-// Finds the first match for each wanted function. The file may have been replaced since it was
+// Finds the first match for each wanted symbol. The file may have been replaced since it was
 // loaded, so check a result before using it.
-void find_local_functions(const char* path, std::span<LocalFunction> wanted);
+void find_local_symbols(const char* path, std::span<LocalSymbol> wanted);
 
 }  // namespace vramtap::interpose

@@ -25,14 +25,14 @@ struct BfcAttributes {
 
 BfcAddresses find_bfc_functions(const Library& library) {
   BfcAddresses found{};
-  std::array<LocalFunction, kBfcNames.size()> local;
+  std::array<LocalSymbol, kBfcNames.size()> local;
   for (size_t index = 0; index < found.size(); ++index) {
     found[index] = reinterpret_cast<uintptr_t>(find_export(library, kBfcNames[index]));
     local[index].part = kBfcNames[index];
   }
   if (found[0] == 0) {
-    find_local_functions(library.path, local);
-    std::ranges::transform(local, found.begin(), [&](const LocalFunction& function) {
+    find_local_symbols(library.path, local);
+    std::ranges::transform(local, found.begin(), [&](const LocalSymbol& function) {
       return function.value != 0 ? library.bias + function.value : 0;
     });
   }

@@ -1,5 +1,6 @@
 #include "interpose/pools/guest.h"
 
+#include "interpose/census/census.h"
 #include "interpose/cuda/queries.h"
 #include "interpose/process/system.h"
 #include "interpose/stacks/capture.h"
@@ -53,6 +54,9 @@ void publish_guest_failure(const GuestPool& pool, uint64_t bytes, DeviceOrdinal 
                             .kind = Kind::kPoolFailure,
                             .device = device,
                             .flags = caller_has_fallback ? flag::kAskedByPool : uint8_t{0}});
+    if (!caller_has_fallback) {
+      take_census_at_oom();
+    }
   }
 }
 

@@ -4,6 +4,7 @@
 // allocator's lock for the device.
 #include "interpose/pools/pytorch.h"
 
+#include "interpose/census/census.h"
 #include "interpose/cuda/queries.h"
 #include "interpose/loader/exports.h"
 #include "interpose/pools/pytorch_rejections.h"
@@ -62,10 +63,11 @@ void publish(Recording& recording, Event event) {
   recording.define_pool(PoolId::kPytorch, kName, {});
   event.pool = PoolId::kPytorch;
   __builtin_prefetch(&recording.header().head, 1);
+  event.stack = event.kind != Kind::kBlockReusable ? capture_stack(recording) : StackId::kNone;
   if (event.kind == Kind::kBlockAllocate || event.kind == Kind::kPoolFailure) {
     event.shape = capture_shape(recording);
+    event.extra |= uint64_t{capture_nn_module(recording)} << kRequestedBits;
   }
-  event.stack = event.kind != Kind::kBlockReusable ? capture_stack(recording) : StackId::kNone;
   recording.push(event);
 }
 
@@ -120,6 +122,7 @@ void on_oom_observed(int64_t device, size_t /*requested*/, size_t cap, size_t /*
                      .kind = Kind::kPoolCap,
                      .device = to_ordinal(static_cast<int>(device)),
                      .pool = PoolId::kPytorch});
+    take_census_at_oom();  // the allocator has released its lock
   }
 }
 

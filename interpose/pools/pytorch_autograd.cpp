@@ -4,6 +4,7 @@
 // throw, so no object with a destructor may be alive while they run.
 #include <atomic>
 
+#include "interpose/census/census.h"
 #include "interpose/loader/exports.h"
 #include "interpose/pools/cxx_abi.h"
 #include "interpose/pools/pytorch.h"
@@ -55,39 +56,54 @@ constexpr size_t kNumberInSharedNode = 3;
 constexpr size_t kNumberInIntrusiveNode = 2;
 constinit std::atomic<size_t> number_in_node = 0;
 
-// The Python chains that made the latest nodes. The upper half of an entry is a hash of the thread
-// and the node's number, and the lower half is the chain.
-class ForwardLines {
+struct NodeOrigin {
+  uint32_t chain = 0;  // of Python frames
+  uint32_t nn_module = 0;
+};
+
+// Where the latest nodes were made. The upper half of each word is a hash of the thread and the
+// node's number.
+class NodeOrigins {
  public:
-  void remember(uint64_t thread, uint64_t number, uint32_t chain) {
-    entry(thread, number).store(check(thread, number) | chain, std::memory_order_relaxed);
-    __builtin_prefetch(&entry(thread, number + 16), 1);
+  void remember(uint64_t thread, uint64_t number, NodeOrigin origin) {
+    const uint64_t mark = check(thread, number);
+    Entry& own = entry(thread, number);
+    own.chain.store(mark | origin.chain, std::memory_order_relaxed);
+    own.nn_module.store(mark | origin.nn_module, std::memory_order_relaxed);
+    __builtin_prefetch(&entry(thread, number + 8), 1);
   }
-  uint32_t find(uint64_t thread, uint64_t number) {
-    const uint64_t found = entry(thread, number).load(std::memory_order_relaxed);
+  NodeOrigin find(uint64_t thread, uint64_t number) {
+    const auto checked = [mark = check(thread, number)](const std::atomic<uint64_t>& word) {
+      const uint64_t found = word.load(std::memory_order_relaxed);
+      return found >> 32 == mark >> 32 ? static_cast<uint32_t>(found) : 0;
+    };
     __builtin_prefetch(&entry(thread, number - 8));  // backward runs them in reverse
-    return found >> 32 == check(thread, number) >> 32 ? static_cast<uint32_t>(found) : 0;
+    return {checked(entry(thread, number).chain), checked(entry(thread, number).nn_module)};
   }
 
  private:
   static constexpr size_t kEntries = size_t{1} << 17;
+  struct Entry {
+    std::atomic<uint64_t> chain;
+    std::atomic<uint64_t> nn_module;
+  };
 
   static uint64_t check(uint64_t thread, uint64_t number) {
     return Hash().add(number, thread).key() >> 32 << 32;
   }
-  std::atomic<uint64_t>& entry(uint64_t thread, uint64_t number) {
+  Entry& entry(uint64_t thread, uint64_t number) {
     return entries_[(number + key_for_word(thread)) % kEntries];
   }
 
-  std::atomic<uint64_t> entries_[kEntries];
+  Entry entries_[kEntries];
 };
-constinit PerProcess<ForwardLines> forward_lines;
+constinit PerProcess<NodeOrigins> node_origins;
 
-uint32_t forward_chain_of(const void* node) {
+NodeOrigin origin_of(const void* node) {
   const auto* words = static_cast<const uint64_t*>(node);
   const size_t at = number_in_node.load(std::memory_order_relaxed);
-  ForwardLines* lines = forward_lines.peek();
-  return lines != nullptr && at != 0 ? lines->find(words[at + 3], words[at]) : 0;
+  NodeOrigins* origins = node_origins.peek();
+  return origins != nullptr && at != 0 ? origins->find(words[at + 3], words[at]) : NodeOrigin{};
 }
 
 // From a graph task to (thread << 32 | stack) of its caller. A later task at the same address
@@ -123,8 +139,12 @@ void* execute(Original& original, void* result, void* engine, void* const* task,
   if (Recording* recording = Recording::current()) {
     const StackId stack = remember_caller(*recording, task);
     if (scope.node_name == nullptr) {
+      take_census_if_early(BackwardEdge::kBegin);
       publish_pass(Kind::kBackwardBegin, stack);
-      scope.on_leave = [] { publish_pass(Kind::kBackwardEnd, StackId::kNone); };
+      scope.on_leave = [] {
+        publish_pass(Kind::kBackwardEnd, StackId::kNone);
+        take_census_if_early(BackwardEdge::kEnd);
+      };
     }
   }
   call_in_scope(scope, run);
@@ -158,9 +178,11 @@ void evaluate_function(void* engine, void* const* task, void* node, void* inputs
     return;
   }
   // Not Node::name(): for a function written in Python it takes the GIL.
+  const NodeOrigin origin = origin_of(node);
   call_in_scope({.node_name = type_name_of(node),
                  .caller = caller_of(*recording, task),
-                 .forward_chain = forward_chain_of(node)},
+                 .forward_chain = origin.chain,
+                 .nn_module = origin.nn_module},
                 run);
 }
 
@@ -177,10 +199,11 @@ void* execute_intrusive(void* result, void* engine, void* const* task, void* roo
 uint64_t next_node_number() {
   const uint64_t number = original_next_number.get<uint64_t()>()();
   Recording* recording = Recording::current();
-  ForwardLines* lines = recording != nullptr ? forward_lines.get() : nullptr;
-  if (auto* thread = lines != nullptr ? get_torch_thread.get<uint64_t()>() : nullptr) {
+  NodeOrigins* origins = recording != nullptr ? node_origins.get() : nullptr;
+  if (auto* thread = origins != nullptr ? get_torch_thread.get<uint64_t()>() : nullptr) {
     const KeepErrno keep;
-    lines->remember(thread(), number, capture_forward_chain(*recording));
+    origins->remember(thread(), number,
+                      {capture_forward_chain(*recording), capture_nn_module(*recording)});
   }
   return number;
 }

@@ -2,10 +2,9 @@
 // wrapped here, and each of them calls the allocator exactly once. A block that is allocated
 // anywhere else gets no shape. All of them may throw, so no object with a destructor may be alive
 // while they run.
-#include <iterator>
-
 #include "interpose/loader/exports.h"
 #include "interpose/pools/pytorch.h"
+#include "interpose/pools/pytorch_dtypes.h"
 #include "interpose/stacks/scope.h"
 
 // From 2.0 to 2.16. Up to 2.1 an optional is c10's own.
@@ -45,42 +44,11 @@ constinit Original original_resize(RESIZE);
 constinit Original get_dtype("aoti_torch_get_dtype");  // of PyTorch's stable C interface
 constinit std::atomic<bool> lacks_get_dtype = false;
 
-struct Dtype {
-  uint8_t number;  // c10::ScalarType, which is only ever added to
-  uint8_t bytes;
-  std::string_view name;
-};
-constexpr Dtype kDtypes[] = {{6, 4, "float32"},
-                             {15, 2, "bfloat16"},
-                             {5, 2, "float16"},
-                             {4, 8, "int64"},
-                             {11, 1, "bool"},
-                             {0, 1, "uint8"},
-                             {1, 1, "int8"},
-                             {2, 2, "int16"},
-                             {3, 4, "int32"},
-                             {7, 8, "float64"},
-                             {8, 4, "complex32"},
-                             {9, 8, "complex64"},
-                             {10, 16, "complex128"},
-                             {23, 1, "float8_e5m2"},
-                             {24, 1, "float8_e4m3fn"},
-                             {25, 1, "float8_e5m2fnuz"},
-                             {26, 1, "float8_e4m3fnuz"},
-                             {27, 2, "uint16"},
-                             {28, 4, "uint32"},
-                             {29, 8, "uint64"},
-                             {44, 1, "float8_e8m0fnu"},
-                             {45, 1, "float4_e2m1fn_x2"}};
-
 template <class Body>
 void* making_tensor(const int64_t* sizes, size_t count, Word dtype, Body body) {
-  const Dtype* known = std::begin(kDtypes);
-  while (known != std::end(kDtypes) && known->number != static_cast<uint8_t>(dtype)) {
-    ++known;
-  }
+  const Dtype* known = find_dtype(static_cast<uint8_t>(dtype));
   // The scope is set even if there is no recording yet, because this allocation may start it.
-  if (known == std::end(kDtypes)) {
+  if (known == nullptr) {
     return body();
   }
 

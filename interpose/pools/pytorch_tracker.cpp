@@ -60,10 +60,10 @@ uint64_t private_pool_of(const TraceEntry& entry) {
 AttachResult attach_tracker(const Module& library, void (*tracker)(const TraceEntry&),
                             OomObserver* observer) {
   void* allocator = allocator_exists() ? *allocator_variable.get<void* const>() : nullptr;
-  LocalFunction methods[] = {{kAttach}, {kAttachObserver}, {kMarkCapture}};
-  find_local_functions(library.path, methods);
+  LocalSymbol methods[] = {{kAttach}, {kAttachObserver}, {kMarkCapture}};
+  find_local_symbols(library.path, methods);
   // The other back ends have another vtable. Their methods of these names throw.
-  const auto confirmed = [&](const LocalFunction& method) {
+  const auto confirmed = [&](const LocalSymbol& method) {
     const uintptr_t address = library.bias + method.value;
     return allocator != nullptr && method.value != 0 && is_in_vtable(allocator, library, address)
                ? address

@@ -136,6 +136,9 @@ bool Recording::launch() {
   if (given.spill_misspelt) {
     warn({"VRAMTAP_SPILL", kSwitchWords});
   }
+  if (given.retainers_misspelt) {
+    warn({"VRAMTAP_RETAINERS", kSwitchWords});
+  }
   if (given.spills) {
     warn(
         {"--spill is on: what does not fit goes to pinned host memory, where it is slow. It cannot "

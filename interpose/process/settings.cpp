@@ -78,6 +78,12 @@ void choose_stacks() {
   }
 }
 
+void choose_retainers() {
+  const Switch retainers = read_switch("VRAMTAP_RETAINERS", Switch::kOn);
+  loaded.finds_retainers = retainers == Switch::kOn;
+  loaded.retainers_misspelt = retainers == Switch::kMisspelt;
+}
+
 void choose_policy() {
   if (const char* given = std::getenv("VRAMTAP_LIMIT"); given != nullptr && *given != '\0') {
     const ParsedSize limit = read_capacity(given);
@@ -103,6 +109,7 @@ void find_private_folder() {
   note_stderr_at_start();
   choose_run_folder();
   choose_stacks();
+  choose_retainers();
   choose_policy();
   find_private_folder();
   const char* preloaded = std::getenv("LD_PRELOAD");

@@ -18,6 +18,8 @@ struct Settings {
   const char* limit_error = nullptr;
   bool spills = false;
   bool spill_misspelt = false;
+  bool finds_retainers = true;
+  bool retainers_misspelt = false;
   bool is_under_valgrind = false;
   int pid = 0;
   uint64_t start_ns = 0;

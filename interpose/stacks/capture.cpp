@@ -177,6 +177,16 @@ uint32_t capture_forward_chain(Recording& recording) {
   return chain;
 }
 
+uint32_t capture_nn_module(Recording& recording) {
+  if (!settings().finds_retainers || std::exchange(capturing, true)) {
+    return 0;
+  }
+  const uint32_t called = id_for_called_module(recording);
+  capturing = false;
+  const Scope* scope = current_scope();
+  return called == 0 && scope != nullptr ? scope->nn_module : called;
+}
+
 ShapeId capture_shape(Recording& recording) {
   const Scope* scope = current_scope();
   if (scope == nullptr || !scope->tensor) {

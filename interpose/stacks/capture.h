@@ -19,6 +19,11 @@ void capture_callers(Recording& recording, NativeFrames& callers);
 // allocates next is marked as part of a graph.
 uint32_t capture_forward_chain(Recording& recording);
 
+// The torch.nn.Module that is being called, or else the one that made the running autograd node.
+// Call it after a capture of the stack. It is kept apart from the stack, because like layers would
+// otherwise each have their own stacks.
+uint32_t capture_nn_module(Recording& recording);
+
 // The tensor that the current scope is making, if any.
 ShapeId capture_shape(Recording& recording);
 

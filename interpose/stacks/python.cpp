@@ -10,28 +10,27 @@
 #include "interpose/process/per_process.h"
 #include "interpose/stacks/memo.h"
 #include "interpose/stacks/python_gc.h"
-#include "interpose/stacks/python_layouts.h"
+#include "interpose/stacks/python_interpreter.h"
 #include "proto/ring/text.h"
 
 namespace vramtap::interpose {
 namespace {
 
-using ObjectPointer = const std::byte*;
-
-struct Interpreter {
-  const PythonLayout* layout;  // null for a version that is not in the table
-  int header_size;             // of every object; its type is the last word
-  ObjectPointer (*this_thread)();
-  int (*is_finalizing)();
-  const void* code_type;
-  uintptr_t loop;
-  ObjectPointer runtime;
-};
-constinit Interpreter python{};
 constinit std::atomic<bool> python_setup_started = false;
 constinit std::atomic<bool> python_was_found = false;
 
 constinit PerProcess<Memo> code_ids;
+
+// The code of torch.nn.Module.__call__, once a stack has shown it. Its name guards against another
+// code object at the same address.
+constinit std::atomic<ObjectPointer> module_call_code = nullptr;
+constinit std::atomic<ObjectPointer> module_call_name = nullptr;
+
+struct CalledModules {
+  Memo ids;
+  std::atomic<uint32_t> last_id;
+};
+constinit PerProcess<CalledModules> called_modules;
 
 struct GcFlag {
   ObjectPointer state;  // the thread state for which it was found
@@ -39,32 +38,6 @@ struct GcFlag {
 };
 constinit thread_local GcFlag gc_flag{};
 constinit thread_local ObjectPointer state_at_last_walk = nullptr;
-
-template <class Field>
-Field read(ObjectPointer object, int offset) {
-  Field field;
-  std::memcpy(&field, object + offset, sizeof(Field));
-  return field;
-}
-
-struct PythonString {
-  ring::Bytes bytes;
-  uint8_t width = 1;
-};
-
-PythonString read_str(ObjectPointer str) {
-  const auto length = read<size_t>(str, python.header_size);
-  const uint32_t state = read<uint32_t>(str, python.header_size + 16) >> python.layout->kind_shift;
-  const auto width = static_cast<uint8_t>(state & 7);
-  const bool compact = (state & 8) != 0;
-  const bool ascii = (state & 16) != 0;
-  if (!compact || (width != 1 && width != 2 && width != 4)) {
-    return {};  // a subclass of str
-  }
-  const ObjectPointer data =
-      str + python.header_size + (ascii ? python.layout->ascii_data : python.layout->wide_data);
-  return {{data, std::min(length * width, ring::kMaxNameBytes)}, width};
-}
 
 ring::Bytes read_bytes(ObjectPointer bytes) {
   constexpr size_t kLongest = ring::kMaxDefinitionBytes - 3 * ring::kMaxNameBytes;
@@ -109,6 +82,15 @@ uint64_t key_for_code(ObjectPointer code) {
   return hash.add(table.first(kEnds)).add(table.last(kEnds)).key();
 }
 
+// From PyTorch 2.1. Before, `self` is a cell in the only frame that every call has.
+void note_if_module_call(ObjectPointer code, const CodeContents& contents) {
+  if (contents.name.ascii().ends_with("_wrapped_call_impl") &&
+      contents.file.ends_with("/torch/nn/modules/module.py")) {
+    module_call_name = read<ObjectPointer>(code, python.layout->code_name);
+    module_call_code = code;
+  }
+}
+
 uint32_t id_for_code(Recording& recording, Memo& ids, ObjectPointer code) {
   const uint64_t key = key_for_code(code);
   if (const uint64_t known = ids.find(key)) {
@@ -116,6 +98,7 @@ uint32_t id_for_code(Recording& recording, Memo& ids, ObjectPointer code) {
   }
   // The collector decodes the line table: PyCode_Addr2Line may take a lock.
   const CodeContents contents = read_code(code);
+  note_if_module_call(code, contents);
   const ring::CodeHead head{.file_bytes = static_cast<uint32_t>(contents.file.bytes.size()),
                             .name_bytes = static_cast<uint32_t>(contents.name.bytes.size()),
                             .first_line = contents.first_line,
@@ -133,15 +116,12 @@ uint32_t id_for_code(Recording& recording, Memo& ids, ObjectPointer code) {
 
 // Null for the interpreter's own entry frames.
 ObjectPointer code_of(ObjectPointer frame) {
-  constexpr uint8_t kFirstInternalOwner = 3;
   const PythonLayout& layout = *python.layout;
   if (layout.frame_owner != kAbsent &&
-      read<uint8_t>(frame, layout.frame_owner) >= kFirstInternalOwner) {
+      read<uint8_t>(frame, layout.frame_owner) >= kFirstInternalFrameOwner) {
     return nullptr;
   }
-  // From 3.14 the low bits are a tag.
-  const auto code =
-      reinterpret_cast<ObjectPointer>(read<uintptr_t>(frame, layout.frame_code) & ~uintptr_t{3});
+  const ObjectPointer code = untagged(read<uintptr_t>(frame, layout.frame_code));
   return code != nullptr && read<const void*>(code, python.header_size - 8) == python.code_type
              ? code
              : nullptr;
@@ -177,6 +157,52 @@ ObjectPointer innermost_frame() {
   return frame != nullptr && python.layout->cframe_frame != kAbsent
              ? read<ObjectPointer>(frame, python.layout->cframe_frame)
              : frame;
+}
+
+// Moves `frame` outwards past the next call of a torch.nn.Module, and returns that module. The
+// frame's `self` keeps it alive.
+ObjectPointer next_called_module(ObjectPointer& frame) {
+  const PythonLayout& layout = *python.layout;
+  const ObjectPointer wanted = module_call_code.load(std::memory_order_relaxed);
+  while (frame != nullptr) {
+    const ObjectPointer inner = frame;
+    frame = read<ObjectPointer>(inner, layout.frame_previous);
+    if (untagged(read<uintptr_t>(inner, layout.frame_code)) == wanted &&
+        code_of(inner) == wanted &&
+        read<ObjectPointer>(wanted, layout.code_name) ==
+            module_call_name.load(std::memory_order_relaxed)) {
+      return untagged(read<uintptr_t>(inner, object_layout_of(layout).frame_locals));
+    }
+  }
+  return nullptr;
+}
+
+// A dead module's address is reused, so its type and its caller are part of the key.
+uint32_t id_for_module(Recording& recording, CalledModules& known, ObjectPointer frame, int depth) {
+  constexpr int kDeepest = 32;
+  const ObjectPointer module = next_called_module(frame);
+  if (module == nullptr) {
+    return 0;
+  }
+  ring::NnModuleHead head{.address = reinterpret_cast<uintptr_t>(module),
+                          .type = read<uintptr_t>(module, python.header_size - 8)};
+  ObjectPointer further = frame;
+  const auto outer = reinterpret_cast<uintptr_t>(next_called_module(further));
+  const uint64_t key = Hash().add(head.address, head.type).add(outer).key();
+  if (const uint64_t id = known.ids.find(key)) {
+    return static_cast<uint32_t>(id);
+  }
+  if (known.last_id >= kLastCalledModule) {
+    return 0;
+  }
+  head.outer = depth < kDeepest ? id_for_module(recording, known, frame, depth + 1) : 0;
+  const uint32_t id = ++known.last_id;
+  if (id > kLastCalledModule ||
+      !recording.define_as(ring::Definition::kNnModule, id, {ring::bytes_of(head)})) {
+    return 0;
+  }
+  known.ids.remember(key, id);
+  return id;
 }
 
 const PythonLayout* layout_for(std::string_view version, bool free_threaded) {
@@ -225,6 +251,7 @@ void find_python() {
 void forget_unloaded_python() {
   if (python_was_found && python.code_type != nullptr && !is_mapped(python.code_type)) {
     python_was_found = false;
+    module_call_code = nullptr;
     python_setup_started = false;
   }
 }
@@ -232,6 +259,14 @@ void forget_unloaded_python() {
 bool is_python_interpreter_loop(uintptr_t function) {
   return python_was_found.load(std::memory_order_acquire) && function != 0 &&
          function == python.loop;
+}
+
+bool has_python() { return python_was_found.load(std::memory_order_acquire); }
+
+uint32_t id_for_called_module(Recording& recording) {
+  CalledModules* known =
+      module_call_code.load(std::memory_order_relaxed) != nullptr ? called_modules.get() : nullptr;
+  return known != nullptr ? id_for_module(recording, *known, innermost_frame(), 0) : 0;
 }
 
 bool python_gc_is_running() {

@@ -14,6 +14,7 @@ using PythonFrames = Frames<ring::kMaxPythonFrames>;
 // Looks for an interpreter in the process, until one is found.
 void find_python();
 void forget_unloaded_python();
+bool has_python();
 
 bool is_python_interpreter_loop(uintptr_t function);
 
@@ -23,6 +24,10 @@ void walk_python_stack(Recording& recording, PythonFrames& frames);
 // A hash of the current Python stack, which is much quicker than a walk. It is 0 if there is no
 // frame.
 uint64_t key_for_python_stack();
+
+// The innermost torch.nn.Module that is being called; 0 if there is none. Modules are recognised
+// from the first walk that meets one.
+uint32_t id_for_called_module(Recording& recording);
 
 // Call this only after key_for_python_stack() has found frames.
 bool python_gc_is_running();

@@ -4,10 +4,13 @@
 #pragma once
 
 #include <cstdint>
+#include <iterator>
 
 namespace vramtap::interpose {
 
 inline constexpr int kAbsent = -1;
+// A frame with this owner or a later one is an entry of the interpreter, and runs no function.
+inline constexpr uint8_t kFirstInternalFrameOwner = 3;
 
 struct PythonLayout {
   int minor;
@@ -55,5 +58,40 @@ inline constexpr PythonLayout kPythonLayouts[] = {
     {15, true,   72, -1,      8,  0,  56, 78, 72,    128, 144, 84, 152, 232, 208, 108, 224,     24, 40, 8},
 };
 // clang-format on
+
+// What a census reads besides. Offsets into an object count from the end of its header, so one row
+// serves both builds of a version. tests/e2e/test_retainers.py checks each row.
+struct PythonObjectLayout {
+  int minor;
+  int state_exceptions;  // of the thread state: the innermost entry of those being handled
+  int exception_value;   // of such an entry
+  int exception_previous;
+  int frame_globals;
+  int frame_locals;
+  int generator_frame;
+  int code_local_names;  // before 3.11, the first of three tuples: locals, free variables, cells
+  int function_code;
+  int function_closure;
+  int tuple_items;
+};
+
+// clang-format off
+inline constexpr PythonObjectLayout kPythonObjectLayouts[] = {
+    //   exceptions      frame      generator code    function       tuple
+    { 9, 144, 8, 24,     48, 360,   -1,       56,      0, 32,         8},
+    {10, 144, 8, 24,     48, 352,   -1,       56,     32, 56,         8},
+    {11, 120, 0,  8,      8,  72,   64,       80,     32, 56,         8},
+    {12, 104, 0,  8,     24,  72,   56,       80,     32, 56,         8},
+    {13, 120, 0,  8,     24,  72,   56,       80,     32, 56,         8},
+    {14, 120, 0,  8,     24,  80,   56,       80,     32, 56,        16},
+    {15, 144, 0,  8,     24,  80,   56,       80,     32, 56,        16},
+};
+// clang-format on
+
+constexpr const PythonObjectLayout& object_layout_of(const PythonLayout& layout) {
+  return kPythonObjectLayouts[layout.minor - kPythonObjectLayouts[0].minor];
+}
+static_assert(object_layout_of(std::end(kPythonLayouts)[-1]).minor ==
+              std::end(kPythonLayouts)[-1].minor);
 
 }  // namespace vramtap::interpose

@@ -24,7 +24,8 @@ Scope inner_scope() {
   return outer == nullptr ? Scope{}
                           : Scope{.node_name = outer->node_name,
                                   .caller = outer->caller,
-                                  .forward_chain = outer->forward_chain};
+                                  .forward_chain = outer->forward_chain,
+                                  .nn_module = outer->nn_module};
 }
 
 void call_in_scope(const Scope& scope, void (*body)(void*), void* argument) {

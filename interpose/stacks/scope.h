@@ -21,6 +21,7 @@ struct Scope {
   const char* node_name = nullptr;     // the autograd node's mangled type name, in static storage
   StackId caller = StackId::kNone;     // the stack, on another thread, that called backward()
   uint32_t forward_chain = 0;          // the Python frames that made the node
+  uint32_t nn_module = 0;              // the torch.nn.Module that did
   std::optional<Tensor> tensor;        // what the next allocation is for
   void (*on_leave)() = nullptr;        // called however the scope is left
   const GuestPool* serving = nullptr;  // see serve_request()

@@ -23,6 +23,8 @@ enum class Definition : uint8_t {
   kMarkName = 11,
   kAllocatorSettings = 12,  // in the syntax of PyTorch's variable
   kDryFact = 13,            // DryFactHead, then its name
+  kNnModule = 14,           // NnModuleHead
+  kCensusPart = 15,         // see census.h; the id is the part's number, from 1
 };
 
 inline constexpr size_t kMaxDefinitionBytes = size_t{256} << 10;
@@ -61,6 +63,13 @@ static_assert(sizeof(StackParts) == 24);
 struct ShapeHead {
   uint32_t dimensions;
   uint32_t item_bytes;
+};
+
+// A torch.nn.Module that has been called. A census gives it a name.
+struct NnModuleHead {
+  uint64_t address;
+  uint64_t type;
+  uint64_t outer;  // the id of the module that called it
 };
 
 struct DeviceHead {

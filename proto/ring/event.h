@@ -66,10 +66,11 @@ enum class Kind : uint8_t {
   // Pools.
   kSegmentGain = 12,    // address, size, stream; extra: the private pool or 0
   kSegmentLose = 13,    // address, size: all or part of any number of segments
-  kBlockAllocate = 14,  // address, size, stream; extra: the requested size, 0 if unknown
+  kBlockAllocate = 14,  // address, size, stream; extra: requested() and nn_module()
   kBlockFree = 15,      // address, size, stream
   kBlockReusable = 16,  // address: a block freed with kDeferred
-  kPoolFailure = 17,    // size, stream; address: the card's free bytes + 1, or 0 if unknown
+  // size, stream; address: the card's free bytes + 1, or 0 if unknown; extra: nn_module()
+  kPoolFailure = 17,
   kPoolReserved = 18,   // address: the handle of a CUDA pool, or 0; size: its reserved bytes now
   kPoolUsed = 19,       // size: the bytes now in use in a pool that reports no blocks
 
@@ -95,8 +96,18 @@ enum class Kind : uint8_t {
   kPoolSettings = 29,  // extra: the id of the text that the pool has just parsed; 0 if it is empty
   kPoolCap = 30,  // size: the most that the pool was allowed to reserve at its last kPoolFailure
   kGraphCaptured = 31,
+  // The end of a census. size: how many microseconds ago it began; extra: how long it paused the
+  // job; address: 1 if it reached its deadline.
+  kCensus = 32,
+  // From the collector, before a kCensus, for each block whose retainer has changed.
+  // address: the block's; extra: the id of its retainer; size: that of its torch.nn.Module, or 0.
+  kRetained = 33,
 };
-inline constexpr Kind kLastKind = Kind::kGraphCaptured;
+inline constexpr Kind kLastKind = Kind::kRetained;
+
+// PyTorch's blocks and failures have their torch.nn.Module in the bits of `extra` above these.
+inline constexpr int kRequestedBits = 44;
+inline constexpr uint32_t kLastCalledModule = (1 << (64 - kRequestedBits)) - 1;
 
 enum class Memory : uint8_t {
   kDevice = 0,
@@ -154,6 +165,16 @@ struct Event {
   [[nodiscard]] bool has(uint8_t flag) const { return (flags & flag) != 0; }
   [[nodiscard]] bool takes_device_memory() const {
     return memory == Memory::kDevice || memory == Memory::kStreamOrdered;
+  }
+  // Of a kBlockAllocate: the size before the pool rounded it up. 0 if unknown.
+  [[nodiscard]] uint64_t requested() const {
+    return extra ^ uint64_t{nn_module()} << kRequestedBits;
+  }
+  // The id of the torch.nn.Module whose forward or backward made the request. 0 if none did.
+  [[nodiscard]] uint32_t nn_module() const {
+    const bool has_one =
+        pool == PoolId::kPytorch && (kind == Kind::kBlockAllocate || kind == Kind::kPoolFailure);
+    return has_one ? static_cast<uint32_t>(extra >> kRequestedBits) : 0;
   }
   bool operator==(const Event&) const = default;
 };

@@ -80,6 +80,13 @@ struct Reply {
   uint64_t knows_region;
 };
 
+// What the library's census thread is asked for. Requests are combined with `or`.
+namespace census_request {
+inline constexpr uint32_t kUsersObjects = 1;  // only what the user's variables and frames lead to
+inline constexpr uint32_t kAllObjects = 2;
+inline constexpr uint32_t kAtExit = 4;
+}  // namespace census_request
+
 struct Header {
   // Set once, by the job.
   uint64_t magic;
@@ -109,6 +116,7 @@ struct Header {
   std::atomic<uint64_t> driver_changes;
   std::atomic<uint32_t> doorbell;         // a futex: the collector sleeps on it
   std::atomic<uint32_t> usage_requested;  // the number of the latest request for `usage`
+  std::atomic<uint32_t> census_requested;  // a futex; the collector adds its requests too
 
   // Written by the collector.
   alignas(64) std::atomic<uint64_t> tail;
@@ -147,9 +155,19 @@ void wait_while(const std::atomic<Word>& word, Word seen, uint64_t nanoseconds) 
 }
 
 template <class Word>
+void wake(std::atomic<Word>& word) {
+  syscall(SYS_futex, &word, FUTEX_WAKE, INT_MAX, nullptr, nullptr, 0);
+}
+
+template <class Word>
 void store_and_wake(std::atomic<Word>& word, Word value) {
   word.store(value);
-  syscall(SYS_futex, &word, FUTEX_WAKE, INT_MAX, nullptr, nullptr, 0);
+  wake(word);
+}
+
+inline void request_census(Header& header, uint32_t request) {
+  header.census_requested |= request;
+  wake(header.census_requested);
 }
 
 inline void ring_doorbell(Header& header) {

@@ -28,6 +28,11 @@ bool has_few_keepers(const pb::DeviceSummary& device) {
          std::ranges::all_of(device.at_earlier_ooms(), is_small, &pb::Snapshot::ages);
 }
 
+bool is_short_path(const pb::Retainer& retainer) {
+  return retainer.steps_size() <= kMaxRetainerSteps && retainer.also_size() <= kMaxAlso &&
+         has_short(retainer.steps(), std::identity{}) && has_short(retainer.also(), std::identity{});
+}
+
 }  // namespace
 
 bool is_within_limits(const pb::Definitions& definitions) {
@@ -41,6 +46,8 @@ bool is_within_limits(const pb::Definitions& definitions) {
          has_short(definitions.pools(), &pb::Pool::name) &&
          has_short(definitions.devices(), &pb::Device::name) &&
          has_short(definitions.dry_facts(), &pb::DryFact::name) &&
+         has_short(definitions.nn_modules(), &pb::NnModule::path) &&
+         std::ranges::all_of(definitions.retainers(), is_short_path) &&
          has_short(definitions.notes(), std::identity{});
 }
 

@@ -23,6 +23,8 @@ inline constexpr int kMaxMarks = 256;
 inline constexpr int kMaxRegions = 4096;
 inline constexpr int kMaxKeepers = 256;
 inline constexpr int kMaxStretches = 32;
+inline constexpr int kMaxRetainerSteps = 32;
+inline constexpr int kMaxAlso = 4;
 
 bool is_within_limits(const pb::Definitions& definitions);
 bool is_within_limits(const pb::Summary& summary);

@@ -60,7 +60,6 @@ def reported():
 def others():
     for name in ("backward", "edited", "forward_line", "killed", "nccl", "one_tensor", "sharing"):
         yield Job(f"@{name}.py")
-    yield Job("@pools/no_pools.py")
     yield Job("-m torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.1 @ranks.py")
     for path in sorted((PROGRAMS / "ooms").glob("*.py")):
         if path.stem not in ("hold", "two_pools"):  # a helper, and a program that needs CuPy

@@ -12,7 +12,8 @@
 namespace vramtap::tools {
 namespace {
 
-// What the rules below look at.
+// What the rules below look at. They judge a block by its stack and its life, and hold where no
+// census has shown what it is.
 struct Clues {
   const Lifetime& block;
   const Place& made;
@@ -54,6 +55,9 @@ Category category_in_backward(const Clues& clues) {
 Category category_in_forward(const Clues& clues) {
   if (clues.freed_in_backward()) {
     return Category::kActivations;
+  }
+  if (clues.made.activity.is_kv_cache && !clues.freed_by_its_own_operator()) {
+    return Category::kKvCache;
   }
   if (clues.freed_by_its_own_operator() ||
       (clues.phases() == 0 && clues.freed_in(Role::kForward))) {
@@ -102,6 +106,84 @@ Category category_of(const Clues& clues) {
   }
 }
 
+// Nothing that the job is doing needs such blocks.
+bool is_left_over(const pb::Retainer& retainer, const Clues& clues) {
+  if (clues.freed_in_backward() || retainer.root() == pb::Retainer::NATIVE_CODE) {
+    return false;
+  }
+  return retainer.through_exception() || retainer.root() >= pb::Retainer::NOTEBOOK_OUTPUT;
+}
+
+// What a block is, as a census saw it.
+std::optional<Category> category_by_retainer(const pb::Retainer& retainer, const Clues& clues) {
+  switch (retainer.role()) {
+    case pb::Retainer::PARAMETER:
+      return Category::kParameters;
+    case pb::Retainer::GRADIENT:
+      return Category::kGradients;
+    case pb::Retainer::OPTIMIZER_STATE:
+      return Category::kOptimizer;
+    case pb::Retainer::KV_CACHE:  // in training, backward needs the keys and values anyway
+      return clues.freed_in_backward() ? Category::kActivations : Category::kKvCache;
+    default:
+      return is_left_over(retainer, clues) ? std::optional(Category::kRetained) : std::nullopt;
+  }
+}
+
+// Another block of the same stack stands for this one only if it could have had the same fate.
+bool may_infer(const pb::Retainer& other, const Block& block) {
+  if (shares_stack_between_buffers(*block.place)) {
+    return false;
+  }
+  switch (other.role()) {
+    case pb::Retainer::PARAMETER:
+      return block.category == Category::kParameters || block.category == Category::kOther;
+    case pb::Retainer::GRADIENT:
+      return block.category == Category::kGradients;
+    case pb::Retainer::OPTIMIZER_STATE:
+      return block.category == Category::kOptimizer || block.category == Category::kOther;
+    case pb::Retainer::KV_CACHE:
+      return true;
+    default:
+      return block.category != Category::kTemporaries || other.root() == pb::Retainer::AUTOCAST_CACHE;
+  }
+}
+
+}  // namespace
+
+const pb::StackRetainer* stack_retainer_of(const pb::DeviceSummary& device, uint32_t stack) {
+  const auto& all = device.stack_retainers();
+  const auto found = std::ranges::lower_bound(all, stack, {}, &pb::StackRetainer::stack);
+  return found != all.end() && found->stack() == stack ? &*found : nullptr;
+}
+
+Block attribute(const Lifetime& life, const pb::DeviceSummary& device, uint32_t last_phase,
+                Places& places) {
+  const Catalog& catalog = places.catalog();
+  const Place& made = places.at(life.birth.stack);
+  const Clues clues{life, made, life.death ? &places.at(life.death->stack) : nullptr,
+                    life.death ? life.death->phase : last_phase, last_phase};
+  Block block{life, &made, catalog.shape(life.shape_id), category_of(clues),
+              catalog.retainer(life.retainer_id)};
+  block.module = catalog.module_path(life.module_id);
+  if (block.retainer != nullptr) {
+    block.category = category_by_retainer(*block.retainer, clues).value_or(block.category);
+    return block;
+  }
+  const pb::StackRetainer* usual =
+      life.birth.stack != 0 ? stack_retainer_of(device, life.birth.stack) : nullptr;
+  const pb::Retainer* other = usual != nullptr ? catalog.retainer(usual->retainer()) : nullptr;
+  // An exception keeps what one call made, which says nothing about the other calls.
+  if (other != nullptr && !other->through_exception() && may_infer(*other, block)) {
+    block.retainer = other;
+    block.retainer_is_inferred = true;
+    if (other->role() != pb::Retainer::NONE || other->root() == pb::Retainer::AUTOCAST_CACHE) {
+      block.category = category_by_retainer(*other, clues).value_or(block.category);
+    }
+  }
+  return block;
+}
+
 // Weights that were made outside any module are known by their gradients. They are tensors from
 // before the first backward pass, with the shape of a gradient that has no known parameter.
 void find_unmarked_parameters(Blocks& blocks) {
@@ -125,30 +207,20 @@ void find_unmarked_parameters(Blocks& blocks) {
   }
 }
 
-}  // namespace
-
-Block attribute(const Lifetime& life, uint32_t last_phase, Places& places) {
-  const Place& made = places.at(life.birth.stack);
-  const Clues clues{life, made, life.death ? &places.at(life.death->stack) : nullptr,
-                    life.death ? life.death->phase : last_phase, last_phase};
-  return {life, &made, places.catalog().shape(life.shape_id), category_of(clues)};
+void Categories::add(const Block& block) {
+  bytes[static_cast<size_t>(block.category)] += block.size - block.rounding();
+  bytes[static_cast<size_t>(Category::kOther)] += block.rounding();
 }
 
-Blocks blocks_of(const pb::Snapshot& snapshot, uint32_t last_phase, Places& places) {
-  Blocks blocks;
-  blocks.reserve(snapshot.blocks_size());
-  for (const pb::Block& block : snapshot.blocks()) {
-    blocks.push_back(attribute(lifetime_of(block), last_phase, places));
-  }
-  find_unmarked_parameters(blocks);
-  return blocks;
+Categories& Categories::operator+=(const Categories& other) {
+  std::ranges::transform(bytes, other.bytes, bytes.begin(), std::plus());
+  return *this;
 }
 
 Categories add_up(const Blocks& blocks) {
   Categories categories;
   for (const Block& block : blocks) {
-    categories.bytes[static_cast<size_t>(block.category)] += block.size - block.rounding();
-    categories.bytes[static_cast<size_t>(Category::kOther)] += block.rounding();
+    categories.add(block);
   }
   return categories;
 }

@@ -35,20 +35,30 @@ struct Block : Lifetime {
   const Place* place = nullptr;
   const pb::Shape* shape = nullptr;  // null if unknown
   Category category = Category::kOther;
+  const pb::Retainer* retainer = nullptr;  // null if unknown
+  bool retainer_is_inferred = false;       // from other blocks of its stack
+  std::string_view module;                 // the path of its torch.nn.Module; empty if unknown
 };
 using Blocks = std::vector<Block>;
 
-// `last_phase` is the phase in which the trace ended. One block alone does not show weights that
-// were made outside any module; blocks_of() finds those too.
-Block attribute(const Lifetime& life, uint32_t last_phase, Places& places);
-// In order of address.
-Blocks blocks_of(const pb::Snapshot& snapshot, uint32_t last_phase, Places& places);
+// `last_phase` is the phase in which the trace ended.
+Block attribute(const Lifetime& life, const pb::DeviceSummary& device, uint32_t last_phase,
+                Places& places);
+
+// What the censuses saw of a stack's blocks. Null if they saw none.
+const pb::StackRetainer* stack_retainer_of(const pb::DeviceSummary& device, uint32_t stack);
+
+// For a trace with no census, in which one block alone does not show a weight that was made
+// outside any module.
+void find_unmarked_parameters(Blocks& blocks);
 
 // They add up to the allocated bytes. What a pool added to a request by rounding is "other".
 struct Categories {
   std::array<uint64_t, std::size(kCategories)> bytes{};
 
   uint64_t operator[](Category category) const { return bytes[static_cast<size_t>(category)]; }
+  void add(const Block& block);
+  Categories& operator+=(const Categories& other);
   [[nodiscard]] uint64_t total() const;
   // Leaves out those that are empty.
   [[nodiscard]] std::vector<CategoryRow> largest_first() const;

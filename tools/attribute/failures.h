@@ -21,6 +21,7 @@ struct Failure {
   const pb::Shape* shape;
   Outcome outcome;
   const pb::Snapshot* snapshot;  // null if it was not kept
+  std::string_view module;       // empty if unknown
 
   [[nodiscard]] bool reached_job() const { return outcome != Outcome::kRecovered; }
 };

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "tools/attribute/retainers.h"
+
 namespace vramtap::tools {
 
 ProcessDevice::ProcessDevice(const Trace& of_process, const pb::DeviceSummary& of_device,
@@ -19,6 +21,43 @@ ProcessDevice::ProcessDevice(const Trace& of_process, const pb::DeviceSummary& o
     snapshot = latest->snapshot;
   }
   blocks = blocks_at(*snapshot);
+}
+
+Block ProcessDevice::block_of(const Lifetime& life) const {
+  Block block = attribute(life, figures, trace.summary.phase(), places);
+  const auto leak = leaking_stacks.find(life.birth.stack);
+  if (leak == leaking_stacks.end() || life.died_by(leak->second.until)) {
+    return block;
+  }
+  // The same stack may also have made what the current step needs.
+  const bool is_kept_alike = block.retainer == nullptr || leak->second.retainer == nullptr ||
+                             variable_of(*block.retainer) == variable_of(*leak->second.retainer);
+  const bool is_nothing_else = block.category == Category::kActivations ||
+                               block.category == Category::kTemporaries ||
+                               block.category == Category::kOther;
+  if (is_kept_alike && is_nothing_else) {
+    block.category = Category::kRetained;
+  }
+  return block;
+}
+
+Blocks ProcessDevice::blocks_at(const pb::Snapshot& instant) const {
+  Blocks all;
+  all.reserve(instant.blocks_size());
+  for (const pb::Block& block : instant.blocks()) {
+    all.push_back(block_of(lifetime_of(block)));
+  }
+  if (!has_census()) {
+    find_unmarked_parameters(all);
+  }
+  return all;
+}
+
+void ProcessDevice::set_leaking_stacks(std::map<uint32_t, LeakingStack> stacks) {
+  leaking_stacks = std::move(stacks);
+  if (!leaking_stacks.empty()) {
+    std::ranges::copy(blocks_at(*snapshot), blocks.begin());  // pointers to them stay valid
+  }
 }
 
 const Failure* ProcessDevice::final_oom() const {
@@ -61,7 +100,7 @@ LifetimeAttributor::LifetimeAttributor(const ProcessDevice& device) : device_(de
 }
 
 Block LifetimeAttributor::operator()(const Lifetime& life) const {
-  Block block = attribute(life, device_.trace.summary.phase(), device_.places);
+  Block block = device_.block_of(life);
   if (block.category == Category::kOther && parameters_.contains({life.birth.time, life.address})) {
     block.category = Category::kParameters;
   }

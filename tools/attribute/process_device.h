@@ -1,6 +1,7 @@
 // One process's use of one device: the unit that is predicted, diagnosed and compared.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <vector>
 
@@ -19,6 +20,11 @@ struct RegionFigures {
   int64_t retained;
 };
 
+struct LeakingStack {
+  uint64_t until;                // its last allocation
+  const pb::Retainer* retainer;  // of what it leaks; null if unknown
+};
+
 // It points into the trace and the places, which must outlive it.
 struct ProcessDevice {
   ProcessDevice(const Trace& of_process, const pb::DeviceSummary& of_device, Places& its_places,
@@ -32,14 +38,18 @@ struct ProcessDevice {
   std::optional<Failure> oom;    // the latest that reached the job
   const pb::Snapshot* snapshot;  // at that OOM, or else at the peak
   Blocks blocks;                 // of `snapshot`
+  std::map<uint32_t, LeakingStack> leaking_stacks;
 
   [[nodiscard]] const Catalog& catalog() const { return trace.catalog; }
   [[nodiscard]] const pb::Process& process() const { return trace.process(); }
   [[nodiscard]] const pb::Device& card() const { return catalog().device(figures.ordinal()); }
   [[nodiscard]] uint64_t allocated_peak() const { return figures.allocated().peak(); }
-  [[nodiscard]] Blocks blocks_at(const pb::Snapshot& instant) const {
-    return blocks_of(instant, trace.summary.phase(), places);
-  }
+  [[nodiscard]] bool has_census() const { return trace.summary.censuses().count() != 0; }
+  [[nodiscard]] Block block_of(const Lifetime& life) const;
+  // In order of address.
+  [[nodiscard]] Blocks blocks_at(const pb::Snapshot& instant) const;
+  // From now on, what these stacks kept counts as retained.
+  void set_leaking_stacks(std::map<uint32_t, LeakingStack> stacks);
   // The OOM after which the job did no more work on the device. Null if there is none.
   [[nodiscard]] const Failure* final_oom() const;
   // True if it has an opaque pool. All that such a pool reserved counts as allocated.

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "tools/attribute/modules.h"
+#include "tools/attribute/retainers.h"
 #include "tools/load/segments.h"
 
 namespace vramtap::tools {
@@ -44,6 +46,7 @@ std::vector<Site> sites_of(const pb::Snapshot& snapshot, const Blocks& blocks,
   std::map<Stack, size_t> numbers;
   std::map<const Place*, size_t> number_by_place;
   std::map<std::tuple<size_t, uint32_t, std::string, Category>, Site> sites;
+  std::map<Site*, std::vector<const Block*>> members;
   for (const Block& block : blocks) {
     const auto [number, is_new] = number_by_place.try_emplace(block.place);
     if (is_new) {
@@ -54,6 +57,7 @@ std::vector<Site> sites_of(const pb::Snapshot& snapshot, const Blocks& blocks,
       number->second = numbers.try_emplace(std::move(key), numbers.size()).first->second;
     }
     Site* site = &sites[{number->second, block.pool, shape_key(block.shape), block.category}];
+    members[site].push_back(&block);
     site->pool = catalog.pool(block.pool).name();
     site->place = block.place;
     site->shape = block.shape;
@@ -69,6 +73,14 @@ std::vector<Site> sites_of(const pb::Snapshot& snapshot, const Blocks& blocks,
     if (const uint64_t pool = private_pool_of(block, snapshot); pool != 0) {
       site->private_pools.insert(pool);
     }
+  }
+  for (const auto& [site, own] : members) {
+    site->retainer = main_retainer(own);
+    site->retainer_is_inferred =
+        site->retainer != nullptr && std::ranges::all_of(own, [](const Block* block) {
+          return block->retainer == nullptr || block->retainer_is_inferred;
+        });
+    site->module = common_module(own);
   }
   return largest_first(sites);
 }

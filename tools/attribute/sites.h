@@ -22,6 +22,9 @@ struct Site {
   const Place* place = nullptr;
   const pb::Shape* shape = nullptr;
   Category category = Category::kOther;
+  const pb::Retainer* retainer = nullptr;  // of most of its bytes
+  bool retainer_is_inferred = false;       // no census saw any of its blocks
+  std::string module;                      // what its blocks' modules have in common
 };
 
 // Largest first. They add up to the snapshot's allocated bytes.

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "tools/compare/gates.h"
+#include "tools/output/text/text.h"
 
 namespace CLI {
 class App;
@@ -43,6 +44,7 @@ struct RunOptions {
   std::vector<std::string> command;
   std::optional<std::string> folder;
   std::optional<std::string> stacks;
+  std::optional<std::string> retainers;
   std::optional<std::string> max_size;
   std::optional<std::string> limit;
   bool spill = false;
@@ -64,6 +66,7 @@ struct ReadOptions {
   Selection selection;
   std::optional<size_t> top;
   bool json = false;
+  Grouping by = Grouping::kLine;
 };
 
 struct ReportOptions : ReadOptions {

@@ -45,6 +45,16 @@ void add_top(CLI::App& command, std::optional<size_t>& top) {
       ->check(CLI::Range(0, 1'000'000).description(""));
 }
 
+void add_grouping(CLI::App& command, Grouping& grouping) {
+  static const std::vector<std::string> kWords = {"line", "module", "retainer"};
+  const auto store = [&grouping](const std::string& word) {
+    grouping = static_cast<Grouping>(std::ranges::find(kWords, word) - kWords.begin());
+  };
+  command.add_option_function<std::string>("--by", store, "How to group the blocks (default: line)")
+      ->type_name(format("{}", fmt::join(kWords, "|")))
+      ->check(CLI::IsMember(kWords).description(""));
+}
+
 void add_selection(CLI::App& command, Selection& selection) {
   command.add_option("--rank", selection.rank, "Only this rank")->type_name("N");
   command.add_option("--pid", selection.pid, "Only this process")->type_name("N");
@@ -69,6 +79,8 @@ Perform define_run(CLI::App& command) {
   command.add_flag("--append", options.append, "Join the traces in DIR")->excludes(force);
   add_choice(command, "--stacks", options.stacks, "Which stacks to record (default: all)",
              {"all", "python", "none"});
+  add_choice(command, "--retainers", options.retainers,
+             "Find each block's variable and module (default: on)", {"on", "off"});
   command.add_option("--max-size", options.max_size, "Keep no events past this (default: 1GiB)")
       ->type_name("SIZE");
   CLI::Option* limit = add_text(command, "--limit", options.limit, "Behave as a card of this size");
@@ -100,6 +112,7 @@ Perform define_report(CLI::App& command) {
   command.add_flag("--verdict", options.verdict)->group("");
   command.add_option("--part", options.part)->group("");
   add_top(command, options.top);
+  add_grouping(command, options.by);
   command.add_option("--at", options.at, "The instant for the sites (default: peak)")
       ->type_name(kInstants)
       ->excludes(html);
@@ -114,6 +127,7 @@ Perform define_diff(CLI::App& command) {
   add_html(command, options.html)->excludes(command.add_flag("--json", options.json, kJsonHelp));
   add_text(command, "--fail-above", options.fail_above,
            "Fail if allocated grew by more: 5%, or a size");
+  add_grouping(command, options.by);
   add_top(command, options.top);
   add_selection(command, options.selection);
   return [] { return diff(options); };
@@ -136,6 +150,7 @@ Perform define_top(CLI::App& command) {
   static TopOptions options;
   add_path(command, "RUN", options.runs, kRunsHelp);
   command.add_flag("--once", options.once, "Print one view and end, as when not on a terminal");
+  add_grouping(command, options.by);
   add_top(command, options.top);
   add_selection(command, options.selection);
   return [] { return top(options); };

@@ -69,6 +69,9 @@ int run(const RunOptions& options) {
   if (options.stacks) {
     setenv("VRAMTAP_STACKS", options.stacks->c_str(), 1);
   }
+  if (options.retainers) {
+    setenv("VRAMTAP_RETAINERS", options.retainers->c_str(), 1);
+  }
   if (options.quiet) {
     setenv("VRAMTAP_QUIET", "1", 1);
   } else if (variable("VRAMTAP_RESTARTED") == "quietly") {

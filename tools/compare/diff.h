@@ -80,11 +80,28 @@ struct Difference {
   std::string_view after;
 };
 
+// The bytes of a retainer or a module at each peak.
+struct PathChange {
+  std::string path;                // empty for the blocks that have none
+  std::vector<std::string> steps;  // its parts
+  uint64_t before = 0;
+  uint64_t after = 0;
+
+  [[nodiscard]] int64_t delta() const { return change_in(before, after); }
+};
+
+// By size of change; they add up to that of the allocated peak. Numbered modules that changed alike
+// are folded.
+std::vector<PathChange> changed_retainers(const Blocks& before, const Blocks& after);
+std::vector<PathChange> changed_modules(const Blocks& before, const Blocks& after);
+
 struct PairDiff {
   const DeviceReport& before;
   const DeviceReport& after;
   std::vector<Difference> differences;
   std::vector<SiteChange> sites;  // by size of change; they add up to that of the allocated peak
+  std::vector<PathChange> retainers;
+  std::vector<PathChange> modules;
 
   [[nodiscard]] int64_t allocated() const {
     return change_in(before.allocated_peak(), after.allocated_peak());

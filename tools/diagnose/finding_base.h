@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "tools/attribute/process_device.h"
+#include "tools/attribute/retainers.h"
 #include "tools/attribute/sites.h"
 #include "tools/diagnose/thresholds.h"
 
@@ -19,10 +20,11 @@ struct FindingBase {
   uint64_t bytes = 0;
   const Place* place = nullptr;  // where the memory was allocated
   const pb::Shape* shape = nullptr;
+  const pb::Retainer* retainer = nullptr;
 };
 
 inline FindingBase blame(const LargestLine& line, uint64_t bytes) {
-  return {bytes, line.place(), line.shape()};
+  return {bytes, line.place(), line.shape(), main_retainer(line.blocks)};
 }
 
 inline FindingBase blame(const pb::Block& block, uint64_t bytes, const ProcessDevice& device) {

@@ -94,6 +94,8 @@ constexpr Share kLongLife{1, 4};
 constexpr uint64_t kSmallestLeak = kMiB;
 // Of all that leaks. A line below this and below kSmallestLeak is not listed.
 constexpr Share kListedLeak{1, 20};
+// Of a stack's leak. A census that saw less under a plain variable may have seen only one step.
+constexpr Share kLeakSeen{1, 4};
 // Of the peak. Less is not worth a word in a minor loop, such as a last evaluation.
 constexpr Share kNotable{1, 50, 32 * kMiB};
 // Of all bytes ever allocated. A loop with this much is the job's main work.
@@ -124,6 +126,8 @@ constexpr uint64_t kSmallestOverheadLeak = 256 * kMiB;
 
 // Of the card, or of the job's part. Less is no cause, even if it would cover the shortfall.
 constexpr Share kOomCause{1, 10, 1};
+// Of what is in use. A variable that keeps less is not named in a verdict.
+constexpr Share kNamedRetainer{1, 10, 1};
 // Of the card. A job that uses more has itself to shrink, whatever its neighbours hold.
 constexpr Share kFillsCard{2, 3};
 // Of the card. With no more than this free, it is called full.

@@ -76,6 +76,8 @@ void Catalog::add(pb::Definitions& definitions) {
     }
   }
   move_by_id(*definitions.mutable_shapes(), shapes_);
+  move_by_id(*definitions.mutable_retainers(), retainers_);
+  move_by_id(*definitions.mutable_nn_modules(), nn_modules_);
   move_by_id(*definitions.mutable_pools(), pools_);
   move_by_id(*definitions.mutable_mark_names(), mark_names_);
   move_by_id(*definitions.mutable_allocator_settings(), allocator_settings_);
@@ -139,6 +141,23 @@ std::vector<Frame> Catalog::frames_of(uint32_t chain) const {
 const pb::Shape* Catalog::shape(uint32_t id) const {
   const auto found = shapes_.find(id);
   return found != shapes_.end() ? &found->second : nullptr;
+}
+
+const pb::Retainer* Catalog::retainer(uint32_t id) const {
+  const auto found = id != 0 ? retainers_.find(id) : retainers_.end();
+  return found != retainers_.end() ? &found->second : nullptr;
+}
+
+std::string_view Catalog::module_path(uint32_t id) const {
+  constexpr int kDeepest = 32;
+  for (int depth = 0; id != 0 && depth < kDeepest; ++depth) {
+    const pb::NnModule& module = find_or_empty(nn_modules_, id);
+    if (!module.path().empty()) {
+      return module.path();
+    }
+    id = module.outer();
+  }
+  return {};
 }
 
 Stack Catalog::stack(StackId id) const {

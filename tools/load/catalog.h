@@ -89,6 +89,9 @@ class Catalog {
   [[nodiscard]] Stack stack(StackId id) const;
   [[nodiscard]] std::vector<Frame> frames_of(uint32_t chain) const;
   [[nodiscard]] const pb::Shape* shape(uint32_t id) const;  // null if there is none
+  [[nodiscard]] const pb::Retainer* retainer(uint32_t id) const;  // likewise
+  // "model.layers.5.mlp". For one that no census met, that of the module which called it.
+  [[nodiscard]] std::string_view module_path(uint32_t id) const;
   [[nodiscard]] const std::vector<pb::Card>& cards() const { return cards_; }
   // The Python chains that made an autograd node which a backward pass later ran.
   [[nodiscard]] const std::set<uint32_t>& forward_chains() const { return forward_chains_; }
@@ -109,6 +112,8 @@ class Catalog {
   std::vector<pb::Card> cards_;
   std::set<uint32_t> forward_chains_;
   std::unordered_map<uint32_t, pb::Shape> shapes_;
+  std::unordered_map<uint32_t, pb::Retainer> retainers_;
+  std::unordered_map<uint32_t, pb::NnModule> nn_modules_;
   std::unordered_map<uint32_t, pb::String> strings_;
   std::unordered_map<uint32_t, pb::String> mark_names_;
   std::unordered_map<uint32_t, pb::String> allocator_settings_;

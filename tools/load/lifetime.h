@@ -32,6 +32,8 @@ struct Lifetime {
   std::optional<uint64_t> stream;
   uint32_t pool = 0;
   uint32_t shape_id = 0;
+  uint32_t retainer_id = 0;  // in the stream, by the latest census that saw it
+  uint32_t module_id = 0;
   Source source = Source::kUnknown;
   bool waits_for_stream = false;  // it was freed, but its memory cannot be reused yet
   Moment birth;
@@ -52,6 +54,8 @@ inline Lifetime lifetime_of(const pb::Block& block) {
           .stream = known(block.has_stream(), block.stream()),
           .pool = block.pool(),
           .shape_id = block.shape(),
+          .retainer_id = block.retainer(),
+          .module_id = block.nn_module(),
           .birth = {block.born(), 0, block.born_phase(), block.stack()},
           .death = known(block.has_died(),
                          Moment{block.died(), 0, block.died_phase(), block.freed_by()})};

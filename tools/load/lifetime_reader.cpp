@@ -20,6 +20,8 @@ Lifetime lifetime_of(const ledger::LiveMemory& block) {
           .stream = made.stream != kUnknownStream ? std::optional(made.stream) : std::nullopt,
           .pool = static_cast<uint32_t>(made.pool),
           .shape_id = made.shape.number(),
+          .retainer_id = block.retainer,
+          .module_id = block.nn_module(),
           .source = source,
           .birth = {made.time, block.serial, block.phase, static_cast<uint32_t>(made.stack)}};
 }

@@ -30,7 +30,9 @@ std::optional<Need::CardSized> card_sized_after(const pb::CardQuery& query,
     return std::nullopt;
   }
   const LargestLine taken = largest_line(device.blocks, [&](const Block& block) {
-    return block.category == Category::kOther && block.birth.time >= query.time() &&
+    const bool may_be_cache =
+        block.category == Category::kOther || block.category == Category::kKvCache;
+    return may_be_cache && block.birth.time >= query.time() &&
            block.birth.time <= query.followed_until() &&
            !framework_of(device.catalog().pool(block.pool).name()).preallocates();
   });

@@ -64,6 +64,8 @@ void list_sites(ReportedInstant at, const std::optional<MarkedSummary>& marked,
   Blocks blocks = device.blocks_at(*device.chosen);
   device.sites = sites_of(*device.chosen, blocks, device.catalog());
   device.categories = add_up(blocks);
+  device.retainers = kept_groups(blocks, GroupBy::kPath);
+  device.modules = module_groups(blocks);
   if (at == ReportedInstant::kRegion && marked) {
     const auto added = std::ranges::stable_partition(
         blocks, [&](const Block& block) { return block.birth.time < marked->since; });
@@ -88,6 +90,7 @@ void diagnose(bool run_does_real_work, Replayer& replayer, DeviceReport& device)
   const Need bounds = bound_need(device, {.leaks = !device.growth.leaks.empty(),
                                           .preallocates = Preallocation::find(device).has_value(),
                                           .margin = margin});
+  device.set_leaking_stacks(leaking_stacks_of(device.growth));
   if (!device.oom) {
     device.need = replayer.narrow(device, bounds, {});
     return;
@@ -143,8 +146,8 @@ void report_process(const Selection& selection, bool run_does_real_work, Replaye
     DeviceReport& device =
         process.devices.emplace_back(trace, *figures, *process.places, process.failures);
     device.dry = process.dry ? &*process.dry : nullptr;
-    list_sites(selection.at, process.at_mark, device);
     diagnose(run_does_real_work, replayer, device);
+    list_sites(selection.at, process.at_mark, device);
     if (process.dry) {
       find_margins(*process.dry, device);
     }

@@ -5,6 +5,7 @@
 #include <deque>
 #include <memory>
 
+#include "tools/attribute/modules.h"
 #include "tools/diagnose/finding.h"
 #include "tools/diagnose/oom/verdict.h"
 #include "tools/load/run.h"
@@ -29,10 +30,12 @@ struct DeviceReport : ProcessDevice {
   using ProcessDevice::ProcessDevice;
 
   const pb::Snapshot* chosen = nullptr;  // at the selected instant; null if that never came
-  std::vector<Site> sites;               // of `chosen`, as are the next three
+  std::vector<Site> sites;               // of `chosen`, as are the next five
   std::vector<Site> added_sites;         // at a region's peak, those from inside the region
   std::vector<Site> earlier_sites;       // and those from before it
   Categories categories;
+  std::vector<KeptGroup> retainers;
+  std::vector<ModuleGroup> modules;
 
   std::optional<Steps> steps;  // only if their number is known
   Growth growth;

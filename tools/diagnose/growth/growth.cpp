@@ -301,7 +301,8 @@ Leak leak_of(const Rise& rise, const Leaking& ruling, const ProcessDevice& devic
       history.calls() - std::min(history.calls(), skipped * history.stride() + 1);
   Leak leak{
       {rise.bytes, &device.places.at(history.stack()), device.catalog().shape(history.shape())},
-      ruling.form};
+      {{history.stack(), rise.bytes, history.last().time()}}};
+  leak.form = ruling.form;
   leak.per_minute = to_bytes(rise.bytes_per_call * static_cast<double>(calls) * kMinute /
                              static_cast<double>(std::max<uint64_t>(rise.duration(), 1)));
   leak.from = rise.from.time();
@@ -341,7 +342,7 @@ Leak::Cure cure_for(const Leak& leak) {
   return leak.form == Form::kJoined        ? Cure::kReduceBeforeJoining
          : leak.form == Form::kLargerBlock ? Cure::kLimitInputs
          : leak.form == Form::kBacklog     ? Cure::kBoundQueue
-         : leak.records_graph              ? Cure::kDetach
+         : leak.records_graph && !leak.kept_by ? Cure::kDetach
          : leak.form == Form::kFilled      ? Cure::kLoadLess
                                            : Cure::kDrop;
 }
@@ -364,6 +365,7 @@ std::vector<Leak> by_line(std::vector<Leak> leaks) {
     }
     Leak& line = lines[entry->second];
     line.bytes += leak.bytes;
+    line.sources.push_back(leak.sources.front());
     line.records_graph |= leak.records_graph;
     line.per_minute += leak.per_minute;
     line.per_step += line.steps == leak.steps ? leak.per_step : 0;
@@ -380,7 +382,8 @@ std::optional<Leak> find_overhead_growth(const ProcessDevice& device) {
     if (steps && bytes >= std::max(threshold::kNotable.of(device.allocated_peak()),
                                    threshold::kSmallestOverheadLeak)) {
       const uint64_t time = std::max<uint64_t>(steps->end() - steps->warmup_end(), 1);
-      Leak leak{{bytes, steps->anchor}, Leak::Form::kOverhead};
+      Leak leak{{bytes, steps->anchor}};
+      leak.form = Leak::Form::kOverhead;
       leak.per_minute = to_bytes(static_cast<double>(bytes) * kMinute / static_cast<double>(time));
       leak.per_step = steps->is_counted ? pace : 0;
       leak.steps = steps->is_counted ? steps->count() : 0;
@@ -394,6 +397,7 @@ std::optional<Leak> find_overhead_growth(const ProcessDevice& device) {
 
 // Gives each leak its cure and the largest one the total. Drops lines that add next to nothing.
 void sum_up(const ProcessDevice& device, Growth& growth) {
+  find_retainers(device, growth.leaks);
   Leak::Total total;
   for (Leak& line : growth.leaks) {
     line.cure = cure_for(line);

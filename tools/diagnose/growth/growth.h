@@ -44,6 +44,16 @@ struct Leak : FindingBase {
     std::optional<uint64_t> time_until_full;  // of the card, with nothing else on it
   };
 
+  // One of the stacks that make up the line.
+  struct Source {
+    uint32_t stack;
+    uint64_t bytes;
+    uint64_t until;
+  };
+
+  std::vector<Source> sources;
+  // Its figures are those of all the lines that the same variable keeps.
+  std::optional<KeptGroup> kept_by;
   Form form = Form::kKept;
   Cure cure = Cure::kDrop;
   uint64_t per_minute = 0;
@@ -86,6 +96,11 @@ struct Growth {
 
 // As of the device's OOM, if memory was growing then. Otherwise as of the end.
 Growth find_growth(const ProcessDevice& device);
+
+// Gives each leak its retainer, if a census saw enough of it.
+void find_retainers(const ProcessDevice& device, std::vector<Leak>& leaks);
+
+std::map<uint32_t, LeakingStack> leaking_stacks_of(const Growth& growth);
 
 // What the leaks add in each of `steps`, on average.
 uint64_t growth_per_step(const Growth& growth, const Steps& steps);

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "tools/attribute/frameworks/pools.h"
+#include "tools/diagnose/release.h"
 
 namespace vramtap::tools {
 namespace {
@@ -82,6 +83,36 @@ void add_causes_on_card(const Shortage& shortage, uint64_t shortfall, bool was_r
   }
 }
 
+void add_causes_in_retainers(const Shortage& shortage, const Growth& growth, uint64_t least,
+                             std::vector<OomCause>& causes) {
+  std::vector<KeptGroup> variables = kept_groups(shortage.device.blocks, GroupBy::kVariable);
+  if (grown_by(growth, *shortage.oom.facts) >= least) {
+    const auto leaking = std::ranges::stable_partition(variables, [&](const KeptGroup& kept) {
+      return std::ranges::none_of(growth.leaks, [&](const Leak& leak) {
+        return leak.retainer != nullptr && variable_of(*leak.retainer) == variable_of(*kept.main);
+      });
+    });
+    causes.push_back({GrewUntilOom{growth.leaks.front(), {leaking.begin(), leaking.end()}}});
+    variables.erase(leaking.begin(), leaking.end());
+  }
+  const auto most = std::ranges::max_element(variables, {}, needless_bytes);
+  if (most != variables.end() && needless_bytes(*most) >= least) {
+    causes.push_back({Retained{*most}});
+  }
+}
+
+// A model's weights are spread over many variables, and the account has them as a category.
+std::vector<KeptGroup> largest_variables(const Shortage& shortage) {
+  constexpr size_t kMostNamed = 2;
+  std::vector<KeptGroup> variables = kept_groups(shortage.device.blocks, GroupBy::kVariable);
+  std::erase_if(variables, [&](const KeptGroup& kept) {
+    return kept.bytes < threshold::kNamedRetainer.of(shortage.account.in_use) ||
+           kept.category <= Category::kOptimizer;
+  });
+  variables.resize(std::min(variables.size(), kMostNamed));
+  return variables;
+}
+
 std::vector<OomCause> find_causes(const Shortage& shortage, const Growth& growth,
                                   bool was_replayed) {
   const CardAccount& account = shortage.account;
@@ -91,10 +122,8 @@ std::vector<OomCause> find_causes(const Shortage& shortage, const Growth& growth
   std::vector<OomCause> causes;
   const uint64_t room = account.is_capped ? account.room : account.free.value_or(0);
   const uint64_t shortfall = account.request - std::min(room, account.request);
-  if (grown_by(growth, *shortage.oom.facts) >=
-      std::max(shortfall, threshold::kOomCause.of(account.in_use))) {
-    causes.push_back({GrewUntilOom{growth.leaks.front()}});
-  }
+  add_causes_in_retainers(shortage, growth,
+                          std::max(shortfall, threshold::kOomCause.of(account.in_use)), causes);
   if (account.is_capped) {
     add_causes_within_cap(shortage, was_replayed, causes);
   } else {
@@ -119,6 +148,9 @@ Verdict find_verdict(const Shortage& shortage, const Growth& growth,
                      const std::vector<SettingsWhatIf>& what_ifs) {
   using Useless = Verdict::SettingsAreUseless;
   Verdict verdict{shortage.oom, shortage.account, find_causes(shortage, growth, !what_ifs.empty())};
+  if (is<Capacity>(verdict.causes.front()) || is<PoolLimit>(verdict.causes.front())) {
+    verdict.largest = largest_variables(shortage);
+  }
   verdict.is_simulated = shortage.device.card().limited();
   verdict.could_spill = dry_card_of(shortage.device.process()).empty() && could_spill(shortage);
 

@@ -16,6 +16,11 @@ struct Oversized {  // the one request is more than the card, or than the pool's
 struct GrewUntilOom {
   static constexpr std::string_view kName = "oom.growth";
   Leak leak;
+  std::vector<KeptGroup> kept;  // what the leaks' variables held at the OOM, largest first
+};
+struct Retained {  // one retainer keeps much that the job has no use for
+  static constexpr std::string_view kName = "oom.retained";
+  KeptGroup kept;
 };
 struct Fragmentation {
   static constexpr std::string_view kName = "oom.fragmentation";
@@ -42,7 +47,7 @@ struct Capacity {
 };
 
 struct OomCause {
-  std::variant<Oversized, GrewUntilOom, Fragmentation, OtherPool, OtherProcess, PoolLimit, Capacity>
+  std::variant<Oversized, GrewUntilOom, Retained, Fragmentation, OtherPool, OtherProcess, PoolLimit, Capacity>
       kind;
   // With this, a replay gets past the request. It is given with one cause only.
   std::optional<SettingsWhatIf> saving_setting;
@@ -55,6 +60,7 @@ struct Verdict {
   Failure failure;
   CardAccount account;
   std::vector<OomCause> causes;  // the main one first
+  std::vector<KeptGroup> largest;  // the variables that kept most, if no cause names one
   SettingsAreUseless settings_are_useless = SettingsAreUseless::kNotShown;
   bool is_simulated = false;  // the card is the one that --limit made
   bool could_spill = false;   // the host has room for what did not fit

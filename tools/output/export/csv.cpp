@@ -54,14 +54,16 @@ void write_rows(const DeviceReport& device, const Sink& write) {
     if (is_new) {
       place->second = place_cells(*block.place);
     }
-    write(format("{},{},{},{},{},{},{},{},{},{},{},{},{},{}\r\n", who,
+    write(format("{},{},{},{},{},{},{},{},{},{},{},{},{},{},{},{},{}\r\n", who,
                  cell(device.catalog().pool(life.pool).name()),
                  life.address != 0 ? format("{:#x}", life.address) : "", life.size,
                  number_cell(life.requested), number_cell(life.stream), time_cell(life.birth.time),
                  life.death ? time_cell(life.death->time) : "", births[life.id],
                  life.death ? std::to_string(++order) : "", name_of(block.category),
                  block.shape != nullptr ? cell(block.shape->dtype()) : "",
-                 block.shape != nullptr ? cell(shape_text(*block.shape)) : "", place->second));
+                 block.shape != nullptr ? cell(shape_text(*block.shape)) : "", place->second,
+                 cell(block.module), block.retainer != nullptr ? cell(path_of(*block.retainer)) : "",
+                 block.retainer != nullptr ? (block.retainer_is_inferred ? "1" : "0") : ""));
     births.erase(life.id);
   };
   LifetimeReader(device.trace, device.figures,
@@ -76,7 +78,7 @@ void write_rows(const DeviceReport& device, const Sink& write) {
 void write_csv(const Report& report, const Sink& write) {
   write(
       "host,pid,rank,uuid,pool,address,bytes,requested,stream,born,died,born_order,died_order,"
-      "category,dtype,shape,op,file,line,function,called\r\n");
+      "category,dtype,shape,op,file,line,function,called,module,kept_by,kept_by_inferred\r\n");
   for (const DeviceReport* device : devices_of(report)) {
     write_rows(*device, write);
   }

@@ -62,6 +62,37 @@ uint32_t CallTree::add_whole(const Place& place, const std::string& directory) {
   return node != 0 ? node : add_folded(place, directory);
 }
 
+uint32_t CallTree::add_path(const std::vector<std::string>& steps, const char* if_empty) {
+  uint32_t node = 0;
+  for (const std::string& name : steps) {
+    const size_t start = std::min(name.find_first_not_of(" ."), name.size());
+    node = step(node, excerpt(name.substr(start), 100), Owner::kUser);
+  }
+  return node != 0 ? node : step(0, if_empty, Owner::kNative);
+}
+
+Json path_weights_json(const std::vector<PathChange>& modules,
+                       const std::vector<PathChange>& retainers, CallTree& tree) {
+  const auto weights = [&](const std::vector<PathChange>& changes, const char* if_empty) {
+    constexpr size_t kMostPaths = 2000;
+    std::map<uint32_t, int64_t> bytes;
+    for (const PathChange& change : changes) {
+      const uint32_t node = bytes.size() < kMostPaths ? tree.add_path(change.steps, if_empty)
+                                                      : tree.add_path({}, "(smaller ones)");
+      bytes[node] = sum_of_changes(bytes[node], change.delta());
+    }
+    return list(bytes, [](const auto& entry) -> Json {
+      return {{"folded", entry.first}, {"whole", entry.first}, {"bytes", entry.second}};
+    });
+  };
+  const auto has_path = [](const PathChange& change) { return !change.path.empty(); };
+  if (std::ranges::none_of(modules, has_path) && std::ranges::none_of(retainers, has_path)) {
+    return {};
+  }
+  return {{"module", weights(modules, "(outside all modules)")},
+          {"retainer", weights(retainers, "(no known retainer)")}};
+}
+
 Json CallTree::json() const {
   std::vector<std::string_view> names(names_.size());
   for (const auto& [name, number] : names_) {

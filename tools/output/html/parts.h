@@ -17,6 +17,8 @@ class CallTree {
   // The user's own frames, then the library's function and the operator.
   uint32_t add_folded(const Place& place, const std::string& directory);
   uint32_t add_whole(const Place& place, const std::string& directory);
+  // The steps of a retainer or a module. `if_empty` names a path that has none.
+  uint32_t add_path(const std::vector<std::string>& steps, const char* if_empty);
 
   [[nodiscard]] Json json() const;
 
@@ -31,6 +33,10 @@ class CallTree {
   std::map<std::pair<uint32_t, uint32_t>, uint32_t> nodes_;  // by parent and name; 0 is the root
   std::vector<uint32_t> flat_ = {0, 0, 0};
 };
+
+// {module, retainer}: what each changed by, as nodes of `tree`. Null if nothing has a path.
+Json path_weights_json(const std::vector<PathChange>& modules,
+                       const std::vector<PathChange>& retainers, CallTree& tree);
 
 // {where, function, called}
 Json line_json(const Place& place, const std::string& directory);

@@ -29,7 +29,7 @@ Json verdict_json(const Verdict& verdict, const std::string& directory) {
   };
   return {{"headline", oom_headline(verdict.failure)},
           {"time", seconds(verdict.failure.facts->time())},
-          {"place", place_text(verdict.failure.place, verdict.failure.shape, directory)},
+          {"place", request_place_text(verdict.failure, directory)},
           {"causes", list(verdict.causes, cause_json)},
           {"account", list(account_rows(verdict.account), row_json)},
           {"postscripts", postscripts_of(verdict)}};
@@ -115,6 +115,7 @@ Json changes_json(const PairDiff& pair) {
                {"circumstances", circumstances_text(pair)},
                {"categoriesBefore", pair.before.categories.bytes},
                {"categoriesAfter", pair.after.categories.bytes}};
+  json["paths"] = path_weights_json(pair.modules, pair.retainers, tree);
   json["tree"] = tree.json();
   return json;
 }

@@ -71,10 +71,9 @@ Json key_instant_json(const KeyInstant& key, const Json& map) {
           {"map", map}};
 }
 
-void add_groups(const Timeline& timeline, const DeviceReport& device, Json& json) {
+void add_groups(const Timeline& timeline, const DeviceReport& device, CallTree& tree, Json& json) {
   const Catalog& catalog = device.catalog();
   const std::string& directory = device.process().directory();
-  CallTree tree;
   std::map<std::string, size_t> line_numbers;
   std::map<uint32_t, Json> by_stack;
   Json lines = Json::array();
@@ -100,7 +99,6 @@ void add_groups(const Timeline& timeline, const DeviceReport& device, Json& json
     return one;
   });
   json["lines"] = std::move(lines);
-  json["tree"] = tree.json();
 }
 
 }  // namespace
@@ -108,7 +106,8 @@ void add_groups(const Timeline& timeline, const DeviceReport& device, Json& json
 Json timeline_json(const DeviceReport& device, size_t shares, bool with_maps) {
   const Timeline timeline = timeline_of(device, shares);
   Json json = {{"duration", seconds(device.trace.summary.time())}};
-  add_groups(timeline, device, json);
+  CallTree tree;
+  add_groups(timeline, device, tree, json);
   json["samples"] = list(timeline.samples, [](const TimelinePoint& sample) -> Json {
     return {{"turn", sample.instant.number},
             {"time", seconds(sample.instant.time)},
@@ -120,8 +119,12 @@ Json timeline_json(const DeviceReport& device, size_t shares, bool with_maps) {
   });
   json["landmarks"] = list(timeline.key_instants, [&](const KeyInstant& key) {
     const bool has_map = with_maps && key.what != KeyInstant::What::kEnd;
-    return key_instant_json(key, has_map ? map_json(key, device, shares) : Json());
+    Json one = key_instant_json(key, has_map ? map_json(key, device, shares) : Json());
+    one["paths"] = path_weights_json(changed_modules({}, key.blocks),
+                                     changed_retainers({}, key.blocks), tree);
+    return one;
   });
+  json["tree"] = tree.json();
   json["marks"] = list(timeline.marks, [&](const Timeline::Mark& mark) -> Json {
     return {{"name", excerpt(device.catalog().mark_name(mark.name), 100)}, {"turn", mark.number}};
   });

@@ -33,6 +33,13 @@ Json site_change_json(const SiteChange& site) {
   return json;
 }
 
+Json path_change_json(const PathChange& change) {
+  return {{"path", text_or_null(change.path)},
+          {"before", change.before},
+          {"after", change.after},
+          {"delta", change.delta()}};
+}
+
 Json pair_json(const PairDiff& pair) {
   const pb::DeviceSummary& before = pair.before.figures;
   const pb::DeviceSummary& after = pair.after.figures;
@@ -57,6 +64,8 @@ Json pair_json(const PairDiff& pair) {
             {"after", text_or_null(values[1])}};
   });
   json["sites"] = list(pair.sites, site_change_json);
+  json["retainers"] = list(pair.retainers, path_change_json);
+  json["modules"] = list(pair.modules, path_change_json);
   json["regions"] = list(changed_regions(pair), [](const RegionChange& change) -> Json {
     return {{"name", change.name},
             {"before", change.before ? region_json(*change.before) : Json()},

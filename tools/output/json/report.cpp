@@ -2,6 +2,7 @@
 #include "tools/output/json/parts.h"
 #include "tools/output/text/advice.h"
 #include "tools/output/text/explanation.h"
+#include "tools/output/text/words.h"
 
 namespace vramtap::tools {
 namespace {
@@ -65,6 +66,41 @@ std::string_view kind_name(const Variant& finding) {
   return std::visit([](const auto& kind) { return kind.kName; }, finding);
 }
 
+Json retainer_json(const pb::Retainer* retainer) {
+  return retainer != nullptr ? Json(path_of(*retainer)) : Json();
+}
+
+Json kept_json(const KeptGroup& kept) {
+  return {{"path", kept.path},
+          {"bytes", kept.bytes},
+          {"count", kept.count},
+          {"also", kept.also},
+          {"inferred", kept.inferred},
+          {"category", name_of(kept.category)},
+          {"through_graph", kept.in_graphs != 0},
+          {"view_ratio", or_null(kept.view_ratio != 0, kept.view_ratio)}};
+}
+
+Json modules_json(const std::vector<ModuleGroup>& groups) {
+  std::vector<const ModuleGroup*> largest_first = pointers_to(groups);
+  const auto bytes_of = [](const ModuleGroup* group) { return group->own.total(); };
+  std::erase_if(largest_first, std::not_fn(bytes_of));
+  std::ranges::stable_sort(largest_first, std::greater(), bytes_of);
+  return list(largest_first, [&](const ModuleGroup* group) -> Json {
+    return {{"path", group->path},
+            {"bytes", bytes_of(group)},
+            {"categories", categories_json(group->own)}};
+  });
+}
+
+Json censuses_json(const pb::Censuses& censuses) {
+  return {{"count", censuses.count()},
+          {"last_time", or_null(censuses.count() != 0, seconds(censuses.last_time()))},
+          {"pause", seconds(censuses.pause())},
+          {"longest_pause", seconds(censuses.longest_pause())},
+          {"cut_short", censuses.cut_short()}};
+}
+
 // `leak` is null unless the memory grows.
 Json finding_json(std::string_view kind, const FindingBase& base, const Advice& advice,
                   const Leak* leak, const pb::Device& card) {
@@ -76,6 +112,8 @@ Json finding_json(std::string_view kind, const FindingBase& base, const Advice& 
                {"remedy", advice.remedy},
                {"fraction", nullptr},
                {"per_minute", leak != nullptr ? Json(leak->per_minute) : Json()},
+               {"kept_by", leak != nullptr && leak->kept_by ? Json(leak->kept_by->path)
+                                                            : retainer_json(base.retainer)},
                {"until_full", nullptr},
                {"outcome", nullptr},
                {"account", nullptr}};
@@ -93,6 +131,13 @@ Json cause_json(const OomCause& cause, const Verdict& verdict, const pb::Device&
                          leak != nullptr ? leak->place : verdict.failure.place,
                          leak != nullptr ? leak->shape : verdict.failure.shape};
   Json json = finding_json(kind_name(cause.kind), base, advise(cause, verdict, ""), leak, card);
+  if (const auto* retained = std::get_if<Retained>(&cause.kind)) {
+    json["kept_by"] = retained->kept.path;
+  } else if (grew != nullptr && !grew->kept.empty()) {
+    json["kept_by"] = grew->kept.front().path;
+  } else if (&cause == &verdict.causes.front() && !verdict.largest.empty()) {
+    json["kept_by"] = verdict.largest.front().path;
+  }
   json["outcome"] = outcome_json(verdict.failure.outcome);
   json["account"] = account_json(verdict.account);
   return json;
@@ -130,6 +175,9 @@ Json site_json(const Site& site) {
                 list(site.private_pools,
                      [](uint64_t pool) { return Json::array({pool >> 32, pool & UINT32_MAX}); })},
                {"category", name_of(site.category)},
+               {"kept_by", retainer_json(site.retainer)},
+               {"kept_by_inferred", site.retainer_is_inferred},
+               {"module", text_or_null(site.module)},
                {"streams", or_null(!site.streams.empty(), site.streams)}};
   add_place(json, site.place, site.shape);
   return json;
@@ -218,6 +266,8 @@ Json device_json(const DeviceReport& report) {
       {"regions", list(report.regions(), region_json)},
       {"added_sites", list(report.added_sites, site_json)},
       {"direct", list(direct_uses_of(report.sites), direct_use_json)},
+      {"retainers", list(report.retainers, kept_json)},
+      {"modules", modules_json(report.modules)},
       {"sites", list(report.sites, site_json)}};
 }
 
@@ -230,6 +280,7 @@ Json failure_json(const Failure& report, const Catalog& catalog) {
                {"bytes", failure.size()},
                {"source", failure.from_pool() ? "pool" : "driver"},
                {"oom", failure.is_oom()},
+               {"module", text_or_null(report.module)},
                {"outcome", outcome_json(report.outcome)},
                {"pool", text_or_null(catalog.pool(failure.pool()).name())}};
   add_place(json, report.place, report.shape);
@@ -270,6 +321,7 @@ Json process_json(const ProcessReport& report) {
           {"warnings", warnings_of(trace)},
           {"dry", dry_json(report.dry ? &*report.dry : nullptr)},
           {"end", end_json(trace)},
+          {"censuses", censuses_json(trace.summary.censuses())},
           {"devices", list(report.devices, device_json)},
           {"findings", findings_json(report)},
           {"mark_count", trace.summary.mark_count()},

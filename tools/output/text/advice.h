@@ -18,10 +18,19 @@ struct Advice {
 Advice advise(const Finding& finding, const std::string& directory);
 Advice advise(const OomCause& cause, const Verdict& verdict, const std::string& directory);
 
+// ---- Retainers (retainers.cpp).
+
+// "1.69 GiB is kept by embeddings[*]: 36 views, each of 1/256 of its block.", and who else keeps it.
+std::string kept_text(const KeptGroup& kept);
+// The same with no figures: "It is kept by embeddings[*]…".
+std::string kept_by_text(const KeptGroup& kept);
+// Empty if dropping it is all that there is to say.
+std::string release_text(const KeptGroup& kept);
+
 // ---- Memory that grows (growth.cpp).
 
 Advice wording(const Leak& leak);
-Advice wording_at_oom(const Leak& leak);
+Advice wording_at_oom(const GrewUntilOom& cause);
 // "8.00 MiB a step", or "1.20 GiB a minute" where the steps are not known.
 std::string pace_text(const Leak& leak);
 // The line and its callers: the line of a helper function says little without them.

@@ -57,6 +57,33 @@ std::string changed_lines_text(const PairDiff& pair, size_t top) {
   return table(rows, "rlll");
 }
 
+std::string changed_paths_text(const PairDiff& pair, const TextOptions& options) {
+  for (const DeviceReport* device : {&pair.before, &pair.after}) {
+    if (!device->has_census()) {
+      return no_census_text(*device);
+    }
+  }
+  const bool by_module = options.by == Grouping::kModule;
+  const std::vector<PathChange>& changes = by_module ? pair.modules : pair.retainers;
+  const size_t shown = rows_to_show(changes.size(), options.top);
+  Rows rows;
+  for (const PathChange& change : std::span(changes).first(shown)) {
+    rows.push_back({signed_bytes_text(change.delta()), bytes_text(change.before), "→",
+                    bytes_text(change.after),
+                    !change.path.empty() ? path_text(change.path)
+                    : by_module          ? "outside all modules"
+                                         : "no known retainer"});
+  }
+  int64_t rest = 0;
+  for (const PathChange& change : std::span(changes).subspan(shown)) {
+    rest = sum_of_changes(rest, change.delta());
+  }
+  if (shown < changes.size()) {
+    rows.push_back({signed_bytes_text(rest), "", "", "", format("{} more", changes.size() - shown)});
+  }
+  return table(rows, "rrlrl");
+}
+
 std::vector<std::string> change_row(std::string_view name, uint64_t before, uint64_t after) {
   const int64_t delta = change_in(before, after);
   const double percent =
@@ -103,7 +130,7 @@ std::string pair_text(const PairDiff& pair, const TextOptions& options) {
   text += circumstances_text(pair) + "\n" + changed_figures_text(pair) + "\n";
   text += pair.sites.empty()
               ? "No site changed.\n"
-              : style.bold("Changed at the peak") + "\n" + changed_lines_text(pair, options.top);
+              : style.bold("Changed at the peak") + "\n" + (options.by == Grouping::kLine ? changed_lines_text(pair, options.top) : changed_paths_text(pair, options));
   return text + style.section("Changed regions", changed_regions_text(pair, options.top));
 }
 

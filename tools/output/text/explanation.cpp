@@ -14,12 +14,6 @@ std::string request_text(uint64_t bytes) {
                        : bytes_text(bytes);
 }
 
-std::string percent_text(uint64_t part, uint64_t whole) {
-  const double percent =
-      100 * static_cast<double>(part) / static_cast<double>(std::max<uint64_t>(whole, 1));
-  return percent < 0.5 ? "<1%" : format("{:.0f}%", percent);
-}
-
 std::string use_text(const CardAccount& account) {
   std::vector<std::string> parts;
   for (const auto& [category, name, meaning] : account.categories.largest_first()) {
@@ -61,7 +55,10 @@ std::string further_leaks_text(const std::vector<const Leak*>& leaks, const Styl
   const size_t shown = rows_to_show(leaks.size(), kMostListed);
   std::string text = style.paint("1;33", "Memory also grows on these lines.") + "\n";
   for (const Leak* finding : std::span(leaks).first(shown)) {
-    text += paragraph(pace_text(*finding) + ": " + leak_place_text(*finding, style.directory));
+    const std::string kept =
+        finding->kept_by ? ", kept by " + path_text(finding->kept_by->path) : "";
+    text += paragraph(
+        format("{}{}: {}", pace_text(*finding), kept, leak_place_text(*finding, style.directory)));
   }
   if (shown < leaks.size()) {
     text += paragraph(format("And on {} more, which --json names.", leaks.size() - shown));
@@ -76,6 +73,11 @@ std::string oom_headline(const Failure& failure) {
                 failure.facts->size() == 0 ? "making its CUDA context"
                                            : "asking for " + request_text(failure.facts->size()),
                 failure.outcome == Outcome::kCaught ? " (the job caught it)" : "");
+}
+
+std::string request_place_text(const Failure& failure, const std::string& directory) {
+  const std::string place = place_text(failure.place, failure.shape, directory);
+  return failure.module.empty() ? place : format("{} ({})", place, path_text(failure.module));
 }
 
 std::vector<AccountRow> account_rows(const CardAccount& account) {
@@ -123,7 +125,7 @@ std::string verdict_text(const Verdict& verdict, const Style& style) {
   const Failure& failure = verdict.failure;
   std::string text =
       style.paint(failure.outcome == Outcome::kCaught ? "1" : "1;31", oom_headline(failure)) + "\n";
-  text += paragraph(place_text(failure.place, failure.shape, style.directory));
+  text += paragraph(request_place_text(failure, style.directory));
   for (const OomCause& cause : verdict.causes) {
     const Advice advice = advise(cause, verdict, style.directory);
     const bool is_main = &cause == &verdict.causes.front();

@@ -32,6 +32,7 @@ struct AccountRow {
 };
 std::vector<AccountRow> account_rows(const CardAccount& account);  // the card is last
 std::string oom_headline(const Failure& failure);
+std::string request_place_text(const Failure& failure, const std::string& directory);
 std::vector<std::string> postscripts_of(const Verdict& verdict);
 
 std::string verdict_text(const Verdict& verdict, const Style& style);
@@ -49,6 +50,13 @@ std::string regions_text(const DeviceReport& device, size_t top);
 std::string changed_regions_text(const PairDiff& pair, size_t top);
 std::string categories_text(const Categories& categories);
 std::string steps_text(const DeviceReport& device);
+
+// ---- By retainer and by module (retainers.cpp, modules.cpp). Largest first, with no heading.
+
+std::string retainers_text(const DeviceReport& device, size_t top);
+std::string modules_text(const DeviceReport& device, size_t top);
+// Why a device's blocks have no retainers or modules.
+std::string no_census_text(const DeviceReport& device);
 
 // ---- A dry run (dry_run.cpp).
 

@@ -1,3 +1,5 @@
+#include <ranges>
+
 #include "tools/output/text/advice.h"
 #include "tools/output/text/names.h"
 #include "tools/output/text/words.h"
@@ -55,6 +57,26 @@ std::string cure_text(Leak::Cure cure) {
   return "";
 }
 
+// What the retainer calls for comes first: it is a fact, and the other cures go by the line.
+std::string cure_text(const Leak& leak, const KeptGroup* kept) {
+  if (kept == nullptr) {
+    return cure_text(leak.cure);
+  }
+  if (std::string release = release_text(*kept); !release.empty()) {
+    return release;
+  }
+  const std::string variable = path_text(variable_of(*kept->main));
+  if (leak.cure == Leak::Cure::kDropOldModels) {
+    return format(
+        "Each new model or optimizer comes on top of the earlier ones. Clear {} before making the "
+        "next.",
+        variable);
+  }
+  return leak.cure == Leak::Cure::kDrop && kept->main->in_collection()
+             ? format("Keep fewer entries in {}, or keep numbers or CPU copies there.", variable)
+             : cure_text(leak.cure);
+}
+
 std::string callers_text(const Place* place, const std::string& directory) {
   constexpr size_t kMostCallers = 3;
   std::string text;
@@ -103,16 +125,24 @@ Advice wording(const Leak& leak) {
                                            what, pace, length_text(leak), bytes_text(leak.bytes))
                                   : format("{} grows by {}, and was still growing after {}.", what,
                                            pace, length_text(leak));
-  return {message + outlook_text(leak), cure_text(leak.cure)};
+  const KeptGroup* kept = leak.kept_by ? &*leak.kept_by : nullptr;
+  return {message + (kept != nullptr ? " " + kept_by_text(*kept) : "") + outlook_text(leak),
+          cure_text(leak, kept)};
 }
 
-Advice wording_at_oom(const Leak& leak) {
+Advice wording_at_oom(const GrewUntilOom& cause) {
+  constexpr size_t kMostNamed = 3;
+  const Leak& leak = cause.leak;
   const Leak::Total total = leak.total.value_or(Leak::Total{});
-  return {format("Memory grew by {}, until the request failed.",
-                 leak.stairs != 0
-                     ? stairs_text(total.bytes, leak)
-                     : pace_text(total.per_step, total.per_minute) + " for " + length_text(leak)),
-          cure_text(leak.cure)};
+  std::string message =
+      format("Memory grew by {}, until the request failed.",
+             leak.stairs != 0
+                 ? stairs_text(total.bytes, leak)
+                 : pace_text(total.per_step, total.per_minute) + " for " + length_text(leak));
+  for (const KeptGroup& kept : cause.kept | std::views::take(kMostNamed)) {
+    message += " " + kept_text(kept);
+  }
+  return {message, cure_text(leak, cause.kept.empty() ? nullptr : &cause.kept.front())};
 }
 
 std::string leak_place_text(const Leak& leak, const std::string& directory) {

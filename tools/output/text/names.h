@@ -19,6 +19,9 @@ std::string tensor_text(const pb::Shape& shape);
 // "float32[8, 256] for conv2d, at model.py:88 in Backbone.forward", or as much of it as is known.
 std::string place_text(const Place* place, const pb::Shape* shape, const std::string& directory);
 
+// A retainer's or a module's path.
+inline std::string path_text(std::string_view path) { return excerpt(path, 160); }
+
 // "python train.py --batch 8", or "dry run: python train.py".
 std::string command_text(const pb::Process& process);
 

@@ -92,7 +92,11 @@ Advice wording(const Oversized& /*cause*/, const Verdict& verdict) {
 }
 
 Advice wording(const GrewUntilOom& cause, const Verdict& /*verdict*/) {
-  return wording_at_oom(cause.leak);
+  return wording_at_oom(cause);
+}
+
+Advice wording(const Retained& cause, const Verdict& /*verdict*/) {
+  return {kept_text(cause.kept), release_text(cause.kept)};
 }
 
 Advice wording(const Fragmentation& cause, const Verdict& verdict) {
@@ -189,6 +193,9 @@ Advice advise(const OomCause& cause, const Verdict& verdict, const std::string& 
                                        count_text(line.blocks.size(), "block", "blocks"),
                                        place_text(line.place(), line.shape(), directory)));
     }
+  }
+  if (&cause == &verdict.causes.front()) {
+    std::ranges::transform(verdict.largest, std::back_inserter(advice.evidence), kept_text);
   }
   return advice;
 }

@@ -217,6 +217,18 @@ class ReportWriter {
     }
   }
 
+  void write_largest_retainers(const DeviceReport& device) {
+    constexpr size_t kMostShown = 5;
+    if (device.retainers.empty() || (options_.brief && !options_.is_live)) {
+      return;
+    }
+    const uint64_t census = device.trace.summary.censuses().last_time();
+    text_ += "\n" + style_.bold("Kept by") +
+             (is_running_ ? format(" (the latest census was at {})\n", duration_text(census))
+                          : " (more: --by retainer, --by module)\n") +
+             retainers_text(device, std::min(options_.top, kMostShown));
+  }
+
   void write_sites(const DeviceReport& device) {
     if (device.chosen == nullptr) {
       text_ += report_.at >= ReportedInstant::kMark ? "\nThis process has no such mark or region.\n"
@@ -239,8 +251,18 @@ class ReportWriter {
              style_.bold(format("Alive {}", kInstants.at(report_.at))) +
              format(" ({})\n", duration_text(device.chosen->time())) + categories +
              (categories.empty() ? "" : "\n");
+    if (options_.by == Grouping::kModule) {
+      text_ += device.modules.empty() ? no_census_text(device) : modules_text(device, options_.top);
+      return;
+    }
+    if (options_.by == Grouping::kRetainer) {
+      text_ +=
+          device.retainers.empty() ? no_census_text(device) : retainers_text(device, options_.top);
+      return;
+    }
     if (report_.at != ReportedInstant::kRegion) {
       text_ += sites_text(device.sites, options_.top, style_);
+      write_largest_retainers(device);
       return;
     }
     for (const auto& [sites, title] : {std::pair(&device.added_sites, "Made in the region"),

@@ -9,6 +9,8 @@
 
 namespace vramtap::tools {
 
+enum class Grouping : uint8_t { kLine, kModule, kRetainer };
+
 struct TextOptions {
   bool brief = false;
   bool verdict_only = false;
@@ -16,6 +18,7 @@ struct TextOptions {
   size_t top = 10;         // how many sites to list
   size_t top_of_many = 5;  // the same, below a table of many processes
   bool colour = false;
+  Grouping by = Grouping::kLine;
 };
 
 // A card as it is now.

@@ -37,6 +37,12 @@ std::string duration_text(uint64_t microseconds) {
                         : format("{} h {} min", seconds / 3600, seconds / 60 % 60);
 }
 
+std::string percent_text(uint64_t part, uint64_t whole) {
+  const double percent =
+      100 * static_cast<double>(part) / static_cast<double>(std::max<uint64_t>(whole, 1));
+  return percent < 0.5 ? "<1%" : format("{:.0f}%", percent);
+}
+
 std::string count_text(size_t count, std::string_view one, std::string_view several) {
   return format("{} {}", count, count == 1 ? one : several);
 }

@@ -23,6 +23,9 @@ std::string bytes_text(uint64_t bytes);
 // "+58.0 MiB", "-512 B", "0".
 std::string signed_bytes_text(int64_t bytes);
 
+// "12%", "<1%".
+std::string percent_text(uint64_t part, uint64_t whole);
+
 // "1 block", "2 blocks".
 std::string count_text(size_t count, std::string_view one, std::string_view several);
 

@@ -15,7 +15,18 @@ from vramtap._cards import Holder
 from vramtap._engine_files import Error
 from vramtap._library import NotTraced, is_traced, mark
 from vramtap._live import Now, Region, now, region
-from vramtap._reports import Device, Figure, Finding, Frame, Process, Run, Site, load
+from vramtap._reports import (
+    Device,
+    Figure,
+    Finding,
+    Frame,
+    Module,
+    Process,
+    Retainer,
+    Run,
+    Site,
+    load,
+)
 
 __all__ = [
     "Device",
@@ -24,10 +35,12 @@ __all__ = [
     "Finding",
     "Frame",
     "Holder",
+    "Module",
     "NotTraced",
     "Now",
     "Process",
     "Region",
+    "Retainer",
     "Run",
     "Site",
     "is_traced",

@@ -38,6 +38,25 @@ class Site:
     dtype: str | None
     shape: list[int] | None
     frame: Frame | None  # the innermost of your own code
+    kept_by: str | None
+    module: str | None
+    data: Json = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Retainer:
+    path: str
+    bytes: int
+    count: int
+    also: list[str]
+    data: Json = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Module:
+    path: str
+    bytes: int  # without its submodules
+    categories: dict[str, int] = field(repr=False)
     data: Json = field(repr=False)
 
 
@@ -48,6 +67,7 @@ class Finding:
     message: str
     remedy: str
     frame: Frame | None
+    kept_by: str | None
     data: Json = field(repr=False)
 
 
@@ -62,6 +82,8 @@ class Device:
     footprint: Figure | None
     categories: dict[str, int] | None = field(repr=False)
     sites: list[Site] = field(repr=False)
+    retainers: list[Retainer] = field(repr=False)
+    modules: list[Module] = field(repr=False)
     data: Json = field(repr=False)
 
 
@@ -114,6 +136,8 @@ def _device(data: Json) -> Device:
         reserved=_from_json(Figure, data["reserved"]),
         footprint=_from_json(Figure, data["footprint"]) if data["footprint"] else None,
         sites=[_from_json(Site, site, frame=_frame(site)) for site in data["sites"]],
+        retainers=[_from_json(Retainer, one) for one in data["retainers"]],
+        modules=[_from_json(Module, one) for one in data["modules"]],
     )
 
 

@@ -57,8 +57,7 @@ class _Loop:
         self.steps += 1
         if _asked:
             if self.steps >= int(_asked):
-                native.stopped(self.steps, False, unit)
-                end_job(0)
+                self.stop(False, unit)
             return
         peaks = self.steady_peaks = [*self.steady_peaks, usage.step_peak]
         if rise > NEGLIGIBLE_BYTES:
@@ -67,8 +66,12 @@ class _Loop:
         if len(peaks) >= (max(enough, STEADY_VARYING_STEPS) if varies else enough):
             if varies:
                 native.unmodelled(b"a larger batch after the stop, since the batches vary")
-            native.stopped(self.steps, True, unit)
-            end_job(0)
+            self.stop(True, unit)
+
+    def stop(self, is_steady: bool, unit: bytes) -> None:
+        native.stopped(self.steps, is_steady, unit)
+        native.take_census(1)  # no exit handler will run
+        end_job(0)
 
 
 _loops: defaultdict[Hashable, _Loop] = defaultdict(_Loop)

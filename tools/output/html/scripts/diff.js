@@ -76,7 +76,7 @@ function diffPage({ survey, warnings }, pairs, width) {
       timelineChoices(),
       el("div.both", {}, chart("Before", before), chart("After", after)),
     ),
-    weights.length > 0 && flameSection(changes.tree, weights, width, true),
+    weights.length > 0 && flameSection(changes.tree, weights, changes.paths, width, true),
     section(
       "Changed at the peak",
       [],

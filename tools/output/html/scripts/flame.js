@@ -3,7 +3,6 @@
 /**
  * `net` is the sum of the bytes below a frame. `width` ignores their signs: a diff has both.
  * @typedef {{node: number, width: number, net: number, children: Flame[]}} Flame
- * @typedef {Leaves & {bytes: number}} Weight
  */
 
 const ROW_HEIGHT = 22;
@@ -41,12 +40,15 @@ function flamesOf(tree, weights) {
 
 /**
  * @param {CallTree} tree
- * @param {Weight[]} weights
+ * @param {Weight[]} byCall
+ * @param {PathWeights | null | undefined} paths which only the peak, an OOM and the end have
  * @param {number} pixels
  * @param {boolean} isSigned
  */
-function flameSection(tree, weights, pixels, isSigned) {
-  const flames = flamesOf(tree, weights);
+function flameSection(tree, byCall, paths, pixels, isSigned) {
+  const wanted = view.get("flame");
+  const by = paths && (wanted === "module" || wanted === "retainer") ? wanted : "call path";
+  const flames = flamesOf(tree, paths && by !== "call path" ? paths[by] : byCall);
   const root = /** @type {Flame} */ (flames.get(0));
   const focus = flames.get(Number(view.get("focus"))) || root;
   const nameOf = (/** @type {Flame} */ { node }) =>
@@ -111,11 +113,13 @@ function flameSection(tree, weights, pixels, isSigned) {
   const matched =
     foundSize && el("span.faint", { id: "matched" }, foundSize, " under matching frames");
   const frames = { own: "Your code", all: "All frames" };
-  const folding = viewChoice("frames", "Frames", frames, { focus: "" });
+  const folding = by === "call path" && viewChoice("frames", "Frames", frames, { focus: "" });
+  const groupings = { call: "Call path", module: "Module", retainer: "Retainer" };
+  const grouping = paths && viewChoice("flame", "Group", groupings, { focus: "" });
   const style = `height: ${(deepest + 1) * ROW_HEIGHT}px`;
   return section(
-    isSigned ? "Changes by call path" : "By call path",
-    [matched, searchBox(), folding],
+    isSigned ? `Changes by ${by}` : `By ${by}`,
+    [matched, searchBox(), folding, grouping],
     el("div.flame", { id: "flame", style, keydown: moveInFlame }, boxes),
   );
 }

@@ -109,7 +109,7 @@ function* levelsOf(timeline, count, seriesOf, roundingIsOther) {
  */
 
 // These vary most, so they lie on top, in this order. All other categories lie below them.
-const TOP_CATEGORIES = ["gradients", "other", "activations", "temporaries"];
+const TOP_CATEGORIES = ["gradients", "other", "retained", "kv_cache", "activations", "temporaries"];
 
 /**
  * @param {Timeline} timeline

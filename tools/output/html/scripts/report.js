@@ -118,7 +118,7 @@ function reportPage({ first, survey, warnings }, devices, width) {
       ),
     ),
     section(`Alive at ${instant.title}`, choices, levels, categoriesOf(live)),
-    live.length > 0 && flameSection(timeline.tree, weights, width, false),
+    live.length > 0 && flameSection(timeline.tree, weights, instant.paths, width, false),
     live.length > 0 && section("Sites", [], sitesOf(timeline, live)),
     mapSection(timeline, instant, width),
     device.regions !== "" && section("Regions", [], el("pre.note", {}, device.regions)),

@@ -13,6 +13,11 @@
  * A stack's last node in the call tree: with library frames folded away, and with all frames.
  * @typedef {{folded: number, whole: number}} Leaves
  *
+ * @typedef {Leaves & {bytes: number}} Weight
+ *
+ * The same bytes by the steps of their modules' paths, and by those of their retainers'.
+ * @typedef {{module: Weight[], retainer: Weight[]}} PathWeights
+ *
  * Blocks that have the same stack, category, shape and pool.
  * @typedef {Leaves & {line: number, category: number, dtype: string, shape: string,
  *   pool: string}} Group
@@ -27,7 +32,7 @@
  *   blocks: number[][]}} Segment
  * @typedef {{segments: Segment[], count: number}} SegmentMap
  * @typedef {{what: "peak" | "oom" | "end", time: number, allocated: number, reserved: number,
- *   request: ?number, amounts: Amounts, map: ?SegmentMap}} KeyInstant
+ *   request: ?number, amounts: Amounts, map: ?SegmentMap, paths: ?PathWeights}} KeyInstant
  *
  * `coarse` is set if the trace reached its size limit, and the samples therefore stop early.
  * @typedef {{duration: number, groups: Group[], lines: Line[], tree: CallTree, samples: Sample[],
@@ -48,7 +53,7 @@
  * @typedef {Line & {delta: number, how: string, category: number,
  *   sites: (Leaves & {delta: number})[]}} ChangedLine
  * @typedef {{lines: ChangedLine[], circumstances: string, categoriesBefore: number[],
- *   categoriesAfter: number[], regions: string, tree: CallTree}} Changes
+ *   categoriesAfter: number[], regions: string, tree: CallTree, paths: ?PathWeights}} Changes
  * @typedef {{before: DeviceReport, after: DeviceReport, changes: Changes}} Pair
  *
  * @typedef {{name: string, meaning: string}} Category

@@ -1,0 +1,170 @@
+#include "collector/census/kept_blocks.h"
+
+#include <utility>
+
+#include "proto/trace/limits.h"
+
+namespace vramtap::collector {
+namespace {
+
+using ledger::LiveMemory;
+
+// A block, and the census's buffers that lie in it. The one with the cheapest route is first.
+struct FoundBlock {
+  const LiveMemory* block;
+  std::vector<uint32_t> buffers;
+  std::vector<uint32_t> also;  // paths
+};
+
+std::vector<FoundBlock> find_blocks(const CensusReading& census,
+                                    std::span<const LiveMemory* const> blocks) {
+  std::map<size_t, std::vector<uint32_t>> buffers;  // by the index of the block
+  for (uint32_t node = 0; node < census.graph.size(); ++node) {
+    if (census.graph[node].kind != NodeKind::kBuffer || !census.routes.reaches(node)) {
+      continue;
+    }
+    const uint64_t address = census.graph[node].address;
+    const auto after = std::ranges::upper_bound(
+        blocks, address, {}, [](const LiveMemory* block) { return block->event.address; });
+    if (after != blocks.begin() && address - after[-1]->event.address < after[-1]->event.size) {
+      buffers[after - blocks.begin() - 1].push_back(node);
+    }
+  }
+  std::vector<FoundBlock> found;
+  for (auto& [index, nodes] : buffers) {
+    std::ranges::sort(nodes, {}, [&](uint32_t node) { return census.routes.cost(node); });
+    found.push_back({blocks[index], std::move(nodes)});
+  }
+  return found;
+}
+
+void cut_variable(const HeapGraph& graph, const RoutePath& path, std::vector<bool>& is_cut) {
+  if (path.collection == kNowhere) {
+    if (path.edge != kNowhere) {
+      is_cut[path.edge] = true;
+    }
+  } else if (const auto items = graph.edges_from(path.collection);
+             !is_cut[graph.index_of(items.front())] || !is_cut[graph.index_of(items.back())]) {
+    std::fill_n(is_cut.begin() + graph.index_of(items.front()), items.size(), true);
+  }
+}
+
+// Asks what would still keep these blocks if their variable were dropped, and then that one too.
+void find_other_retainers(CensusReading& census, std::span<FoundBlock* const> group) {
+  constexpr int kMostOthers = 2;
+  std::vector<bool> is_cut(census.graph.edges().size());
+  for (const FoundBlock* found : group) {
+    cut_variable(census.graph, census.paths.to(found->buffers.front()), is_cut);
+  }
+  bool has_more = true;
+  for (int round = 0; round < kMostOthers && std::exchange(has_more, false); ++round) {
+    const Routes routes(census.graph, is_cut);
+    Paths paths(census.graph, routes, census.tree);
+    for (FoundBlock* found : group) {
+      const uint32_t buffer = *std::ranges::min_element(
+          found->buffers, {}, [&](uint32_t node) { return routes.cost(node); });
+      if (!routes.reaches(buffer)) {
+        continue;
+      }
+      const RoutePath& other = paths.to(buffer);
+      if (other.variable != census.paths.to(found->buffers.front()).variable &&
+          std::ranges::count(found->also, other.variable) == 0) {
+        found->also.push_back(other.variable);
+      }
+      cut_variable(census.graph, other, is_cut);
+      has_more = true;
+    }
+  }
+}
+
+// Each variable takes a search of the whole graph, and the job may be waiting for the collector.
+void find_others_for_largest(CensusReading& census, std::vector<FoundBlock>& all) {
+  constexpr size_t kMostVariables = 12;
+  constexpr size_t kMostEdgesSearched = 1'000'000;
+  struct Variable {
+    uint64_t bytes = 0;
+    std::vector<FoundBlock*> blocks;
+  };
+  std::map<uint32_t, Variable> by_path;
+  for (FoundBlock& found : all) {
+    Variable& variable = by_path[census.paths.to(found.buffers.front()).variable];
+    variable.bytes += found.block->event.size;
+    variable.blocks.push_back(&found);
+  }
+  std::multimap<uint64_t, const Variable*, std::greater<>> largest_first;
+  for (const auto& [path, variable] : by_path) {
+    largest_first.emplace(variable.bytes, &variable);
+  }
+  size_t left = std::min(kMostVariables, 1 + kMostEdgesSearched / (census.graph.edges().size() + 1));
+  for (auto next = largest_first.begin(); next != largest_first.end() && left-- > 0; ++next) {
+    find_other_retainers(census, next->second->blocks);
+  }
+}
+
+// For each buffer, the bytes of all the tensors in it. Nothing if any of them is unknown.
+std::vector<std::optional<uint64_t>> viewed_bytes(const CensusReading& census) {
+  const HeapGraph& graph = census.graph;
+  std::vector<std::optional<uint64_t>> bytes(graph.size(), 0);
+  for (const HeapEdge& edge : graph.edges()) {
+    // A view's base is kept by the view alone, in a way that the census leaves out.
+    if (graph[edge.to].kind != NodeKind::kBuffer || !census.routes.is_rooted(edge.from)) {
+      continue;
+    }
+    const HeapNode& tensor = graph[edge.from];
+    std::optional<uint64_t>& sum = bytes[edge.to];
+    sum = sum && tensor.kind == NodeKind::kTensorImpl && tensor.number != 0
+              ? std::optional(*sum + tensor.number)
+              : std::nullopt;
+  }
+  return bytes;
+}
+
+uint64_t view_ratio(const FoundBlock& found, std::optional<uint64_t> viewed) {
+  const uint64_t size = ledger::requested_bytes(found.block->event).value_or(0);
+  return viewed && *viewed != 0 && found.buffers.size() == 1 && *viewed <= size / 2
+             ? (size + *viewed / 2) / *viewed
+             : 0;
+}
+
+pb::Retainer retainer_for(const RoutePath& path, const PathTree& tree) {
+  pb::Retainer retainer;
+  for (const std::string& step : tree.steps(path.whole)) {
+    retainer.add_steps(step);
+  }
+  retainer.set_variable_steps(tree.length(path.variable));
+  retainer.set_root(path.root);
+  retainer.set_in_collection(path.collection != kNowhere);
+  retainer.set_through_graph(path.through_graph);
+  retainer.set_through_hook(path.through_hook);
+  retainer.set_through_exception(path.through_exception);
+  retainer.set_through_memo(path.through_memo);
+  return retainer;
+}
+
+}  // namespace
+
+std::vector<KeptBlock> CensusReading::kept_among(std::span<const LiveMemory* const> blocks) {
+  std::vector<FoundBlock> all = find_blocks(*this, blocks);
+  find_others_for_largest(*this, all);
+  const std::vector<ObjectRole> roles = find_roles(graph, modules);
+  const std::vector<std::optional<uint64_t>> viewed = viewed_bytes(*this);
+  std::vector<KeptBlock> kept;
+  for (const FoundBlock& found : all) {
+    const uint32_t buffer = found.buffers.front();
+    const RoutePath& path = paths.to(buffer);
+    const HeapEdge* last = routes.last_edge(buffer);
+    pb::Retainer retainer = retainer_for(path, tree);
+    retainer.set_role(path.is_kv_cache ? pb::Retainer::KV_CACHE
+                      : last != nullptr && graph[last->from].kind == NodeKind::kJaxArray
+                          ? path.role_in_jax
+                          : roles[buffer].role);
+    retainer.set_view_ratio(view_ratio(found, viewed[buffer]));
+    for (const uint32_t other : found.also) {
+      retainer.add_also(tree.text(other).substr(0, trace::kMaxTextBytes));
+    }
+    kept.push_back({found.block, std::move(retainer), roles[buffer].module});
+  }
+  return kept;
+}
+
+}  // namespace vramtap::collector

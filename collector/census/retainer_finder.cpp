@@ -1,0 +1,113 @@
+#include "collector/census/retainer_finder.h"
+
+#include <set>
+
+#include "collector/census/kept_blocks.h"
+
+namespace vramtap::collector {
+
+void RetainerFinder::define_module(uint32_t id, const std::string& path, uint32_t outer) {
+  pb::NnModule& module = *unwritten_.add_nn_modules();
+  module.set_id(id);
+  module.set_path(path);
+  module.set_outer(outer);
+}
+
+void RetainerFinder::add_called_module(uint32_t id, const ring::NnModuleHead& head) {
+  KnownModule& known = modules_[{head.address, head.type}];
+  known.calls.emplace_back(id, head.outer);
+  define_module(id, known.path, known.calls.back().second);
+}
+
+void RetainerFinder::add_part(uint32_t number, std::string_view bytes) {
+  constexpr size_t kLargest = sizeof(ring::CensusHead) + ring::kMaxCensusNameBytes +
+                              ring::kMaxCensusNodes * sizeof(ring::CensusNode) +
+                              ring::kMaxCensusEdges * sizeof(ring::CensusEdge);
+  if (number == 1 || parts_.size() > kLargest) {
+    parts_.clear();
+  }
+  parts_ += bytes;
+}
+
+// A model gets its variable only once it is built, so a later census may know a better path.
+std::unordered_map<uint32_t, uint32_t> RetainerFinder::name_modules(const HeapGraph& graph,
+                                                                    const ModuleTree& tree) {
+  std::unordered_map<uint32_t, uint32_t> ids;
+  std::set<AddressAndType> alive;
+  for (const auto& [node, module] : tree.by_node()) {
+    const AddressAndType key{graph[node].address, graph[node].number};
+    alive.insert(key);
+    KnownModule& known = modules_[key];
+    known.id = known.id != 0 ? known.id : ++last_module_;
+    ids[node] = known.id;
+    if (known.path != module.path && (module.has_variable || !known.has_variable)) {
+      known.path = module.path;
+      known.has_variable = module.has_variable;
+      define_module(known.id, known.path, 0);
+      for (const auto& [id, outer] : known.calls) {
+        define_module(id, known.path, outer);
+      }
+    }
+  }
+  // Another module may get a dead one's address, and must not rename it.
+  if (graph.saw_every_object()) {
+    std::erase_if(modules_, [&](const auto& entry) { return !alive.contains(entry.first); });
+  }
+  return ids;
+}
+
+uint32_t RetainerFinder::id_for(const pb::Retainer& retainer) {
+  constexpr size_t kMostRetainers = size_t{1} << 17;
+  const std::string key = retainer.SerializeAsString();
+  if (retainers_.size() == kMostRetainers && !retainers_.contains(key)) {
+    return 0;
+  }
+  const auto [entry, is_new] = retainers_.try_emplace(key, retainers_.size() + 1);
+  if (is_new) {
+    (*unwritten_.add_retainers() = retainer).set_id(entry->second);
+  }
+  return entry->second;
+}
+
+std::vector<Event> RetainerFinder::changes_at(const Event& census, const ledger::Ledger& ledger) {
+  const std::string bytes = std::move(censuses_.front());
+  censuses_.pop_front();
+  const std::optional<HeapGraph> graph = HeapGraph::parse(bytes);
+  if (!graph) {
+    return {};
+  }
+  // A block that is newer than the census may have taken the address of one that it saw.
+  const uint64_t began = census.time - std::min(census.time, census.size);
+  std::vector<const ledger::LiveMemory*> blocks = ledger.allocated_memory();
+  std::erase_if(blocks, [&](const ledger::LiveMemory* block) {
+    return block->event.time > began || block->event.address == 0;
+  });
+  std::ranges::sort(blocks, {}, [](const ledger::LiveMemory* one) { return one->event.address; });
+
+  CensusReading reading(*graph);
+  std::unordered_map<uint32_t, uint32_t> module_ids = name_modules(*graph, reading.modules);
+  const std::vector<KeptBlock> kept = reading.kept_among(blocks);
+  std::vector<Event> changes;
+  auto next = kept.begin();
+  for (const ledger::LiveMemory* block : blocks) {
+    uint32_t retainer = graph->saw_every_object() ? 0 : block->retainer;
+    uint32_t owner = block->owner;
+    if (next != kept.end() && next->block == block) {
+      retainer = id_for(next->retainer);
+      owner = next->module != kNowhere ? module_ids[next->module] : owner;
+      ++next;
+    }
+    if (retainer != block->retainer || owner != block->owner) {
+      changes.push_back({.time = census.time,
+                         .address = block->event.address,
+                         .size = owner,
+                         .extra = retainer,
+                         .kind = Kind::kRetained,
+                         .device = block->event.device,
+                         .pool = block->event.pool});
+    }
+  }
+  return changes;
+}
+
+}  // namespace vramtap::collector
