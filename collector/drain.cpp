@@ -159,8 +159,9 @@ void Drain::explain_oom(uint64_t time) {
 
 void Drain::request_census(uint64_t time) {
   const ledger::Ledger& ledger = recorder_.ledger();
+  const ledger::DeviceFigures all = ledger.figures_of_all();
   if (const uint32_t request =
-          census_schedule_.next_request(time, ledger.allocated_bytes(), ledger.censuses())) {
+          census_schedule_.next_request({time, all.in_use, all.allocations}, ledger.censuses())) {
     ring::request_census(header_, request);
   }
 }

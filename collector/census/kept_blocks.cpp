@@ -1,5 +1,6 @@
 #include "collector/census/kept_blocks.h"
 
+#include <set>
 #include <utility>
 
 #include "proto/trace/limits.h"
@@ -13,6 +14,7 @@ using ledger::LiveMemory;
 struct FoundBlock {
   const LiveMemory* block;
   std::vector<uint32_t> buffers;
+  Variable variable;
   std::vector<uint32_t> also;  // paths
 };
 
@@ -38,14 +40,59 @@ std::vector<FoundBlock> find_blocks(const CensusReading& census,
   return found;
 }
 
-void cut_variable(const HeapGraph& graph, const RoutePath& path, std::vector<bool>& is_cut) {
-  if (path.collection == kNowhere) {
-    if (path.edge != kNowhere) {
-      is_cut[path.edge] = true;
+Variable widest_on(const RoutePath& path) {
+  return path.collections.empty() ? path.last_named
+                                  : std::ranges::max(path.collections, {}, &Variable::items);
+}
+
+Variable outermost_on(const RoutePath& path) {
+  const auto first =
+      std::ranges::find_if(path.collections, [](const Variable& one) { return one.items > 1; });
+  return first != path.collections.end() ? *first : widest_on(path);
+}
+
+// Whether the collection at this depth was filled one item after another. `blocks` are oldest first.
+bool grows_at(size_t depth, CensusReading& census, std::span<FoundBlock* const> blocks) {
+  std::set<const HeapEdge*> items;
+  const HeapEdge* last = nullptr;
+  size_t changes = 0;
+  for (const FoundBlock* found : blocks) {
+    const std::vector<Variable>& all = census.paths.to(found->buffers.front()).collections;
+    const HeapEdge* item = depth < all.size() ? all[depth].edge : nullptr;
+    items.insert(item);
+    changes += std::exchange(last, item) != item ? 1 : 0;
+  }
+  return items.size() > 1 && changes < 2 * items.size();
+}
+
+// In `folds[*].optimizer.state[*]` it is the first collection that grows, and in
+// `heads[*].history[*]` the second.
+void choose_variables(CensusReading& census, std::vector<FoundBlock>& all) {
+  std::map<uint32_t, std::vector<FoundBlock*>> by_path;
+  for (FoundBlock& found : all) {
+    by_path[census.paths.to(found.buffers.front()).whole].push_back(&found);
+  }
+  for (auto& [whole, blocks] : by_path) {
+    std::ranges::sort(blocks, {}, [](const FoundBlock* found) { return found->block->serial; });
+    const size_t count = census.paths.to(blocks.front()->buffers.front()).collections.size();
+    size_t depth = 0;
+    while (depth < count && !grows_at(depth, census, blocks)) {
+      ++depth;
     }
-  } else if (const auto items = graph.edges_from(path.collection);
-             !is_cut[graph.index_of(items.front())] || !is_cut[graph.index_of(items.back())]) {
-    std::fill_n(is_cut.begin() + graph.index_of(items.front()), items.size(), true);
+    for (FoundBlock* found : blocks) {
+      const RoutePath& path = census.paths.to(found->buffers.front());
+      found->variable = depth < path.collections.size() ? path.collections[depth] : widest_on(path);
+    }
+  }
+}
+
+void cut_variable(const HeapGraph& graph, const Variable& variable, std::vector<bool>& is_cut) {
+  if (variable.edge == nullptr || is_cut[graph.index_of(*variable.edge)]) {
+    return;
+  }
+  for (const HeapEdge& edge : variable.items != 0 ? graph.edges_from(variable.edge->from)
+                                                  : std::span(variable.edge, 1)) {
+    is_cut[graph.index_of(edge)] = true;
   }
 }
 
@@ -54,7 +101,7 @@ void find_other_retainers(CensusReading& census, std::span<FoundBlock* const> gr
   constexpr int kMostOthers = 2;
   std::vector<bool> is_cut(census.graph.edges().size());
   for (const FoundBlock* found : group) {
-    cut_variable(census.graph, census.paths.to(found->buffers.front()), is_cut);
+    cut_variable(census.graph, found->variable, is_cut);
   }
   bool has_more = true;
   for (int round = 0; round < kMostOthers && std::exchange(has_more, false); ++round) {
@@ -66,10 +113,9 @@ void find_other_retainers(CensusReading& census, std::span<FoundBlock* const> gr
       if (!routes.reaches(buffer)) {
         continue;
       }
-      const RoutePath& other = paths.to(buffer);
-      if (other.variable != census.paths.to(found->buffers.front()).variable &&
-          std::ranges::count(found->also, other.variable) == 0) {
-        found->also.push_back(other.variable);
+      const Variable other = outermost_on(paths.to(buffer));
+      if (other.path != found->variable.path && std::ranges::count(found->also, other.path) == 0) {
+        found->also.push_back(other.path);
       }
       cut_variable(census.graph, other, is_cut);
       has_more = true;
@@ -81,19 +127,19 @@ void find_other_retainers(CensusReading& census, std::span<FoundBlock* const> gr
 void find_others_for_largest(CensusReading& census, std::vector<FoundBlock>& all) {
   constexpr size_t kMostVariables = 12;
   constexpr size_t kMostEdgesSearched = 1'000'000;
-  struct Variable {
+  struct Group {
     uint64_t bytes = 0;
     std::vector<FoundBlock*> blocks;
   };
-  std::map<uint32_t, Variable> by_path;
+  std::map<uint32_t, Group> by_path;
   for (FoundBlock& found : all) {
-    Variable& variable = by_path[census.paths.to(found.buffers.front()).variable];
-    variable.bytes += found.block->event.size;
-    variable.blocks.push_back(&found);
+    Group& group = by_path[found.variable.path];
+    group.bytes += found.block->event.size;
+    group.blocks.push_back(&found);
   }
-  std::multimap<uint64_t, const Variable*, std::greater<>> largest_first;
-  for (const auto& [path, variable] : by_path) {
-    largest_first.emplace(variable.bytes, &variable);
+  std::multimap<uint64_t, const Group*, std::greater<>> largest_first;
+  for (const auto& [path, group] : by_path) {
+    largest_first.emplace(group.bytes, &group);
   }
   size_t left = std::min(kMostVariables, 1 + kMostEdgesSearched / (census.graph.edges().size() + 1));
   for (auto next = largest_first.begin(); next != largest_first.end() && left-- > 0; ++next) {
@@ -126,14 +172,14 @@ uint64_t view_ratio(const FoundBlock& found, std::optional<uint64_t> viewed) {
              : 0;
 }
 
-pb::Retainer retainer_for(const RoutePath& path, const PathTree& tree) {
+pb::Retainer retainer_for(const RoutePath& path, const Variable& variable, const PathTree& tree) {
   pb::Retainer retainer;
   for (const std::string& step : tree.steps(path.whole)) {
     retainer.add_steps(step);
   }
-  retainer.set_variable_steps(tree.length(path.variable));
+  retainer.set_variable_steps(tree.length(variable.path));
   retainer.set_root(path.root);
-  retainer.set_in_collection(path.collection != kNowhere);
+  retainer.set_in_collection(variable.items != 0);
   retainer.set_through_graph(path.through_graph);
   retainer.set_through_hook(path.through_hook);
   retainer.set_through_exception(path.through_exception);
@@ -145,6 +191,7 @@ pb::Retainer retainer_for(const RoutePath& path, const PathTree& tree) {
 
 std::vector<KeptBlock> CensusReading::kept_among(std::span<const LiveMemory* const> blocks) {
   std::vector<FoundBlock> all = find_blocks(*this, blocks);
+  choose_variables(*this, all);
   find_others_for_largest(*this, all);
   const std::vector<ObjectRole> roles = find_roles(graph, modules);
   const std::vector<std::optional<uint64_t>> viewed = viewed_bytes(*this);
@@ -153,7 +200,7 @@ std::vector<KeptBlock> CensusReading::kept_among(std::span<const LiveMemory* con
     const uint32_t buffer = found.buffers.front();
     const RoutePath& path = paths.to(buffer);
     const HeapEdge* last = routes.last_edge(buffer);
-    pb::Retainer retainer = retainer_for(path, tree);
+    pb::Retainer retainer = retainer_for(path, found.variable, tree);
     retainer.set_role(path.is_kv_cache ? pb::Retainer::KV_CACHE
                       : last != nullptr && graph[last->from].kind == NodeKind::kJaxArray
                           ? path.role_in_jax

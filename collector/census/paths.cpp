@@ -112,7 +112,7 @@ const RoutePath& Paths::to(uint32_t node) {
 RoutePath Paths::start_at(uint32_t node) {
   RoutePath path{.root = routes_.root_at(node)};
   if (const std::string text = root_text(graph_[node], path.root); !text.empty()) {
-    path.whole = path.variable = tree_.extend(0, text);
+    path.whole = path.last_named.path = tree_.extend(0, text);
   }
   path.through_exception = path.root == Retainer::HANDLED_EXCEPTION;
   path.is_cut_off = path.root == Retainer::GRAD_CYCLE || path.root == Retainer::GRAPH_CYCLE;
@@ -194,15 +194,9 @@ void Paths::add_step(RoutePath& path, const HeapEdge& edge, const std::string& s
   if (path.through_exception || path.root >= Retainer::AUTOCAST_CACHE) {
     return;
   }
-  const auto width = [&](uint32_t node) {
-    return node != kNowhere ? graph_.edges_from(node).size() : 0;
-  };
-  if ((is_item || is_chain) && width(edge.from) > width(path.collection)) {
-    path.collection = edge.from;
-    path.variable = path.whole;
-  } else if (path.collection == kNowhere) {
-    path.edge = graph_.index_of(edge);
-    path.variable = path.whole;
+  path.last_named = {path.whole, &edge};
+  if (is_item || is_chain) {
+    path.collections.push_back({path.whole, &edge, graph_.edges_from(edge.from).size()});
   }
 }
 

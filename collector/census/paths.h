@@ -27,12 +27,17 @@ class PathTree {
   std::map<std::pair<uint32_t, std::string>, uint32_t> numbers_;
 };
 
+// A place on a route that a person could drop.
+struct Variable {
+  uint32_t path = 0;
+  const HeapEdge* edge = nullptr;  // null at the start of a route
+  size_t items = 0;                // if the edge is one of a collection's, how many that has
+};
+
 struct RoutePath {
   uint32_t whole = 0;
-  uint32_t variable = 0;  // a start of `whole`
-  // What a person would drop: all the edges from a collection, or else one edge.
-  uint32_t collection = kNowhere;
-  uint32_t edge = kNowhere;
+  Variable last_named;
+  std::vector<Variable> collections;  // outermost first
   std::string_view last_name;
   pb::Retainer::Root root = pb::Retainer::USERS_VARIABLE;
   pb::Retainer::Role role_in_jax = pb::Retainer::NONE;

@@ -77,10 +77,9 @@ std::vector<Event> RetainerFinder::changes_at(const Event& census, const ledger:
     return {};
   }
   // A block that is newer than the census may have taken the address of one that it saw.
-  const uint64_t began = census.time - std::min(census.time, census.size);
   std::vector<const ledger::LiveMemory*> blocks = ledger.allocated_memory();
   std::erase_if(blocks, [&](const ledger::LiveMemory* block) {
-    return block->event.time > began || block->event.address == 0;
+    return block->event.time > census.began() || block->event.address == 0;
   });
   std::ranges::sort(blocks, {}, [](const ledger::LiveMemory* one) { return one->event.address; });
 

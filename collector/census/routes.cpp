@@ -113,7 +113,7 @@ void Routes::spread(const std::vector<bool>& is_cut) {
       const uint64_t sum = cost + cost_of(graph_, edge);
       Route& route = routes_[edge.to];
       if (!route.is_final && sum < route.cost && graph_[edge.to].kind > ring::kLastRootKind &&
-          (is_cut.empty() || !is_cut[index])) {
+          (is_cut.empty() || (!is_cut[index] && edge.kind != EdgeKind::kAttributes))) {
         route = {sum, index};
         candidates_.emplace(sum, ~edge.to);
       }

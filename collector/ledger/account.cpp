@@ -90,16 +90,16 @@ void DeviceAccount::change_unmapped(const Event& block, int64_t sign, uint64_t t
   unmapped_.change(signed_bytes(block.size, sign), time);
 }
 
-void DeviceAccount::end_census(std::span<const LiveMemory* const> live, uint64_t time) {
+void DeviceAccount::end_census(std::span<const LiveMemory* const> live, const Event& census) {
   if (process_->keeps_history) {
-    stack_retainers_.add_census(live, time);
+    stack_retainers_.add_census(live, census.time);
   }
-  peak_.settle_retainers(live);
+  peak_.settle_retainers(live, census.began());
   if (requested_snapshot_) {
-    requested_snapshot_->settle_retainers(live);
+    requested_snapshot_->settle_retainers(live, census.began());
   }
   for (OomSnapshot& oom : ooms_) {
-    oom.snapshot.settle_retainers(live);
+    oom.snapshot.settle_retainers(live, census.began());
   }
 }
 
@@ -318,7 +318,7 @@ void DeviceAccount::take_sample(uint64_t footprint, uint64_t time) {
 DeviceFigures DeviceAccount::figures() const {
   return {allocated_.current, reserved_.current,
           spilled_.current,   allocated_.current - allocated_in_opaque_pools_,
-          overhead_,          allocated_.peak};
+          overhead_,          allocated_.peak, allocations_};
 }
 
 PoolFigures DeviceAccount::pool_figures(PoolId pool) const {

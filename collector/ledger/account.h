@@ -50,6 +50,7 @@ struct DeviceFigures {
   uint64_t in_use = 0;   // allocated, less the pools of which only reserved bytes are known
   std::optional<uint64_t> overhead;
   uint64_t allocated_peak = 0;
+  uint64_t allocations = 0;
 };
 
 // One pool's part of those figures.
@@ -99,7 +100,7 @@ class DeviceAccount {
   void request_snapshot(uint64_t time) { move_to_now(requested_snapshot_.emplace(), time); }
   void count_captured_graph() { ++graphs_captured_; }
   // `live` is as for write().
-  void end_census(std::span<const LiveMemory* const> live, uint64_t time);
+  void end_census(std::span<const LiveMemory* const> live, const Event& census);
   void count_contexts(int change);
   void begin_backward() { loops_.begin_backward(); }
   void end_backward(uint64_t time) { loops_.end_backward(time, overhead_); }

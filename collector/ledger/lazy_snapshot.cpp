@@ -65,9 +65,9 @@ void LazySnapshot::move_to(uint64_t serial, uint64_t time, uint64_t allocated, u
   }
 }
 
-void LazySnapshot::settle_retainers(std::span<const LiveMemory* const> live) {
+void LazySnapshot::settle_retainers(std::span<const LiveMemory* const> live, uint64_t began) {
   for (const LiveMemory* block : live) {
-    if (block->retainer != 0 && block->serial <= serial_) {
+    if (began >= time_ && block->retainer != 0 && block->serial <= serial_) {
       retainers_.try_emplace(block->serial, block->retainer);
     }
   }

@@ -52,8 +52,9 @@ class LazySnapshot {
 
   void note_block_freed(const LiveMemory& block, const FreeInfo& end);
   void note_segment_removed(const LiveMemory& segment);
-  // A census has ended. A block keeps the retainer that the first such census gave it.
-  void settle_retainers(std::span<const LiveMemory* const> live);
+  // A census has ended. A block keeps the retainer that it had after the first one that began
+  // after the snapshot's instant.
+  void settle_retainers(std::span<const LiveMemory* const> live, uint64_t began);
 
   // `live` and `segments` are those that are alive now.
   void write(std::span<const LiveMemory* const> live, std::span<const LiveMemory* const> segments,

@@ -263,7 +263,7 @@ void Ledger::end_census(const Event& event) {
   censuses_.set_longest_pause(std::max(censuses_.longest_pause(), event.extra));
   censuses_.set_cut_short(censuses_.cut_short() + (event.address != 0 ? 1 : 0));
   for (auto& [device, account] : accounts_.by_device) {
-    account.end_census(live_memory(device), event.time);
+    account.end_census(live_memory(device), event);
   }
 }
 
@@ -275,12 +275,13 @@ std::vector<const LiveMemory*> Ledger::allocated_memory() const {
   return all;
 }
 
-uint64_t Ledger::allocated_bytes() const {
-  uint64_t bytes = 0;
+DeviceFigures Ledger::figures_of_all() const {
+  DeviceFigures all;
   for (const auto& [device, account] : accounts_.by_device) {
-    bytes += account.figures().in_use;
+    all.in_use += account.figures().in_use;
+    all.allocations += account.figures().allocations;
   }
-  return bytes;
+  return all;
 }
 
 DeviceFigures Ledger::figures(DeviceOrdinal device) const {

@@ -35,7 +35,7 @@ class Ledger {
   [[nodiscard]] uint32_t phase() const { return accounts_.process.phase; }
   [[nodiscard]] std::vector<const LiveMemory*> live_memory(DeviceOrdinal device) const;
   [[nodiscard]] std::vector<const LiveMemory*> allocated_memory() const;  // on every device
-  [[nodiscard]] uint64_t allocated_bytes() const;                         // likewise
+  [[nodiscard]] DeviceFigures figures_of_all() const;  // only `in_use` and `allocations`
   [[nodiscard]] const pb::Censuses& censuses() const { return censuses_; }
   [[nodiscard]] size_t live_blocks() const { return blocks_.size() + driver_.size(); }
   [[nodiscard]] DeviceFigures figures(DeviceOrdinal device) const;

@@ -25,8 +25,9 @@ using ring::census_request::kUsersObjects;
 
 constexpr uint64_t kLongestWaitForGilNs = 2000 * kMillisecond;
 constexpr uint64_t kLongestWaitForCensusNs = 5000 * kMillisecond;
-// A job that probes for its batch size has many OOMs. Their censuses get this much time, and then
-// one part in so many of the run.
+// A job that probes for its batch size has many OOMs. The first few always get a census. Later ones
+// get one while they have taken under this much time, and one part in so many of the run.
+constexpr uint32_t kFirstOoms = 3;
 constexpr uint64_t kFirstOomBudgetNs = 600 * kMillisecond;
 constexpr uint64_t kOomBudgetOneIn = 10'000;
 
@@ -57,6 +58,7 @@ struct Censuses {
   std::atomic<uint32_t> begun;  // futexes: the census thread's counts
   std::atomic<uint32_t> ended;
   std::atomic<uint32_t> backward_passes[2];
+  std::atomic<uint64_t> ooms;
   std::atomic<uint64_t> ns_at_ooms;
   SpinLock publishing;
 };
@@ -389,7 +391,7 @@ void take_census_at_oom() {
   Censuses* all = censuses.peek();
   const uint64_t start = ring::now_ns();
   if (all != nullptr &&
-      all->ns_at_ooms <= kFirstOomBudgetNs + (start - settings().start_ns) / kOomBudgetOneIn) {
+      (++all->ooms <= kFirstOoms || all->ns_at_ooms <= kFirstOomBudgetNs + (start - settings().start_ns) / kOomBudgetOneIn)) {
     take_census(kAllObjects);
     all->ns_at_ooms += ring::now_ns() - start;
   }

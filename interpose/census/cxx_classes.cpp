@@ -23,9 +23,7 @@ constexpr std::pair<std::string_view, CxxClass> kClassNames[] = {
     // JAX 0.11.
     {"N3xla4ifrt9PjRtArrayE", CxxClass::kIfrtArray},
     {"N3xla10PjRtBufferE", CxxClass::kPjrtBuffer},
-    {"N3xla27AbstractTrackedDeviceBufferE", CxxClass::kTrackedBuffer},
-    {"N3xla19CommonPjRtRawBufferE", CxxClass::kRawBuffer},
-    {"N3xla13PjRtRawBufferE", CxxClass::kRawBuffer},
+    {"N3xla27PjRtStreamExecutorRawBufferE", CxxClass::kRawBuffer},
     {"N3xla17RawSEDeviceMemoryE", CxxClass::kDeviceMemory},
 };
 

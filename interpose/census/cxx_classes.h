@@ -21,7 +21,6 @@ enum class CxxClass : uint8_t {
   kTensorHolder,  // has tensors among its members
   kIfrtArray,
   kPjrtBuffer,
-  kTrackedBuffer,
   kRawBuffer,
   kDeviceMemory,
 };

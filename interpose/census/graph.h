@@ -48,11 +48,13 @@ class ObjectGraph {
   bool prepare();
 
   [[nodiscard]] uint32_t find(uintptr_t address) const {
-    const uint32_t region = index_[address >> 32 & (kTopSlots - 1)];
-    const uint32_t leaf = region != 0 ? index_[region + (address >> 16 & 0xffff)] : 0;
-    const uint32_t node = leaf != 0 ? index_[leaf + (address & 0xffff) / kGranule] : 0;
+    const uint32_t node = *slot_for(address);
     return nodes_[node].address == address ? node : 0;
   }
+  // The two reads that find() would wait for, in their order.
+  [[gnu::always_inline]] void prefetch_slot(uintptr_t address) const { __builtin_prefetch(slot_for(address)); }
+  [[gnu::always_inline]] void prefetch_node(uintptr_t address) const { __builtin_prefetch(&nodes_[*slot_for(address)]); }
+
   // A node that find() should not know is added with `is_indexed` false.
   uint32_t add(const Node& node, bool is_indexed = true);
   // Nothing keeps a root alive, so an edge to one is dropped.
@@ -82,6 +84,13 @@ class ObjectGraph {
   static constexpr size_t kTopSlots = size_t{1} << 15;
   // No two objects of interest start within so many bytes.
   static constexpr size_t kGranule = 32;
+
+  [[nodiscard]] const uint32_t* slot_for(uintptr_t address) const {
+    static constexpr uint32_t kEmpty = 0;
+    const uint32_t region = index_[address >> 32 & (kTopSlots - 1)];
+    const uint32_t leaf = region != 0 ? index_[region + (address >> 16 & 0xffff)] : 0;
+    return leaf != 0 ? &index_[leaf + (address & 0xffff) / kGranule] : &kEmpty;
+  }
 
   // A radix tree by address. Unlike a hash table, it keeps the heap's neighbours together.
   PageVector<uint32_t> index_;

@@ -47,6 +47,7 @@ class PageVector {
  private:
   [[gnu::noinline]] bool reserve(size_t count) {
     constexpr size_t kGranule = size_t{1} << 16;
+    constexpr size_t kHugePage = size_t{2} << 20;
     count = (count + kGranule - 1) / kGranule * kGranule;
     const long pages = items_ == nullptr
                            ? reinterpret_cast<long>(map_pages(count * sizeof(Item)))
@@ -57,6 +58,9 @@ class PageVector {
     }
     items_ = reinterpret_cast<Item*>(pages);
     capacity_ = count;
+    if (count * sizeof(Item) >= kHugePage) {  // a walk is bound by misses of the cache and the TLB
+      system_call(SYS_madvise, pages, count * sizeof(Item), MADV_HUGEPAGE);
+    }
     return true;
   }
 

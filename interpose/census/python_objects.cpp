@@ -137,11 +137,9 @@ bool is_users_file(ObjectPointer path) {
     return false;
   }
   const PythonString text = read_str(path);
-  for (size_t at = 0; at < text.size(); ++at) {
-    if (text[at] == '/' &&
-        (text.has_at(at, "/lib/python3") || text.has_at(at, "/lib64/python3") ||
-         text.has_at(at, "/site-packages/") || text.has_at(at, "/dist-packages/") ||
-         text.has_at(at, "/torchinductor_") || text.has_at(at, "/_vramtap_dry/"))) {
+  for (const std::string_view folder : {"/site-packages/", "/lib/python3", "/lib64/python3",
+                                        "/dist-packages/", "/torchinductor_", "/_vramtap_dry/"}) {
+    if (text.contains(folder)) {
       return false;
     }
   }

@@ -127,7 +127,7 @@ ring::CensusNode CensusResult::describe(HeapWalk& walk, uint32_t node) {
     described.address = own.address;
     described.number = address_of(python_type_of(object));
   }
-  if (own.is_python && walk.first_unrooted() != 0 && node >= walk.first_unrooted()) {
+  if (own.is_python && walk.saw_every_object()) {
     uint32_t seen = 0;
     walk.graph.for_each_edge_to(node, [&](uint32_t /*from*/, EdgeKind /*kind*/) { ++seen; });
     described.is_held_outside = references_to(object) > seen;
@@ -191,7 +191,7 @@ void CensusResult::add_edges_of(HeapWalk& walk, std::span<const Reference> refer
 }
 
 bool CensusResult::gather(HeapWalk& walk) {
-  is_whole_ = walk.first_unrooted() != 0;
+  is_whole_ = walk.saw_every_object();
   if (!names_.grow(1) || !choose_nodes(walk.graph)) {
     return false;
   }

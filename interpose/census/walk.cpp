@@ -1,6 +1,7 @@
 #include "interpose/census/walk.h"
 
 #include <ctime>
+#include <numeric>
 #include <utility>
 
 #include "interpose/stacks/python_gc.h"
@@ -62,21 +63,32 @@ void HeapWalk::link_native(uint32_t from, uintptr_t address, ObjectKind object, 
              kind);
 }
 
-void HeapWalk::queue(uint32_t from, ObjectPointer child) {
-  __builtin_prefetch(child);
-  const Waiting due = std::exchange(waiting_[queued_++ % std::size(waiting_)], {from, child});
-  if (due.child != nullptr) {
+void HeapWalk::queue(Waiting next) {
+  if (!next.is_listed) {
+    __builtin_prefetch(next.child);
+  }
+  graph.prefetch_slot(address_of(next.child));
+  graph.prefetch_node(address_of(waiting_[(queued_ + std::size(waiting_) / 2) % std::size(waiting_)].child));
+  const Waiting due = std::exchange(waiting_[queued_++ % std::size(waiting_)], next);
+  if (due.is_listed) {
+    graph.link(due.from, graph.find(address_of(due.child)), EdgeKind::kUnnamed);
+  } else if (due.child != nullptr) {
     link_python(due.from, due.child, EdgeKind::kUnnamed);
   }
 }
 
 void HeapWalk::traverse(uint32_t node, bool is_postponed) {
   const ObjectPointer object = object_at(graph[node].address);
+  const ObjectPointer type = python_type_of(object);
+  // Most children are strings and numbers, and reading their types is most of the cost. Once all
+  // tracked objects are known, only an instance's children are read, for CuPy's memory.
+  const bool is_listed =
+      has_listed_ && (graph[node].kind != NodeKind::kObject || type == object_api.function_type);
   size_t count = 0;
   auto visit = [&](ObjectPointer child) {
     // Through its class, any instance would seem to keep what the class does.
-    if (child != python_type_of(object) && (++count > kManyChildren) == is_postponed) {
-      queue(node, child);
+    if (child != type && (++count > kManyChildren) == is_postponed) {
+      queue({child, node, is_listed});
     }
     if (count > kManyChildren && !is_postponed) {
       was_cut_short_ |= !postponed_.push(node);
@@ -84,7 +96,7 @@ void HeapWalk::traverse(uint32_t node, bool is_postponed) {
     }
     return is_late();
   };
-  type_fields_of(object).traverse(
+  fields_of_type(type).traverse(
       object,
       [](ObjectPointer child, void* callable) {
         return child != nullptr && (*static_cast<decltype(visit)*>(callable))(child) ? 1 : 0;
@@ -107,29 +119,35 @@ void HeapWalk::follow(uint32_t node) {
   }
 }
 
+// A dict has its entries in another block. Not inlined, GCC drops a function that only prefetches.
+[[gnu::always_inline]] inline void HeapWalk::prefetch_ahead() {
+  constexpr uint32_t kAhead = 4;
+  if (next_node_ + 2 * kAhead >= graph.size()) {
+    return;
+  }
+  const ObjectPointer far = object_at(graph[next_node_ + 2 * kAhead].address);
+  __builtin_prefetch(far);
+  __builtin_prefetch(far + 64);
+  const ObjectGraph::Node& near = graph[next_node_ + kAhead];
+  if (near.kind == NodeKind::kDict) {
+    const ObjectPointer keys = field_of(object_at(near.address), 16);
+    __builtin_prefetch(keys);
+    __builtin_prefetch(keys + 64);
+  }
+}
+
 void HeapWalk::follow_all() {
   while (!is_late()) {
     if (next_node_ == graph.size()) {
       for (size_t count = 0; count < std::size(waiting_); ++count) {
-        queue(0, nullptr);
+        queue({});
       }
     }
     if (next_node_ == graph.size()) {
       return;
     }
-    constexpr uint32_t kAhead = 4;
-    if (next_node_ + kAhead < graph.size()) {
-      __builtin_prefetch(object_at(graph[next_node_ + kAhead].address) + 16);
-    }
+    prefetch_ahead();
     follow(next_node_++);
-  }
-}
-
-void HeapWalk::follow_to_the_end() {
-  follow_all();
-  while (postponed_.size() != 0 && !was_cut_short_) {
-    traverse(postponed_.pop(), true);
-    follow_all();
   }
 }
 
@@ -150,36 +168,55 @@ void HeapWalk::add_modules() {
   });
 }
 
-void HeapWalk::follow_libraries() {
+// Each link must be read before the next can be, so the list is walked from both ends at once.
+bool HeapWalk::add_listed(ObjectPointer head) {
+  constexpr int kGcHeaderBytes = 16;
+  ObjectPointer ends[] = {head, head};
+  for (int side = 0; !is_late(); side = 1 - side) {
+    const ObjectPointer link = untagged(read<uintptr_t>(ends[side], 8 * side));
+    if (link == ends[1 - side] || link == head || link == nullptr) {
+      return true;
+    }
+    ends[side] = link;
+    __builtin_prefetch(untagged(read<uintptr_t>(link, 8 * side)));
+    // An extension may release the GIL while it destroys an object that is still in the list.
+    if (const ObjectPointer object = link + kGcHeaderBytes;
+        graph.find(address_of(object)) == 0 && references_to(object) != 0) {
+      link_python(0, object, EdgeKind::kUnnamed);
+    }
+  }
+  return false;
+}
+
+// It may take half of the time that is left. Returns false unless it added every tracked object.
+bool HeapWalk::add_all_tracked() {
+  const uint64_t deadline = cpu_deadline_;
+  cpu_deadline_ = std::midpoint(thread_time_ns(), deadline);
+  const bool has_all = std::ranges::all_of(
+      find_gc_lists(python.layout->minor, python.runtime, python.this_thread()),
+      [&](ObjectPointer head) {
+        const uintptr_t next = address_of(untagged(memory.word(address_of(head))));
+        return head != nullptr && untagged(memory.word(next, 1)) == head && add_listed(head);
+      });
+  cpu_deadline_ = deadline;
+  return has_all;
+}
+
+void HeapWalk::follow_the_rest() {
+  // Without the GIL there are no lists of all objects.
+  has_listed_ = !python.layout->free_threaded && add_all_tracked();
+  const bool listing_was_cut_short = std::exchange(was_cut_short_, false);
   for (uint32_t node = 1; node < graph.size() && graph[node].kind == NodeKind::kGlobals; ++node) {
     if (!graph[node].is_users && !was_cut_short_) {
       traverse(node, false);
     }
   }
-  follow_to_the_end();
-}
-
-void HeapWalk::follow_unrooted() {
-  constexpr uintptr_t kWithoutFlags = ~uintptr_t{3};
-  constexpr int kGcHeaderBytes = 16;
-  const uint32_t first = graph.size();
-  for (const ObjectPointer head :
-       find_gc_lists(python.layout->minor, python.runtime, python.this_thread())) {
-    const uintptr_t next = memory.word(address_of(head)) & kWithoutFlags;
-    if (head == nullptr || object_at(memory.word(next, 1) & kWithoutFlags) != head) {
-      return;
-    }
-    for (ObjectPointer link = object_at(next); link != head && link != nullptr && !is_late();
-         link = object_at(read<uintptr_t>(link, 0) & kWithoutFlags)) {
-      // An extension may release the GIL while it destroys an object that is still in the list.
-      if (const ObjectPointer object = link + kGcHeaderBytes;
-          graph.find(address_of(object)) == 0 && references_to(object) != 0) {
-        link_python(0, object, EdgeKind::kUnnamed);
-      }
-    }
+  follow_all();
+  while (postponed_.size() != 0 && !was_cut_short_) {
+    traverse(postponed_.pop(), true);
+    follow_all();
   }
-  follow_to_the_end();
-  first_unrooted_ = was_cut_short_ ? 0 : first;
+  was_cut_short_ |= listing_was_cut_short;
 }
 
 bool HeapWalk::run(bool takes_all_objects) {
@@ -193,13 +230,8 @@ bool HeapWalk::run(bool takes_all_objects) {
   add_thread_roots(*this);
   add_autocast_root(*this);
   follow_all();
-  if (!takes_all_objects) {
-    return true;
-  }
-  follow_libraries();
-  // Without the GIL there are no lists of all objects.
-  if (!python.layout->free_threaded) {
-    follow_unrooted();
+  if (takes_all_objects && !was_cut_short_) {
+    follow_the_rest();
   }
   return true;
 }

@@ -15,8 +15,7 @@ class HeapWalk {
   bool run(bool takes_all_objects);
 
   [[nodiscard]] bool was_cut_short() const { return was_cut_short_; }
-  // The first node that no root leads to. 0 unless every object was seen.
-  [[nodiscard]] uint32_t first_unrooted() const { return first_unrooted_; }
+  [[nodiscard]] bool saw_every_object() const { return has_listed_ && !was_cut_short_; }
 
   // Each adds the object if it is new. `from` may be 0.
   void link_python(uint32_t from, ObjectPointer live_object, EdgeKind kind);
@@ -30,31 +29,34 @@ class HeapWalk {
   CxxClasses classes;
 
  private:
+  // Children wait in a queue while their memory is fetched.
+  struct Waiting {
+    ObjectPointer child;
+    uint32_t from;
+    bool is_listed;  // it is of no interest unless it is in the graph already
+  };
+
   bool is_late();
   void add_modules();
-  void follow_libraries();
+  bool add_listed(ObjectPointer head);
+  bool add_all_tracked();
+  void follow_the_rest();
   void follow_all();
-  void follow_to_the_end();  // the postponed too
+  void prefetch_ahead();
   void follow(uint32_t node);
   void traverse(uint32_t node, bool is_postponed);
-  void queue(uint32_t from, ObjectPointer child);
-  void follow_unrooted();
+  void queue(Waiting next);
 
-  // Children wait here while their memory is fetched.
-  struct Waiting {
-    uint32_t from;
-    ObjectPointer child;
-  };
-  Waiting waiting_[16];
+  Waiting waiting_[32];
   size_t queued_;
 
   PythonTypes types_;
   PageVector<uint32_t> postponed_;  // large containers
   uint32_t next_node_;
-  uint32_t first_unrooted_;
   uint32_t ticks_;
   uint64_t cpu_deadline_;
   uint64_t clock_deadline_;
+  bool has_listed_;  // every tracked object is in the graph
   bool was_cut_short_;
 };
 

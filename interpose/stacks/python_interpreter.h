@@ -55,6 +55,14 @@ struct PythonString {
            std::ranges::all_of(
                part, [&](char letter) { return (*this)[start++] == static_cast<char32_t>(letter); });
   }
+  [[nodiscard]] bool contains(std::string_view part) const {
+    for (size_t start = 0; width != 1 && start < size(); ++start) {
+      if (has_at(start, part)) {
+        return true;
+      }
+    }
+    return ascii().find(part) != std::string_view::npos;
+  }
   [[nodiscard]] bool ends_with(std::string_view part) const {
     return has_at(size() - part.size(), part);
   }

@@ -176,6 +176,8 @@ struct Event {
         pool == PoolId::kPytorch && (kind == Kind::kBlockAllocate || kind == Kind::kPoolFailure);
     return has_one ? static_cast<uint32_t>(extra >> kRequestedBits) : 0;
   }
+  // Of a kCensus, from the collector on.
+  [[nodiscard]] uint64_t began() const { return time > size ? time - size : 0; }
   bool operator==(const Event&) const = default;
 };
 static_assert(sizeof(Event) == 56);

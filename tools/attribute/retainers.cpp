@@ -67,6 +67,9 @@ KeptGroup group_of(const std::vector<const RetainerSum*>& sums) {
       others[other] += sum->bytes;
     }
   }
+  while (shared > 1 && group.main->steps(static_cast<int>(shared) - 1) == ".*") {
+    --shared;
+  }
   group.path = first_steps(*group.main, shared);
   group.category = largest_in(categories);
   for (const auto& [other, bytes] : others) {

@@ -24,6 +24,8 @@ Advice advise(const OomCause& cause, const Verdict& verdict, const std::string& 
 std::string kept_text(const KeptGroup& kept);
 // The same with no figures: "It is kept by embeddings[*]…".
 std::string kept_by_text(const KeptGroup& kept);
+// What to change: "metrics.history".
+std::string variable_text(const KeptGroup& kept);
 // Empty if dropping it is all that there is to say.
 std::string release_text(const KeptGroup& kept);
 

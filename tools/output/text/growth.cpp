@@ -1,4 +1,4 @@
-#include <ranges>
+#include <span>
 
 #include "tools/output/text/advice.h"
 #include "tools/output/text/names.h"
@@ -58,22 +58,24 @@ std::string cure_text(Leak::Cure cure) {
 }
 
 // What the retainer calls for comes first: it is a fact, and the other cures go by the line.
-std::string cure_text(const Leak& leak, const KeptGroup* kept) {
-  if (kept == nullptr) {
+std::string cure_text(const Leak& leak, std::span<const KeptGroup> kept) {
+  if (kept.empty()) {
     return cure_text(leak.cure);
   }
-  if (std::string release = release_text(*kept); !release.empty()) {
+  if (std::string release = release_text(kept.front()); !release.empty()) {
     return release;
   }
-  const std::string variable = path_text(variable_of(*kept->main));
+  std::vector<std::string> variables;
+  std::ranges::transform(kept, std::back_inserter(variables), variable_text);
   if (leak.cure == Leak::Cure::kDropOldModels) {
     return format(
         "Each new model or optimizer comes on top of the earlier ones. Clear {} before making the "
         "next.",
-        variable);
+        fmt::join(variables, " and "));
   }
-  return leak.cure == Leak::Cure::kDrop && kept->main->in_collection()
-             ? format("Keep fewer entries in {}, or keep numbers or CPU copies there.", variable)
+  return leak.cure == Leak::Cure::kDrop && kept.front().main->in_collection()
+             ? format("Keep fewer entries in {}, or keep numbers or CPU copies there.",
+                      fmt::join(variables, " and "))
              : cure_text(leak.cure);
 }
 
@@ -127,7 +129,7 @@ Advice wording(const Leak& leak) {
                                            pace, length_text(leak));
   const KeptGroup* kept = leak.kept_by ? &*leak.kept_by : nullptr;
   return {message + (kept != nullptr ? " " + kept_by_text(*kept) : "") + outlook_text(leak),
-          cure_text(leak, kept)};
+          cure_text(leak, {kept, kept != nullptr ? 1U : 0U})};
 }
 
 Advice wording_at_oom(const GrewUntilOom& cause) {
@@ -139,10 +141,11 @@ Advice wording_at_oom(const GrewUntilOom& cause) {
              leak.stairs != 0
                  ? stairs_text(total.bytes, leak)
                  : pace_text(total.per_step, total.per_minute) + " for " + length_text(leak));
-  for (const KeptGroup& kept : cause.kept | std::views::take(kMostNamed)) {
+  const auto named = std::span(cause.kept).first(std::min(cause.kept.size(), kMostNamed));
+  for (const KeptGroup& kept : named) {
     message += " " + kept_text(kept);
   }
-  return {message, cure_text(leak, cause.kept.empty() ? nullptr : &cause.kept.front())};
+  return {message, cure_text(leak, named)};
 }
 
 std::string leak_place_text(const Leak& leak, const std::string& directory) {

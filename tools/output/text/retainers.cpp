@@ -38,7 +38,8 @@ std::string remark_on(const KeptGroup& kept) {
   if (kept.view_ratio != 0) {
     remarks.push_back(format("views of {} of each block", view_text(kept)));
   }
-  if (!kept.also.empty()) {
+  // That an optimizer has the weights too is no news.
+  if (!kept.also.empty() && kept.category != Category::kParameters) {
     remarks.push_back("also kept by " + others_text(kept));
   }
   return format("{}", fmt::join(remarks, "; "));
@@ -52,8 +53,13 @@ std::string kept_text(const KeptGroup& kept) {
 
 std::string kept_by_text(const KeptGroup& kept) { return sentences_for(kept, "It", "views"); }
 
+std::string variable_text(const KeptGroup& kept) {
+  const std::string variable = variable_of(*kept.main);
+  return path_text(variable.ends_with("[*]") ? variable.substr(0, variable.size() - 3) : variable);
+}
+
 std::string release_text(const KeptGroup& kept) {
-  const std::string variable = path_text(variable_of(*kept.main));
+  const std::string variable = variable_text(kept);
   switch (release_for(kept)) {
     case Release::kDrop:
       return "";
