@@ -34,7 +34,7 @@ std::optional<HeapGraph> HeapGraph::parse(std::string_view bytes) {
     return rest.substr(0, rest.find('\0'));
   };
   HeapGraph graph;
-  graph.saw_every_object_ = head.saw_every_object != 0;
+  graph.head_ = head;
   for (size_t index = 0; index < head.nodes; ++index) {
     const auto node = record_at<ring::CensusNode>(bytes, sizeof head, index);
     if (node.kind > ring::kLastNodeKind) {
@@ -59,7 +59,7 @@ std::optional<HeapGraph> HeapGraph::parse(std::string_view bytes) {
   graph.sort_edges();
   graph.inline_dicts(false);
   graph.inline_dicts(true);
-  if (head.is_at_exit != 0) {
+  if (graph.is_at_exit()) {
     graph.revive_last_frames();
   }
   return graph;

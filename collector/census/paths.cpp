@@ -175,7 +175,7 @@ std::string Paths::step_for(const HeapEdge& edge) const {
                  ? std::string(kAnyItem)
              : is_memo(from.name) ? " → lru_cache"
              : from.kind == NodeKind::kObject
-                 ? fmt::format(" → ({})", after_last(from.name, "."))
+                 ? fmt::format(" → ({})", from.name)
              : from.kind == NodeKind::kGlobals ? fmt::format("{}.?", from.name)
                                                : "";
     default:

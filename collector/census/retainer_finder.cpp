@@ -65,8 +65,36 @@ uint32_t RetainerFinder::id_for(const pb::Retainer& retainer) {
   const auto [entry, is_new] = retainers_.try_emplace(key, retainers_.size() + 1);
   if (is_new) {
     (*unwritten_.add_retainers() = retainer).set_id(entry->second);
+    traits_.push_back({retainer.root(), retainer.in_collection()});
   }
   return entry->second;
+}
+
+RetainerFinder::Traits RetainerFinder::traits_of(uint32_t retainer) const {
+  return retainer != 0 && retainer <= traits_.size() ? traits_[retainer - 1] : Traits{};
+}
+
+// Whether this census would have met a block, if that still had this retainer.
+bool RetainerFinder::would_see(const HeapGraph& graph, uint32_t retainer) const {
+  const pb::Retainer::Root root = traits_of(retainer).root;
+  const bool needs_all_objects = root == pb::Retainer::LIBRARY_VARIABLE ||
+                                 root == pb::Retainer::LAST_EXCEPTION ||
+                                 root > pb::Retainer::AUTOCAST_CACHE;
+  return needs_all_objects ? graph.saw_every_object() : graph.saw_users_objects();
+}
+
+// When main() returns, its variables may be left as garbage. They, and not the cycle, kept the
+// memory while the job ran. Returns the starts of the paths of such garbage.
+std::set<std::string> RetainerFinder::left_by_the_end(const std::vector<KeptBlock>& kept) const {
+  std::set<std::string> starts;
+  for (const KeptBlock& one : kept) {
+    const Traits before = traits_of(one.block->retainer);
+    if (one.retainer.root() == pb::Retainer::GARBAGE && before.in_collection &&
+        before.root != pb::Retainer::GARBAGE) {
+      starts.insert(one.retainer.steps(0));
+    }
+  }
+  return starts;
 }
 
 std::vector<Event> RetainerFinder::changes_at(const Event& census, const ledger::Ledger& ledger) {
@@ -86,13 +114,16 @@ std::vector<Event> RetainerFinder::changes_at(const Event& census, const ledger:
   CensusReading reading(*graph);
   std::unordered_map<uint32_t, uint32_t> module_ids = name_modules(*graph, reading.modules);
   const std::vector<KeptBlock> kept = reading.kept_among(blocks);
+  const std::set<std::string> left = graph->is_at_exit() ? left_by_the_end(kept) : std::set<std::string>();
   std::vector<Event> changes;
   auto next = kept.begin();
   for (const ledger::LiveMemory* block : blocks) {
-    uint32_t retainer = graph->saw_every_object() ? 0 : block->retainer;
+    uint32_t retainer = would_see(*graph, block->retainer) ? 0 : block->retainer;
     uint32_t owner = block->owner;
     if (next != kept.end() && next->block == block) {
-      retainer = id_for(next->retainer);
+      const bool is_left = next->retainer.root() == pb::Retainer::GARBAGE &&
+                           left.contains(next->retainer.steps(0));
+      retainer = is_left ? block->retainer : id_for(next->retainer);
       owner = next->module != kNowhere ? module_ids[next->module] : owner;
       ++next;
     }

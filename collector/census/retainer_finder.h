@@ -3,6 +3,7 @@
 
 #include <deque>
 #include <map>
+#include <set>
 #include <string>
 #include <unordered_map>
 #include <utility>
@@ -14,6 +15,7 @@ namespace vramtap::collector {
 
 class HeapGraph;
 class ModuleTree;
+struct KeptBlock;
 
 class RetainerFinder {
  public:
@@ -35,6 +37,10 @@ class RetainerFinder {
     std::string path;
     bool has_variable = false;
   };
+  struct Traits {
+    pb::Retainer::Root root = pb::Retainer::NATIVE_CODE;
+    bool in_collection = false;
+  };
   using AddressAndType = std::pair<uint64_t, uint64_t>;
 
   // Returns their ids by node.
@@ -42,13 +48,17 @@ class RetainerFinder {
                                                       const ModuleTree& tree);
   void define_module(uint32_t id, const std::string& path, uint32_t outer);
   uint32_t id_for(const pb::Retainer& retainer);
+  [[nodiscard]] Traits traits_of(uint32_t retainer) const;
+  [[nodiscard]] bool would_see(const HeapGraph& graph, uint32_t retainer) const;
+  [[nodiscard]] std::set<std::string> left_by_the_end(const std::vector<KeptBlock>& kept) const;
 
   pb::Definitions& unwritten_;
   std::string parts_;
   std::deque<std::string> censuses_;
   std::map<AddressAndType, KnownModule> modules_;
   uint32_t last_module_ = kLastCalledModule;
-  std::unordered_map<std::string, uint32_t> retainers_;
+  std::unordered_map<std::string, uint32_t> retainers_;  // ids, by the serialized message
+  std::vector<Traits> traits_;  // of each, from id 1
 };
 
 }  // namespace vramtap::collector

@@ -127,7 +127,7 @@ ring::CensusNode CensusResult::describe(HeapWalk& walk, uint32_t node) {
     described.address = own.address;
     described.number = address_of(python_type_of(object));
   }
-  if (own.is_python && walk.saw_every_object()) {
+  if (own.is_python && coverage_ == ring::Coverage::kAllObjects) {
     uint32_t seen = 0;
     walk.graph.for_each_edge_to(node, [&](uint32_t /*from*/, EdgeKind /*kind*/) { ++seen; });
     described.is_held_outside = references_to(object) > seen;
@@ -191,7 +191,8 @@ void CensusResult::add_edges_of(HeapWalk& walk, std::span<const Reference> refer
 }
 
 bool CensusResult::gather(HeapWalk& walk) {
-  is_whole_ = walk.saw_every_object();
+  coverage_ = walk.coverage();
+  is_whole_ = true;
   if (!names_.grow(1) || !choose_nodes(walk.graph)) {
     return false;
   }
@@ -217,7 +218,7 @@ bool CensusResult::gather(HeapWalk& walk) {
 }
 
 bool CensusResult::publish(Recording& recording, bool is_at_exit) const {
-  const ring::CensusHead head{nodes_.size(), edges_.size(), names_.size(), is_whole_, is_at_exit};
+  const ring::CensusHead head{nodes_.size(), edges_.size(), names_.size(), is_whole_ ? coverage_ : ring::Coverage::kPart, is_at_exit};
   uint32_t part = 0;
   for (ring::Bytes bytes : {ring::bytes_of(head), std::as_bytes(nodes_.items()),
                             std::as_bytes(edges_.items()), std::as_bytes(names_.items())}) {

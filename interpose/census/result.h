@@ -46,7 +46,8 @@ class CensusResult {
     uint32_t start;
   };
   KnownName known_names_[4093];
-  bool is_whole_;
+  ring::Coverage coverage_;
+  bool is_whole_;  // nothing was left out for lack of room
 };
 
 }  // namespace vramtap::interpose

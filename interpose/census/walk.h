@@ -15,7 +15,11 @@ class HeapWalk {
   bool run(bool takes_all_objects);
 
   [[nodiscard]] bool was_cut_short() const { return was_cut_short_; }
-  [[nodiscard]] bool saw_every_object() const { return has_listed_ && !was_cut_short_; }
+  [[nodiscard]] ring::Coverage coverage() const {
+    return was_cut_short_ || postponed_.size() != 0 ? ring::Coverage::kPart
+           : has_listed_                            ? ring::Coverage::kAllObjects
+                                                    : ring::Coverage::kUsersObjects;
+  }
 
   // Each adds the object if it is new. `from` may be 0.
   void link_python(uint32_t from, ObjectPointer live_object, EdgeKind kind);

@@ -10,11 +10,18 @@
 
 namespace vramtap::ring {
 
+// How much a census saw.
+enum class Coverage : uint16_t {
+  kPart,
+  kUsersObjects,  // all that the user's variables and any frame lead to
+  kAllObjects,    // only then does a node that no root leads to have no root
+};
+
 struct CensusHead {
   uint32_t nodes;
   uint32_t edges;
   uint32_t name_bytes;
-  uint16_t saw_every_object;  // only then does a node that no root leads to have no root
+  Coverage coverage;
   uint16_t is_at_exit;
 };
 

@@ -31,7 +31,7 @@ Block ProcessDevice::block_of(const Lifetime& life) const {
   }
   // The same stack may also have made what the current step needs.
   const bool is_kept_alike = block.retainer == nullptr || leak->second.retainer == nullptr ||
-                             variable_of(*block.retainer) == variable_of(*leak->second.retainer);
+                             is_same_variable(*block.retainer, *leak->second.retainer);
   const bool is_nothing_else = block.category == Category::kActivations ||
                                block.category == Category::kTemporaries ||
                                block.category == Category::kOther;

@@ -89,6 +89,14 @@ std::string variable_of(const pb::Retainer& retainer) {
   return first_steps(retainer, retainer.variable_steps());
 }
 
+bool is_same_variable(const pb::Retainer& one, const pb::Retainer& other) {
+  const auto own_name = [](const pb::Retainer& retainer) {
+    const std::string variable = variable_of(retainer);
+    return variable.substr(variable.find_last_of(". ") + 1);
+  };
+  return own_name(one) == own_name(other);
+}
+
 std::vector<KeptGroup> kept_groups(std::span<const Block> blocks, GroupBy by) {
   std::map<uint32_t, RetainerSum> sums;
   for (const Block& block : blocks) {

@@ -14,6 +14,9 @@ std::string path_of(const pb::Retainer& retainer);
 // The start of that path which a person would change: "metrics.history[*]".
 std::string variable_of(const pb::Retainer& retainer);
 
+// Two censuses may reach one variable from different frames, so only its own name is compared.
+bool is_same_variable(const pb::Retainer& one, const pb::Retainer& other);
+
 // Some blocks that are kept in the same way.
 struct KeptGroup {
   std::string path;  // as far as they all share it

@@ -4,10 +4,41 @@
 namespace vramtap::tools {
 namespace {
 
+using SeenByStack = std::map<uint32_t, pb::StackRetainer>;
+
+// What the census at the OOM saw, weighed as the collector weighs all censuses.
+SeenByStack seen_at_oom(const ProcessDevice& device) {
+  struct Tally {
+    uint64_t bytes = 0;
+    double weight = 0;
+  };
+  std::map<std::pair<uint32_t, uint32_t>, Tally> tallies;
+  for (const Block& block : device.blocks) {
+    if (device.oom && block.retainer != nullptr && !block.retainer_is_inferred) {
+      Tally& tally = tallies[{block.birth.stack, block.retainer->id()}];
+      tally.bytes += block.size;
+      tally.weight += static_cast<double>(block.size) *
+                      static_cast<double>(device.snapshot->time() - block.birth.time + 1);
+    }
+  }
+  SeenByStack seen;
+  std::map<uint32_t, double> weights;
+  for (const auto& [key, tally] : tallies) {
+    if (double& most = weights[key.first]; tally.weight > most) {
+      most = tally.weight;
+      seen[key.first].set_retainer(key.second);
+      seen[key.first].set_bytes(tally.bytes);
+    }
+  }
+  return seen;
+}
+
 // What a stack leaked, as one block. A census that came before the leak, and saw only what one
 // step held, does not count.
-std::optional<Block> leaked_by(const Leak::Source& source, const ProcessDevice& device) {
-  const pb::StackRetainer* seen = stack_retainer_of(device.figures, source.stack);
+std::optional<Block> leaked_by(const Leak::Source& source, const ProcessDevice& device, const SeenByStack& at_oom) {
+  const auto then = source.until <= device.snapshot->time() ? at_oom.find(source.stack) : at_oom.end();
+  const pb::StackRetainer* seen =
+      then != at_oom.end() ? &then->second : stack_retainer_of(device.figures, source.stack);
   const pb::Retainer* retainer =
       seen != nullptr && source.stack != 0 ? device.catalog().retainer(seen->retainer()) : nullptr;
   if (retainer == nullptr) {
@@ -27,12 +58,13 @@ std::optional<Block> leaked_by(const Leak::Source& source, const ProcessDevice& 
 }  // namespace
 
 void find_retainers(const ProcessDevice& device, std::vector<Leak>& leaks) {
+  const SeenByStack at_oom = leaks.empty() ? SeenByStack() : seen_at_oom(device);
   Blocks all;
   std::vector<std::vector<KeptGroup>> by_leak;
   for (const Leak& leak : leaks) {
     const size_t start = all.size();
     for (const Leak::Source& source : leak.sources) {
-      if (const std::optional<Block> block = leaked_by(source, device)) {
+      if (const std::optional<Block> block = leaked_by(source, device, at_oom)) {
         all.push_back(*block);
       }
     }

@@ -8,7 +8,7 @@ namespace vramtap::tools {
 namespace {
 
 std::string view_text(const KeptGroup& kept) {
-  return format("{}1/{}", kept.views_are_alike ? "" : "mostly at most ", kept.view_ratio);
+  return format("1/{}{}", kept.view_ratio, kept.views_are_alike ? "" : " or less");
 }
 
 std::string others_text(const KeptGroup& kept) {
@@ -21,7 +21,9 @@ std::string sentences_for(const KeptGroup& kept, const std::string& subject,
                           const std::string& views) {
   std::string text = format("{} is kept by {}", subject, path_text(kept.path));
   if (release_for(kept) == Release::kCloneView) {
-    text += format(": {}, each of {} of its block", views, view_text(kept));
+    text += kept.views_are_alike
+                ? format(": {}, each of {} of its block", views, view_text(kept))
+                : format(", mostly through views that have {} of their block", view_text(kept));
   } else if (kept.in_graphs > kept.bytes / 2 && !kept.path.ends_with("autograd graph")) {
     text += ", mostly through an autograd graph";
   }
@@ -54,8 +56,11 @@ std::string kept_text(const KeptGroup& kept) {
 std::string kept_by_text(const KeptGroup& kept) { return sentences_for(kept, "It", "views"); }
 
 std::string variable_text(const KeptGroup& kept) {
-  const std::string variable = variable_of(*kept.main);
-  return path_text(variable.ends_with("[*]") ? variable.substr(0, variable.size() - 3) : variable);
+  std::string variable = variable_of(*kept.main);
+  for (const std::string_view ending : {"[*]", ".keys()"}) {
+    variable.resize(variable.size() - (variable.ends_with(ending) ? ending.size() : 0));
+  }
+  return path_text(variable.substr(0, variable.find(" → (")));
 }
 
 std::string release_text(const KeptGroup& kept) {
@@ -72,8 +77,7 @@ std::string release_text(const KeptGroup& kept) {
       return "A hook keeps it. Register the hook once, or call .remove() on the handle that "
              "registering returns.";
     case Release::kBoundMemo:
-      return "functools' cache keeps each call's arguments and result, and tells tensors apart by "
-             "identity. Give it a small maxsize, or remove it.";
+      return "functools' cache keeps each call's arguments and result. Give it a small maxsize, or remove it.";
     case Release::kCloneView:
       return format("A view keeps its whole block. Store a .clone() of the slice in {}.", variable);
     case Release::kLeaveHandler:
