@@ -19,7 +19,8 @@ build_packages=(
   libspdlog-dev libfmt-dev libcli11-dev nlohmann-json3-dev catch2
 )
 lint_packages=(git clang-22 clang-format-22 clang-tidy-22 shellcheck nodejs node-typescript eslint)
-reader_packages=(golang-go fish zsh valgrind) # pprof, two shells for completion, and a checker
+# pprof, two shells for completion, a checker, and another malloc.
+reader_packages=(golang-go fish zsh valgrind libjemalloc2)
 sanitizer_packages=(clang-22 libclang-rt-22-dev llvm-22) # the last names the frames in a report
 python_tools=(
   pytest==9.2.0 pytest-xdist==3.9.0 ruff==0.17.8 mypy==2.5.0

@@ -110,9 +110,8 @@ void HeapGraph::revive_last_frames() {
       continue;
     }
     uint32_t link = variable.to;
-    for (uint32_t count = 0; link != kNowhere && nodes_[link].kind == NodeKind::kTraceback &&
-                             count < size();
-         ++count) {
+    for (uint32_t count = 0;
+         link != kNowhere && nodes_[link].kind == NodeKind::kTraceback && count < size(); ++count) {
       const uint32_t traceback = std::exchange(link, kNowhere);
       for (const HeapEdge& edge : edges_from(traceback)) {
         if (nodes_[edge.to].kind == NodeKind::kFrame) {

@@ -53,7 +53,9 @@ class HeapGraph {
   }
   // kNowhere if it has none of that name.
   [[nodiscard]] uint32_t attribute(uint32_t node, std::string_view name) const;
-  [[nodiscard]] bool saw_every_object() const { return head_.coverage == ring::Coverage::kAllObjects; }
+  [[nodiscard]] bool saw_every_object() const {
+    return head_.coverage == ring::Coverage::kAllObjects;
+  }
   [[nodiscard]] bool saw_users_objects() const { return head_.coverage != ring::Coverage::kPart; }
   [[nodiscard]] bool is_at_exit() const { return head_.is_at_exit != 0; }
 

@@ -51,7 +51,8 @@ Variable outermost_on(const RoutePath& path) {
   return first != path.collections.end() ? *first : widest_on(path);
 }
 
-// Whether the collection at this depth was filled one item after another. `blocks` are oldest first.
+// Whether the collection at this depth was filled one item after another. `blocks` are oldest
+// first.
 bool grows_at(size_t depth, CensusReading& census, std::span<FoundBlock* const> blocks) {
   std::set<const HeapEdge*> items;
   const HeapEdge* last = nullptr;
@@ -90,8 +91,8 @@ void cut_variable(const HeapGraph& graph, const Variable& variable, std::vector<
   if (variable.edge == nullptr || is_cut[graph.index_of(*variable.edge)]) {
     return;
   }
-  for (const HeapEdge& edge : variable.items != 0 ? graph.edges_from(variable.edge->from)
-                                                  : std::span(variable.edge, 1)) {
+  for (const HeapEdge& edge :
+       variable.items != 0 ? graph.edges_from(variable.edge->from) : std::span(variable.edge, 1)) {
     is_cut[graph.index_of(edge)] = true;
   }
 }
@@ -113,8 +114,13 @@ void find_other_retainers(CensusReading& census, std::span<FoundBlock* const> gr
       if (!routes.reaches(buffer)) {
         continue;
       }
-      const Variable other = outermost_on(paths.to(buffer));
-      if (other.path != found->variable.path && std::ranges::count(found->also, other.path) == 0) {
+      const RoutePath& path = paths.to(buffer);
+      const Variable other = outermost_on(path);
+      // Whatever a running function has computed from a tensor shares that tensor's graph.
+      const bool is_passing =
+          path.root == pb::Retainer::USERS_FRAME && path.through_graph && other.items == 0;
+      if (!is_passing && other.path != found->variable.path &&
+          std::ranges::count(found->also, other.path) == 0) {
         found->also.push_back(other.path);
       }
       cut_variable(census.graph, other, is_cut);
@@ -141,7 +147,8 @@ void find_others_for_largest(CensusReading& census, std::vector<FoundBlock>& all
   for (const auto& [path, group] : by_path) {
     largest_first.emplace(group.bytes, &group);
   }
-  size_t left = std::min(kMostVariables, 1 + kMostEdgesSearched / (census.graph.edges().size() + 1));
+  size_t left =
+      std::min(kMostVariables, 1 + kMostEdgesSearched / (census.graph.edges().size() + 1));
   for (auto next = largest_first.begin(); next != largest_first.end() && left-- > 0; ++next) {
     find_other_retainers(census, next->second->blocks);
   }

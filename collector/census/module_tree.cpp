@@ -27,8 +27,8 @@ ModuleTree::ModuleTree(const HeapGraph& graph, const Routes& routes, Paths& path
     }
   }
   for (const HeapEdge& edge : graph.edges()) {
-    const auto child = edge.in_module == HeapEdge::InModule::kSubmodule ? modules_.find(edge.to)
-                                                                        : modules_.end();
+    const auto child =
+        edge.in_module == HeapEdge::InModule::kSubmodule ? modules_.find(edge.to) : modules_.end();
     if (child != modules_.end() &&
         (child->second.parent == kNowhere || routes.last_edge(edge.to) == &edge)) {
       child->second = {edge.from, edge.name};

@@ -31,6 +31,10 @@ inline bool is_notebook_alias(std::string_view variable) {
          is_one_of(variable, {"_", "__", "___", "_oh", "exit", "quit", "get_ipython"});
 }
 
+inline bool is_wrapped_function(std::string_view attribute) {
+  return is_one_of(attribute, {"__wrapped__", "__func__"});
+}
+
 inline bool is_memo(std::string_view type) { return type == "functools._lru_cache_wrapper"; }
 
 // ---- torch.nn and torch.optim.

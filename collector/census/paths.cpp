@@ -34,7 +34,7 @@ std::string call_text(const HeapNode& frame) {
 
 std::string root_text(const HeapNode& node, Retainer::Root root) {
   const std::string_view type = is_tensor(node.kind) || node.name.empty() ? "tensor"
-                                : node.kind == NodeKind::kFrame           ? "frame"
+                                : node.kind == NodeKind::kFrame ? "frame"
                                                                 : after_last(node.name, ".");
   switch (root) {
     case Retainer::USERS_FRAME:
@@ -128,6 +128,10 @@ std::string Paths::step_for_variable(const HeapEdge& edge) const {
   if (owner.kind == NodeKind::kFrame) {
     return fmt::format(" → {} → {}", call_text(owner), name);
   }
+  if (owner.kind != NodeKind::kGlobals) {
+    return fmt::format(" → {} {}",
+                       graph_[edge.to].kind == NodeKind::kCell ? "closure →" : "default of", name);
+  }
   if (owner.name.empty() || is_one_of(owner.name, {"__main__", "__mp_main__"})) {
     return std::string(name);
   }
@@ -143,17 +147,14 @@ std::string Paths::step_for(const HeapEdge& edge) const {
   }
   if (from.kind == NodeKind::kTraceback || from.kind == NodeKind::kCell ||
       (to.kind == NodeKind::kFrame && from.kind == NodeKind::kFrame) ||
-      to.kind == NodeKind::kTraceback || edge.name == "__closure__") {
+      to.kind == NodeKind::kTraceback || is_wrapped_function(edge.name)) {
     return "";
-  }
-  if (to.kind == NodeKind::kCell && from.kind == NodeKind::kCollection) {
-    return fmt::format(" → closure → {}", to.name.empty() ? "?" : to.name);
   }
   switch (edge.kind) {
     case EdgeKind::kAttribute:
-      return is_wrapped_module(edge.name)                   ? ""
-             : edge.name.empty() || is_number(edge.name)    ? ".*"
-                                                            : fmt::format(".{}", edge.name);
+      return is_wrapped_module(edge.name)                ? ""
+             : edge.name.empty() || is_number(edge.name) ? ".*"
+                                                         : fmt::format(".{}", edge.name);
     case EdgeKind::kValue:
       return is_field_name(edge.name, graph_.edges_from(edge.from).size())
                  ? fmt::format("['{}']", edge.name)
@@ -173,9 +174,8 @@ std::string Paths::step_for(const HeapEdge& edge) const {
     case EdgeKind::kUnnamed:
       return from.kind == NodeKind::kCollection || from.kind == NodeKind::kDict
                  ? std::string(kAnyItem)
-             : is_memo(from.name) ? " → lru_cache"
-             : from.kind == NodeKind::kObject
-                 ? fmt::format(" → ({})", from.name)
+             : is_memo(from.name)              ? " → lru_cache"
+             : from.kind == NodeKind::kObject  ? fmt::format(" → ({})", from.name)
              : from.kind == NodeKind::kGlobals ? fmt::format("{}.?", from.name)
                                                : "";
     default:
@@ -218,7 +218,8 @@ RoutePath Paths::extended(RoutePath path, const HeapEdge& edge) {
     path.through_exception |= to.kind == NodeKind::kException || to.kind == NodeKind::kTraceback;
     path.is_kv_cache |= names_kv_cache(edge.name) || names_kv_cache(from.name, edge.name);
     path.role_in_jax = role_in_jax(path.role_in_jax, edge.name, to.name);
-    path.last_name = edge.name.empty() || edge.kind == EdgeKind::kValue ? path.last_name : edge.name;
+    path.last_name =
+        edge.name.empty() || edge.kind == EdgeKind::kValue ? path.last_name : edge.name;
   }
   if (to.kind == NodeKind::kGraphNode && !path.through_graph) {
     path.whole = path.is_cut_off ? path.whole : tree_.extend(path.whole, " → autograd graph");

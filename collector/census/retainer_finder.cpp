@@ -13,10 +13,15 @@ void RetainerFinder::define_module(uint32_t id, const std::string& path, uint32_
   module.set_outer(outer);
 }
 
+// One that has no variable, such as a compiler's graph, counts as a part of its caller.
+void RetainerFinder::define_call(const KnownModule& known, uint32_t id, uint32_t outer) {
+  define_module(id, known.has_variable || outer == 0 ? known.path : "", outer);
+}
+
 void RetainerFinder::add_called_module(uint32_t id, const ring::NnModuleHead& head) {
   KnownModule& known = modules_[{head.address, head.type}];
   known.calls.emplace_back(id, head.outer);
-  define_module(id, known.path, known.calls.back().second);
+  define_call(known, id, known.calls.back().second);
 }
 
 void RetainerFinder::add_part(uint32_t number, std::string_view bytes) {
@@ -45,7 +50,7 @@ std::unordered_map<uint32_t, uint32_t> RetainerFinder::name_modules(const HeapGr
       known.has_variable = module.has_variable;
       define_module(known.id, known.path, 0);
       for (const auto& [id, outer] : known.calls) {
-        define_module(id, known.path, outer);
+        define_call(known, id, outer);
       }
     }
   }
@@ -101,9 +106,11 @@ std::vector<Event> RetainerFinder::changes_at(const Event& census, const ledger:
   const std::string bytes = std::move(censuses_.front());
   censuses_.pop_front();
   const std::optional<HeapGraph> graph = HeapGraph::parse(bytes);
-  if (!graph) {
+  // The census thread publishes without the GIL, so another thread's later census may overtake it.
+  if (!graph || census.began() < last_began_) {
     return {};
   }
+  last_began_ = census.began();
   // A block that is newer than the census may have taken the address of one that it saw.
   std::vector<const ledger::LiveMemory*> blocks = ledger.allocated_memory();
   std::erase_if(blocks, [&](const ledger::LiveMemory* block) {
@@ -114,15 +121,16 @@ std::vector<Event> RetainerFinder::changes_at(const Event& census, const ledger:
   CensusReading reading(*graph);
   std::unordered_map<uint32_t, uint32_t> module_ids = name_modules(*graph, reading.modules);
   const std::vector<KeptBlock> kept = reading.kept_among(blocks);
-  const std::set<std::string> left = graph->is_at_exit() ? left_by_the_end(kept) : std::set<std::string>();
+  const std::set<std::string> left =
+      graph->is_at_exit() ? left_by_the_end(kept) : std::set<std::string>();
   std::vector<Event> changes;
   auto next = kept.begin();
   for (const ledger::LiveMemory* block : blocks) {
     uint32_t retainer = would_see(*graph, block->retainer) ? 0 : block->retainer;
     uint32_t owner = block->owner;
     if (next != kept.end() && next->block == block) {
-      const bool is_left = next->retainer.root() == pb::Retainer::GARBAGE &&
-                           left.contains(next->retainer.steps(0));
+      const bool is_left =
+          next->retainer.root() == pb::Retainer::GARBAGE && left.contains(next->retainer.steps(0));
       retainer = is_left ? block->retainer : id_for(next->retainer);
       owner = next->module != kNowhere ? module_ids[next->module] : owner;
       ++next;

@@ -47,6 +47,7 @@ class RetainerFinder {
   std::unordered_map<uint32_t, uint32_t> name_modules(const HeapGraph& graph,
                                                       const ModuleTree& tree);
   void define_module(uint32_t id, const std::string& path, uint32_t outer);
+  void define_call(const KnownModule& known, uint32_t id, uint32_t outer);
   uint32_t id_for(const pb::Retainer& retainer);
   [[nodiscard]] Traits traits_of(uint32_t retainer) const;
   [[nodiscard]] bool would_see(const HeapGraph& graph, uint32_t retainer) const;
@@ -56,9 +57,10 @@ class RetainerFinder {
   std::string parts_;
   std::deque<std::string> censuses_;
   std::map<AddressAndType, KnownModule> modules_;
+  uint64_t last_began_ = 0;
   uint32_t last_module_ = kLastCalledModule;
   std::unordered_map<std::string, uint32_t> retainers_;  // ids, by the serialized message
-  std::vector<Traits> traits_;  // of each, from id 1
+  std::vector<Traits> traits_;                           // of each, from id 1
 };
 
 }  // namespace vramtap::collector

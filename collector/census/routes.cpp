@@ -15,6 +15,9 @@ constexpr uint64_t kStep = 1000;
 uint64_t cost_of_variable(const HeapNode& owner, std::string_view name, const HeapNode& value) {
   // A loop over a model's layers leaves one of them in a variable.
   const uint64_t shortcut = value.is_in_module ? 3 * kStep : 0;
+  if (owner.kind == NodeKind::kObject) {  // a function
+    return shortcut + 5 * kStep / 2;
+  }
   if (owner.kind != NodeKind::kGlobals) {
     return shortcut + (owner.kind == NodeKind::kFrame && !owner.is_users ? 3 * kStep : 0);
   }
@@ -40,9 +43,9 @@ uint64_t cost_of(const HeapGraph& graph, const HeapEdge& edge) {
     case EdgeKind::kValueOf:
       return kStep;
     case EdgeKind::kUnnamed:
-      return from.kind == NodeKind::kGlobals                                      ? 20 * kStep
+      return from.kind == NodeKind::kGlobals                                           ? 20 * kStep
              : from.kind == NodeKind::kCollection || from.kind == NodeKind::kException ? kStep
-                                                                                  : 3 * kStep;
+                                                                                       : 3 * kStep;
     case EdgeKind::kContents:
     case EdgeKind::kWrapper:
     case EdgeKind::kGrad:
@@ -80,12 +83,16 @@ Routes::Routes(const HeapGraph& graph, const std::vector<bool>& is_cut)
 }
 
 void Routes::start_at_roots(bool takes_library_frames) {
-  for (uint32_t node = 0; node < graph_.size(); ++node) {
+  // A thread's frames come innermost first. An inner function's name for an object is a passing
+  // one, so `main() → server.cache` is preferred to `reply() → cache`.
+  uint64_t outer_frames = 0;
+  for (uint32_t node = graph_.size(); node-- > 0;) {
     const HeapNode& root = graph_[node];
     if (root.kind == NodeKind::kGlobals) {
       start_at(node, 0, root.is_users ? Root::USERS_VARIABLE : Root::LIBRARY_VARIABLE);
     } else if (root.kind == NodeKind::kRunningFrame && root.is_users) {
-      start_at(node, kStep + kStep / 2, Root::USERS_FRAME);
+      start_at(node, 3 * kStep / 2 + std::min<uint64_t>(outer_frames++, 2) * (kStep + 1),
+               Root::USERS_FRAME);
     } else if (root.kind == NodeKind::kRunningFrame && takes_library_frames) {
       start_at(node, 7 * kStep, Root::LIBRARY_FRAME);
     } else if (root.kind == NodeKind::kHandledExceptions) {
@@ -162,7 +169,9 @@ void Routes::start_in_cycle(const std::vector<uint32_t>& members) {
   const uint32_t named = instance != kNowhere ? instance : members.front();
   // A tensor and its Python object always lead to each other.
   const bool is_cycle =
-      members.size() > 1 && find([&](uint32_t node) { return !is_tensor(graph_[node].kind); }) != kNowhere;
+      (members.size() > 1 ||
+       std::ranges::count(graph_.edges_from(named), named, &HeapEdge::to) != 0) &&
+      find([&](uint32_t node) { return !is_tensor(graph_[node].kind); }) != kNowhere;
   if (held != kNowhere || !is_cycle) {
     start_at(held != kNowhere ? held : members.front(), kUnrootedCost, Root::NATIVE_CODE);
   } else if (of_kind(NodeKind::kGraphNode) == kNowhere) {

@@ -318,7 +318,8 @@ void DeviceAccount::take_sample(uint64_t footprint, uint64_t time) {
 DeviceFigures DeviceAccount::figures() const {
   return {allocated_.current, reserved_.current,
           spilled_.current,   allocated_.current - allocated_in_opaque_pools_,
-          overhead_,          allocated_.peak, allocations_};
+          overhead_,          allocated_.peak,
+          allocations_};
 }
 
 PoolFigures DeviceAccount::pool_figures(PoolId pool) const {

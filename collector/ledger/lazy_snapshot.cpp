@@ -31,7 +31,9 @@ std::optional<uint64_t> requested_bytes(const Event& made) {
   if (made.kind == Kind::kAllocate || made.kind == Kind::kHandleCreate) {
     return made.size;
   }
-  return made.kind == Kind::kBlockAllocate && made.requested() != 0 ? std::optional(made.requested()) : std::nullopt;
+  return made.kind == Kind::kBlockAllocate && made.requested() != 0
+             ? std::optional(made.requested())
+             : std::nullopt;
 }
 
 void write_block(const LiveMemory& block, pb::Block& out) {

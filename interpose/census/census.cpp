@@ -277,8 +277,8 @@ int register_at_exit(void* /*argument*/) {
   const KeepErrno keep;
   int unused = 0;
   int* found = python.layout->minor <= 11
-                   ? gc_enabled_flag(find_gc_lists(python.layout->minor, python.runtime,
-                                                   python.this_thread()))
+                   ? gc_enabled_flag(
+                         find_gc_lists(python.layout->minor, python.runtime, python.this_thread()))
                    : nullptr;
   int& gc_is_enabled = found != nullptr ? *found : unused;
   const int before = std::exchange(gc_is_enabled, 0);  // a collection would run the job's code
@@ -287,7 +287,8 @@ int register_at_exit(void* /*argument*/) {
   gc_is_enabled = before;
   if (!is_registered) {
     close_censuses();
-    if (Recording* recording = Recording::current()) {
+    Recording* recording = Recording::current();
+    if (recording != nullptr && find_entry(object_api.modules(), "atexit") != nullptr) {
       recording->note("Retainers are unknown: the job has replaced Python's atexit.register.");
     }
   }
@@ -372,9 +373,8 @@ void open_censuses(Recording& recording, Censuses& all) {
 
 void start_if_wanted(bool needs_framework) {
   Recording* recording = Recording::current();
-  Censuses* all = recording != nullptr && settings().finds_retainers && has_python()
-                      ? censuses.get()
-                      : nullptr;
+  Censuses* all =
+      recording != nullptr && settings().finds_retainers && has_python() ? censuses.get() : nullptr;
   if (all != nullptr && !all->was_started &&
       (!needs_framework || find_running_library("/libtorch_python.so") ||
        find_running_library(cupy_pool.path) || find_running_library(xla_pool.path))) {
@@ -391,7 +391,8 @@ void take_census_at_oom() {
   Censuses* all = censuses.peek();
   const uint64_t start = ring::now_ns();
   if (all != nullptr &&
-      (++all->ooms <= kFirstOoms || all->ns_at_ooms <= kFirstOomBudgetNs + (start - settings().start_ns) / kOomBudgetOneIn)) {
+      (++all->ooms <= kFirstOoms ||
+       all->ns_at_ooms <= kFirstOomBudgetNs + (start - settings().start_ns) / kOomBudgetOneIn)) {
     take_census(kAllObjects);
     all->ns_at_ooms += ring::now_ns() - start;
   }

@@ -52,14 +52,18 @@ class ObjectGraph {
     return nodes_[node].address == address ? node : 0;
   }
   // The two reads that find() would wait for, in their order.
-  [[gnu::always_inline]] void prefetch_slot(uintptr_t address) const { __builtin_prefetch(slot_for(address)); }
-  [[gnu::always_inline]] void prefetch_node(uintptr_t address) const { __builtin_prefetch(&nodes_[*slot_for(address)]); }
+  [[gnu::always_inline]] void prefetch_slot(uintptr_t address) const {
+    __builtin_prefetch(slot_for(address));
+  }
+  [[gnu::always_inline]] void prefetch_node(uintptr_t address) const {
+    __builtin_prefetch(&nodes_[*slot_for(address)]);
+  }
 
   // A node that find() should not know is added with `is_indexed` false.
   uint32_t add(const Node& node, bool is_indexed = true);
   // Nothing keeps a root alive, so an edge to one is dropped.
   void link(uint32_t from, uint32_t to, EdgeKind kind) {
-    if (from == 0 || to == 0 || from == to || nodes_[to].kind <= ring::kLastRootKind) {
+    if (from == 0 || to == 0 || nodes_[to].kind <= ring::kLastRootKind) {
       return;
     }
     if (edges_.push({from, static_cast<uint32_t>(kind), nodes_[to].last_edge})) {

@@ -49,10 +49,9 @@ class PageVector {
     constexpr size_t kGranule = size_t{1} << 16;
     constexpr size_t kHugePage = size_t{2} << 20;
     count = (count + kGranule - 1) / kGranule * kGranule;
-    const long pages = items_ == nullptr
-                           ? reinterpret_cast<long>(map_pages(count * sizeof(Item)))
-                           : system_call(SYS_mremap, items_, capacity_ * sizeof(Item),
-                                         count * sizeof(Item), MREMAP_MAYMOVE);
+    const long pages = items_ == nullptr ? reinterpret_cast<long>(map_pages(count * sizeof(Item)))
+                                         : system_call(SYS_mremap, items_, capacity_ * sizeof(Item),
+                                                       count * sizeof(Item), MREMAP_MAYMOVE);
     if (pages <= 0) {
       return false;
     }

@@ -77,21 +77,24 @@ void for_each_attribute(ObjectPointer object, OnReference visit) {
   for_each_slot(object, visit);
 }
 
-void for_each_cell(ObjectPointer object, OnReference visit) {
+void for_each_in_function(ObjectPointer object, OnReference visit) {
   if (python_type_of(object) != object_api.function_type) {
     return;
   }
-  const ObjectPointer closure = field_of(object, object_layout().function_closure);
-  if (closure == nullptr) {
-    return;
-  }
-  const auto cells = items_of_tuple(closure);
-  // From 3.11 one tuple has all the names, with the free variables last.
-  const auto names = names_in_code(field_of(object, object_layout().function_code),
-                                   python.layout->minor < 11 ? 1 : 0);
-  for (size_t index = 0; index < cells.size() && cells.size() <= names.size(); ++index) {
-    visit({address_of(cells[index]), EdgeKind::kVariable, names.last(cells.size())[index]});
-  }
+  // The values are for the last of the names.
+  const auto visit_all = [&](int tuple_at, std::span<const ObjectPointer> names) {
+    const ObjectPointer tuple = field_of(object, tuple_at);
+    const auto values = tuple != nullptr ? items_of_tuple(tuple) : decltype(names)();
+    for (size_t index = 0; index < values.size() && values.size() <= names.size(); ++index) {
+      visit({address_of(values[index]), EdgeKind::kVariable, names.last(values.size())[index]});
+    }
+  };
+  const PythonObjectLayout& layout = object_layout();
+  const ObjectPointer code = field_of(object, layout.function_code);
+  const auto locals = names_in_code(code, 0);
+  const auto arguments = read<uint32_t>(code, python.header_size + layout.code_argument_count);
+  visit_all(layout.function_defaults, locals.first(std::min<size_t>(arguments, locals.size())));
+  visit_all(layout.function_closure, python.layout->minor < 11 ? names_in_code(code, 1) : locals);
 }
 
 ObjectPointer code_of_frame(SafeMemory& memory, uintptr_t frame) {

@@ -35,8 +35,9 @@ class OnReference {
 // Its __dict__, the attributes that it keeps without one, and its slots.
 void for_each_attribute(ObjectPointer object, OnReference visit);
 
-// The cells of a function, each with the name of its variable. Nothing for another object.
-void for_each_cell(ObjectPointer object, OnReference visit);
+// What a function keeps in its tuples of cells and of default arguments,
+// each with the name of its variable. Nothing for another object.
+void for_each_in_function(ObjectPointer object, OnReference visit);
 
 // A frame is an _PyInterpreterFrame, or before 3.11 a frame object. Its address is not trusted.
 // The code is null if there is none.

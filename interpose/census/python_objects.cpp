@@ -24,6 +24,7 @@ constexpr KnownType kKnownTypes[] = {
     {"torch._C._FunctionBase", {NodeKind::kGraphNode, References::kOfContext}},
     {"torch._C._distributed_c10d.Reducer", {NodeKind::kNative, References::kOfBoundObject}},
     {"torch._C.ScriptModule", {NodeKind::kNative, References::kOfBoundObject}},
+    {"torch._C._autograd.SavedTensor", {NodeKind::kNative, References::kOfBoundObject}},
     {"cupy.cuda.memory.UnownedMemory", {NodeKind::kObject, References::kNone}},
     {"cupy.cuda.memory.BaseMemory", {NodeKind::kBuffer, References::kNone}},
     {"jaxlib._jax.ArrayImpl", {NodeKind::kJaxArray, References::kOfJaxArray}},

@@ -176,9 +176,9 @@ void follow_cxx_object(HeapWalk& walk, uint32_t node, uintptr_t address) {
       walk.link_if_python(node, memory.word(address, 1 + index * stride), EdgeKind::kContents);
     }
   } else if (kind == CxxClass::kTensorHolder) {
-    link_members(walk, node,
-                 {address, 1, words_in_object(walk, address, kFewestWordsInHolder),
-                  EdgeKind::kMember, 2});
+    link_members(
+        walk, node,
+        {address, 1, words_in_object(walk, address, kFewestWordsInHolder), EdgeKind::kMember, 2});
   }
 }
 
@@ -262,7 +262,7 @@ void follow_pytorch_object(HeapWalk& walk, uint32_t node) {
   if (own.references == References::kOfContext) {
     follow_context(walk, node, object);
   } else if (own.references == References::kOfBoundObject) {
-    // A ScriptModule is only a pointer to the object that has its attributes.
+    // A ScriptModule and a SavedTensor start with a pointer to what they keep.
     const uintptr_t value = address_of(field_of(object, 0));
     if (!link_cxx(walk, node, value, EdgeKind::kMember)) {
       link_cxx(walk, node, walk.memory.word(value), EdgeKind::kMember);

@@ -61,7 +61,8 @@ uint32_t CensusResult::remember_name(const void* source, std::string_view text) 
 }
 
 uint32_t CensusResult::name_for(const char* text) {
-  const KnownName& known = known_names_[reinterpret_cast<uintptr_t>(text) % std::size(known_names_)];
+  const KnownName& known =
+      known_names_[reinterpret_cast<uintptr_t>(text) % std::size(known_names_)];
   return known.source == text
              ? known.start
              : remember_name(text, {text, strnlen(text, ring::kMaxIdentifierBytes)});
@@ -120,7 +121,7 @@ ring::CensusNode CensusResult::describe(HeapWalk& walk, uint32_t node) {
     described.address = data_of_buffer(walk, own);
   } else if (own.kind == NodeKind::kTensorImpl) {
     described.number = bytes_of_tensor(walk, own.address);
-  } else if (own.is_python && own.kind != NodeKind::kCell) {
+  } else if (own.is_python) {
     described.name = name_for(type_fields_of(object).name);
   }
   if (own.kind == NodeKind::kNnModule) {
@@ -170,9 +171,10 @@ void CensusResult::add_edges_of(HeapWalk& walk, std::span<const Reference> refer
     for_each_local(walk.memory, frame, add);
   } else if (own.is_python && own.kind != NodeKind::kFrame) {
     for_each_attribute(object, add);
-    for_each_cell(object, [&](const NamedReference& cell) {
-      if (const uint32_t number = marks_[walk.graph.find(cell.target)].number) {
-        nodes_[number - 1].name = name_for(cell.name);
+    // These edges skip the tuple in between.
+    for_each_in_function(object, [&](const NamedReference& kept) {
+      if (const uint32_t to = walk.graph.find(kept.target); marks_[to].number != 0) {
+        add_edge(from, to, EdgeKind::kVariable, name_for(kept.name));
       }
     });
   }
@@ -184,7 +186,8 @@ void CensusResult::add_edges_of(HeapWalk& walk, std::span<const Reference> refer
     });
   }
   for (const Reference& reference : references) {
-    if (reference.kind != EdgeKind::kUnnamed || !std::exchange(marks_[reference.to].is_named, true)) {
+    if (reference.kind != EdgeKind::kUnnamed ||
+        !std::exchange(marks_[reference.to].is_named, true)) {
       add_edge(from, reference.to, reference.kind, 0);
     }
   }
@@ -218,7 +221,8 @@ bool CensusResult::gather(HeapWalk& walk) {
 }
 
 bool CensusResult::publish(Recording& recording, bool is_at_exit) const {
-  const ring::CensusHead head{nodes_.size(), edges_.size(), names_.size(), is_whole_ ? coverage_ : ring::Coverage::kPart, is_at_exit};
+  const ring::CensusHead head{nodes_.size(), edges_.size(), names_.size(),
+                              is_whole_ ? coverage_ : ring::Coverage::kPart, is_at_exit};
   uint32_t part = 0;
   for (ring::Bytes bytes : {ring::bytes_of(head), std::as_bytes(nodes_.items()),
                             std::as_bytes(edges_.items()), std::as_bytes(names_.items())}) {

@@ -68,7 +68,8 @@ void HeapWalk::queue(Waiting next) {
     __builtin_prefetch(next.child);
   }
   graph.prefetch_slot(address_of(next.child));
-  graph.prefetch_node(address_of(waiting_[(queued_ + std::size(waiting_) / 2) % std::size(waiting_)].child));
+  graph.prefetch_node(
+      address_of(waiting_[(queued_ + std::size(waiting_) / 2) % std::size(waiting_)].child));
   const Waiting due = std::exchange(waiting_[queued_++ % std::size(waiting_)], next);
   if (due.is_listed) {
     graph.link(due.from, graph.find(address_of(due.child)), EdgeKind::kUnnamed);

@@ -70,7 +70,8 @@ void find_name_matches(std::string_view text, uint64_t offset, LocalSymbol& want
     // A dot marks a variant that the compiler made, such as .cold. _ZZ marks what is inside a
     // function, such as a lambda, and _ZGV the guard of a variable there.
     if (before != std::string_view::npos && end != std::string_view::npos &&
-        text.find('.', before) > end && std::strncmp(&text[before + 1], wanted.is_variable ? "_ZG" : "_ZZ", 3) != 0) {
+        text.find('.', before) > end &&
+        std::strncmp(&text[before + 1], wanted.is_variable ? "_ZG" : "_ZZ", 3) != 0) {
       found.all[found.count++] = {&wanted, offset + before + 1, offset + at};
     }
   }

@@ -167,8 +167,7 @@ ObjectPointer next_called_module(ObjectPointer& frame) {
   while (frame != nullptr) {
     const ObjectPointer inner = frame;
     frame = read<ObjectPointer>(inner, layout.frame_previous);
-    if (untagged(read<uintptr_t>(inner, layout.frame_code)) == wanted &&
-        code_of(inner) == wanted &&
+    if (untagged(read<uintptr_t>(inner, layout.frame_code)) == wanted && code_of(inner) == wanted &&
         read<ObjectPointer>(wanted, layout.code_name) ==
             module_call_name.load(std::memory_order_relaxed)) {
       return untagged(read<uintptr_t>(inner, object_layout_of(layout).frame_locals));

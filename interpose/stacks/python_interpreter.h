@@ -52,8 +52,9 @@ struct PythonString {
   }
   [[nodiscard]] bool has_at(size_t start, std::string_view part) const {
     return start <= size() && part.size() <= size() - start &&
-           std::ranges::all_of(
-               part, [&](char letter) { return (*this)[start++] == static_cast<char32_t>(letter); });
+           std::ranges::all_of(part, [&](char letter) {
+             return (*this)[start++] == static_cast<char32_t>(letter);
+           });
   }
   [[nodiscard]] bool contains(std::string_view part) const {
     for (size_t start = 0; width != 1 && start < size(); ++start) {

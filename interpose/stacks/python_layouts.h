@@ -69,22 +69,24 @@ struct PythonObjectLayout {
   int frame_globals;
   int frame_locals;
   int generator_frame;
+  int code_argument_count;
   int code_local_names;  // before 3.11, the first of three tuples: locals, free variables, cells
   int function_code;
+  int function_defaults;
   int function_closure;
   int tuple_items;
 };
 
 // clang-format off
 inline constexpr PythonObjectLayout kPythonObjectLayouts[] = {
-    //   exceptions      frame      generator code    function       tuple
-    { 9, 144, 8, 24,     48, 360,   -1,       56,      0, 32,         8},
-    {10, 144, 8, 24,     48, 352,   -1,       56,     32, 56,         8},
-    {11, 120, 0,  8,      8,  72,   64,       80,     32, 56,         8},
-    {12, 104, 0,  8,     24,  72,   56,       80,     32, 56,         8},
-    {13, 120, 0,  8,     24,  72,   56,       80,     32, 56,         8},
-    {14, 120, 0,  8,     24,  80,   56,       80,     32, 56,        16},
-    {15, 144, 0,  8,     24,  80,   56,       80,     32, 56,        16},
+    //   exceptions      frame      generator  code        function        tuple
+    { 9, 144, 8, 24,     48, 360,   -1,         0, 56,      0, 16, 32,      8},
+    {10, 144, 8, 24,     48, 352,   -1,         0, 56,     32, 40, 56,      8},
+    {11, 120, 0,  8,      8,  72,   64,        40, 80,     32, 40, 56,      8},
+    {12, 104, 0,  8,     24,  72,   56,        36, 80,     32, 40, 56,      8},
+    {13, 120, 0,  8,     24,  72,   56,        36, 80,     32, 40, 56,      8},
+    {14, 120, 0,  8,     24,  80,   56,        36, 80,     32, 40, 56,     16},
+    {15, 144, 0,  8,     24,  80,   56,        36, 80,     32, 40, 56,     16},
 };
 // clang-format on
 

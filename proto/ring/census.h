@@ -42,8 +42,8 @@ enum class NodeKind : uint8_t {
   kObject,
   kDict,
   kCollection,  // a list, tuple, set or deque
-  kCell,        // name: the variable's, if a function has it in its closure
-  kFrame,       // one that has ended or is suspended; name: the function's
+  kCell,
+  kFrame,  // one that has ended or is suspended; name: the function's
   kException,
   kTraceback,
   kNnModule,  // address: its own; number: its type's
@@ -73,7 +73,7 @@ static_assert(sizeof(CensusNode) == 24);
 
 enum class EdgeKind : uint8_t {
   kUnnamed,
-  kVariable,    // name: that of a global or a local
+  kVariable,    // name: that of a global, a local, a captured variable or a default argument
   kAttribute,   // name
   kAttributes,  // to the __dict__
   kValue,       // name: the key, if it looks like an identifier

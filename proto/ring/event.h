@@ -71,8 +71,8 @@ enum class Kind : uint8_t {
   kBlockReusable = 16,  // address: a block freed with kDeferred
   // size, stream; address: the card's free bytes + 1, or 0 if unknown; extra: nn_module()
   kPoolFailure = 17,
-  kPoolReserved = 18,   // address: the handle of a CUDA pool, or 0; size: its reserved bytes now
-  kPoolUsed = 19,       // size: the bytes now in use in a pool that reports no blocks
+  kPoolReserved = 18,  // address: the handle of a CUDA pool, or 0; size: its reserved bytes now
+  kPoolUsed = 19,      // size: the bytes now in use in a pool that reports no blocks
 
   // The collector and the ring themselves.
   kSample = 20,  // size: the process's footprint, taken while no driver call was under way

@@ -114,8 +114,8 @@ struct Header {
   // the sample until a moment when no call was in flight.
   alignas(64) std::atomic<uint64_t> driver_calls_in_flight;
   std::atomic<uint64_t> driver_changes;
-  std::atomic<uint32_t> doorbell;         // a futex: the collector sleeps on it
-  std::atomic<uint32_t> usage_requested;  // the number of the latest request for `usage`
+  std::atomic<uint32_t> doorbell;          // a futex: the collector sleeps on it
+  std::atomic<uint32_t> usage_requested;   // the number of the latest request for `usage`
   std::atomic<uint32_t> census_requested;  // a futex; the collector adds its requests too
 
   // Written by the collector.

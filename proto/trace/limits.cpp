@@ -30,7 +30,8 @@ bool has_few_keepers(const pb::DeviceSummary& device) {
 
 bool is_short_path(const pb::Retainer& retainer) {
   return retainer.steps_size() <= kMaxRetainerSteps && retainer.also_size() <= kMaxAlso &&
-         has_short(retainer.steps(), std::identity{}) && has_short(retainer.also(), std::identity{});
+         has_short(retainer.steps(), std::identity{}) &&
+         has_short(retainer.also(), std::identity{});
 }
 
 }  // namespace

@@ -188,7 +188,7 @@ TEST_CASE("columns of unequal length or with an unknown kind are refused") {
   pb::Events bad = good;
   bad.mutable_stack()->RemoveLast();
   CHECK_FALSE(Decoder().decode(bad, events));
-  for (const uint32_t tag : {1 << 16, 8 << 16, 7 << 5}) {
+  for (const uint32_t tag : {1 << 16 | 31, 8 << 16, 7 << 5}) {
     bad = good;
     bad.set_tag(1, tag);
     CHECK_FALSE(Decoder().decode(bad, events));

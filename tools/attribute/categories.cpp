@@ -145,7 +145,8 @@ bool may_infer(const pb::Retainer& other, const Block& block) {
     case pb::Retainer::KV_CACHE:
       return true;
     default:
-      return block.category != Category::kTemporaries || other.root() == pb::Retainer::AUTOCAST_CACHE;
+      return block.category != Category::kTemporaries ||
+             other.root() == pb::Retainer::AUTOCAST_CACHE;
   }
 }
 

@@ -54,8 +54,8 @@ KeptGroup group_of(const std::vector<const RetainerSum*>& sums) {
   std::map<std::string_view, uint64_t> others;
   for (const RetainerSum* sum : sums) {
     const auto& steps = sum->retainer->steps();
-    shared = std::min<size_t>(shared,
-                              std::ranges::mismatch(steps, group.main->steps()).in1 - steps.begin());
+    shared = std::min<size_t>(
+        shared, std::ranges::mismatch(steps, group.main->steps()).in1 - steps.begin());
     group.bytes += sum->bytes;
     group.count += sum->count;
     group.inferred += sum->inferred;
@@ -111,7 +111,8 @@ std::vector<KeptGroup> kept_groups(std::span<const Block> blocks, GroupBy by) {
   }
   std::map<std::string, std::vector<const RetainerSum*>> alike;
   for (const auto& [id, sum] : sums) {
-    alike[by == GroupBy::kPath ? path_of(*sum.retainer) : variable_of(*sum.retainer)].push_back(&sum);
+    alike[by == GroupBy::kPath ? path_of(*sum.retainer) : variable_of(*sum.retainer)].push_back(
+        &sum);
   }
   std::vector<KeptGroup> groups;
   groups.reserve(alike.size());
@@ -129,13 +130,16 @@ const pb::Retainer* main_retainer(std::span<const Block* const> blocks) {
     bytes[block->retainer != nullptr ? block->retainer->id() : 0] += block->size;
     total += block->size;
   }
-  if (const auto unknown = bytes.extract(0); bytes.empty() || (unknown && unknown.mapped() > total / 2)) {
+  if (const auto unknown = bytes.extract(0);
+      bytes.empty() || (unknown && unknown.mapped() > total / 2)) {
     return nullptr;
   }
   const uint32_t id = largest_in(bytes);
-  return (*std::ranges::find_if(blocks, [&](const Block* block) {
-           return block->retainer != nullptr && block->retainer->id() == id;
-         }))->retainer;
+  return (*std::ranges::find_if(blocks,
+                                [&](const Block* block) {
+                                  return block->retainer != nullptr && block->retainer->id() == id;
+                                }))
+      ->retainer;
 }
 
 }  // namespace vramtap::tools

@@ -19,7 +19,7 @@ bool is_same_variable(const pb::Retainer& one, const pb::Retainer& other);
 
 // Some blocks that are kept in the same way.
 struct KeptGroup {
-  std::string path;  // as far as they all share it
+  std::string path;                    // as far as they all share it
   const pb::Retainer* main = nullptr;  // of most of the bytes
   uint64_t bytes = 0;
   uint64_t count = 0;

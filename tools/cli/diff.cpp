@@ -22,7 +22,8 @@ int diff(const DiffOptions& options) {
   const Diff result = compare(before, after, options.selection.pid);
   const std::optional<GateResult> gate =
       allowed ? std::optional(judge(result, *allowed)) : std::nullopt;
-  const TextOptions style{.top = options.top.value_or(10), .colour = stdout_takes_colour(), .by = options.by};
+  const TextOptions style{
+      .top = options.top.value_or(10), .colour = stdout_takes_colour(), .by = options.by};
   if (options.html) {
     OutputFile html(*options.html);
     html.write(diff_html(result, gate));

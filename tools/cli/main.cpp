@@ -50,7 +50,8 @@ void add_grouping(CLI::App& command, Grouping& grouping) {
   const auto store = [&grouping](const std::string& word) {
     grouping = static_cast<Grouping>(std::ranges::find(kWords, word) - kWords.begin());
   };
-  command.add_option_function<std::string>("--by", store, "How to group the blocks (default: line)")
+  command
+      .add_option_function<std::string>("--by", store, "How to group the blocks (default: line)")
       ->type_name(format("{}", fmt::join(kWords, "|")))
       ->check(CLI::IsMember(kWords).description(""));
 }

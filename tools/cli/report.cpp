@@ -62,7 +62,8 @@ int report(const ReportOptions& options) {
                           .verdict_only = options.verdict,
                           .top = options.top.value_or(options.brief ? kSitesInBrief : kSitesInFull),
                           .top_of_many = options.top.value_or(kSitesInBrief),
-                          .colour = stdout_takes_colour(), .by = options.by};
+                          .colour = stdout_takes_colour(),
+                          .by = options.by};
   const RunOverview overview = overview_of(result, !options.brief);
   if (html) {
     html->write(report_html(result, overview));

@@ -43,7 +43,8 @@ int top(const TopOptions& options) {
                                           .is_live = true,
                                           .top = options.top.value_or(10),
                                           .top_of_many = options.top.value_or(5),
-                                          .colour = stdout_takes_colour(), .by = options.by});
+                                          .colour = stdout_takes_colour(),
+                                          .by = options.by});
     print_result(repeats ? as_screen(text) : text);
     if (!repeats || std::ranges::none_of(run.traces, &Trace::is_running)) {
       return 0;

@@ -261,7 +261,12 @@ PairDiff compare_pair(const DeviceReport& before, const DeviceReport& after) {
   Usages usages;
   measure_usage(before, peaks[0], numbers[0], 0, usages);
   measure_usage(after, peaks[1], numbers[1], 1, usages);
-  PairDiff diff{before, after, differences_between(before, after), {}, changed_retainers(peaks[0], peaks[1]), changed_modules(peaks[0], peaks[1])};
+  PairDiff diff{before,
+                after,
+                differences_between(before, after),
+                {},
+                changed_retainers(peaks[0], peaks[1]),
+                changed_modules(peaks[0], peaks[1])};
   const PeakShift shift = shift_between(before, after, numbers);
   for (const auto& [number, usage] : usages) {
     if (std::optional<SiteChange> site = compare_site(usage[0], usage[1], shift)) {

@@ -48,7 +48,8 @@ PathChange change_of_module(std::string_view path) {
 
 std::vector<PathChange> changed_retainers(const Blocks& before, const Blocks& after) {
   const auto describe = [](const Block& block) {
-    const pb::Retainer& kept = block.retainer != nullptr ? *block.retainer : pb::Retainer::default_instance();
+    const pb::Retainer& kept =
+        block.retainer != nullptr ? *block.retainer : pb::Retainer::default_instance();
     return PathChange{path_of(kept), {kept.steps().begin(), kept.steps().end()}};
   };
   return by_size_of_change(
@@ -60,7 +61,8 @@ std::vector<PathChange> changed_modules(const Blocks& before, const Blocks& afte
   constexpr int kSignificantBits = 3;
   const auto roughly = [](int64_t delta) {
     const int dropped = std::max<int>(std::bit_width(size_of_change(delta)) - kSignificantBits, 0);
-    return std::tuple(delta > 0, dropped, (size_of_change(delta) + (uint64_t{1} << dropped) / 2) >> dropped);
+    return std::tuple(delta > 0, dropped,
+                      (size_of_change(delta) + (uint64_t{1} << dropped) / 2) >> dropped);
   };
   std::map<std::pair<std::string, decltype(roughly(0))>, PathChange> alike;
   for (const auto& [path, change] : sum_by_path(

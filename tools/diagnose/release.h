@@ -50,10 +50,11 @@ inline Release release_for(const KeptGroup& kept) {
   }
   // A running function may well have a view that it is about to use, and so may a module.
   const bool lasts = retainer.in_collection() || retainer.root() == pb::Retainer::USERS_VARIABLE;
-  return kept.view_ratio != 0 && lasts && retainer.role() == pb::Retainer::NONE ? Release::kCloneView
-         : retainer.through_hook()                                             ? Release::kRemoveHook
-         : retainer.through_memo()                                             ? Release::kBoundMemo
-                                                                               : Release::kDrop;
+  return kept.view_ratio != 0 && lasts && retainer.role() == pb::Retainer::NONE
+             ? Release::kCloneView
+         : retainer.through_hook() ? Release::kRemoveHook
+         : retainer.through_memo() ? Release::kBoundMemo
+                                   : Release::kDrop;
 }
 
 // What letting go would free at once. 0 if the job may need those blocks.

@@ -126,7 +126,7 @@ constexpr uint64_t kSmallestOverheadLeak = 256 * kMiB;
 
 // Of the card, or of the job's part. Less is no cause, even if it would cover the shortfall.
 constexpr Share kOomCause{1, 10, 1};
-// Of what is in use. A variable that keeps less is not named in a verdict.
+// Of what is in use. A variable that keeps less is not named in a verdict or a summary.
 constexpr Share kNamedRetainer{1, 10, 1};
 // Of the card. A job that uses more has itself to shrink, whatever its neighbours hold.
 constexpr Share kFillsCard{2, 3};

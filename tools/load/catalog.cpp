@@ -148,16 +148,18 @@ const pb::Retainer* Catalog::retainer(uint32_t id) const {
   return found != retainers_.end() ? &found->second : nullptr;
 }
 
-std::string_view Catalog::module_path(uint32_t id) const {
+std::string_view Catalog::module_path(uint32_t id, int depth) const {
   constexpr int kDeepest = 32;
-  for (int depth = 0; id != 0 && depth < kDeepest; ++depth) {
-    const pb::NnModule& module = find_or_empty(nn_modules_, id);
-    if (!module.path().empty()) {
-      return module.path();
-    }
-    id = module.outer();
+  if (id == 0 || depth == kDeepest) {
+    return {};
   }
-  return {};
+  const pb::NnModule& module = find_or_empty(nn_modules_, id);
+  const std::string_view own = module.path();
+  const std::string_view caller = module_path(module.outer(), depth + 1);
+  const auto model_of = [](std::string_view path) { return path.substr(0, path.find('.')); };
+  const bool is_inside = own.starts_with(caller) && own.substr(caller.size()).starts_with('.');
+  const bool is_in_another_model = model_of(own) != own && model_of(own) != model_of(caller);
+  return caller.empty() || is_inside || is_in_another_model ? own : caller;
 }
 
 Stack Catalog::stack(StackId id) const {

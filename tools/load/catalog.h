@@ -88,10 +88,11 @@ class Catalog {
   }
   [[nodiscard]] Stack stack(StackId id) const;
   [[nodiscard]] std::vector<Frame> frames_of(uint32_t chain) const;
-  [[nodiscard]] const pb::Shape* shape(uint32_t id) const;  // null if there is none
+  [[nodiscard]] const pb::Shape* shape(uint32_t id) const;        // null if there is none
   [[nodiscard]] const pb::Retainer* retainer(uint32_t id) const;  // likewise
-  // "model.layers.5.mlp". For one that no census met, that of the module which called it.
-  [[nodiscard]] std::string_view module_path(uint32_t id) const;
+  // "model.layers.5.mlp". One that no census met, or that many layers share, is taken to be a part
+  // of the module that called it.
+  [[nodiscard]] std::string_view module_path(uint32_t id, int depth = 0) const;
   [[nodiscard]] const std::vector<pb::Card>& cards() const { return cards_; }
   // The Python chains that made an autograd node which a backward pass later ran.
   [[nodiscard]] const std::set<uint32_t>& forward_chains() const { return forward_chains_; }

@@ -64,13 +64,19 @@ void describe_tightest(const ProcessDevice& device, const LeastCap& found, Need&
   }
 }
 
-void allow_for_addresses(const ReplayLog& log, const LeastCap& found, const SearchBudget& budget,
-                         Need& need) {
+void widen_dry_range(const ReplayLog& log, const LeastCap& found, const SearchBudget& budget,
+                     Need& need) {
   if (need.required.margin && need.required.most) {
     const uint64_t tenth = found.least.tightest.pool / 10;
     need.by_address = try_address_orders(log, found, budget)
                           .value_or(AddressMargins{need.by_address.reserved, {tenth, tenth}});
-    *need.required.margin += need.by_address.required;
+    // A real card loads each kernel at its first use, and the pool makes no room for one. So some
+    // of the cache that the replay gave back may have to stay.
+    const uint64_t given_back =
+        found.uncapped.tightest.total() - std::min(found.uncapped.tightest.total(), found.bytes());
+    Margin margin = need.by_address.required;
+    margin.above = std::max(margin.above, std::min(given_back, tenth));
+    *need.required.margin += margin;
   }
 }
 
@@ -121,7 +127,7 @@ Need Replayer::narrow(const ProcessDevice& device, const Need& bounds, const Oom
   if (found.is_finished && log.is_whole) {
     need.allow_for_card_sized();
     describe_tightest(device, found, need);
-    allow_for_addresses(log, found, {budget_.events_played, on_trial_}, need);
+    widen_dry_range(log, found, {budget_.events_played, on_trial_}, need);
   } else {
     need.caveats.push_back(Caveat::kSearchCut);
   }

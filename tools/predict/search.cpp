@@ -66,7 +66,7 @@ LeastCap find_least_cap(const ReplayLog& log, const AllocatorSettings& settings,
 
 std::optional<AddressMargins> try_address_orders(const ReplayLog& log, const LeastCap& found,
                                                  SearchBudget budget) {
-  constexpr uint64_t kOrders = 128;
+  constexpr uint64_t kOrders = 24;
   constexpr uint64_t kFewestOrders = 4;
   AddressMargins margins;
   for (uint64_t seed = 1; has_ties(log, log.settings) && seed <= kOrders; ++seed) {

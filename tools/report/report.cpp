@@ -6,6 +6,8 @@
 #include <set>
 #include <stdexcept>
 
+#include "tools/diagnose/large_variables.h"
+
 namespace vramtap::tools {
 namespace {
 
@@ -66,6 +68,7 @@ void list_sites(ReportedInstant at, const std::optional<MarkedSummary>& marked,
   device.categories = add_up(blocks);
   device.retainers = kept_groups(blocks, GroupBy::kPath);
   device.modules = module_groups(blocks);
+  device.large_variables = large_variables(blocks, Category::kKvCache);
   if (at == ReportedInstant::kRegion && marked) {
     const auto added = std::ranges::stable_partition(
         blocks, [&](const Block& block) { return block.birth.time < marked->since; });

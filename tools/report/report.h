@@ -30,12 +30,13 @@ struct DeviceReport : ProcessDevice {
   using ProcessDevice::ProcessDevice;
 
   const pb::Snapshot* chosen = nullptr;  // at the selected instant; null if that never came
-  std::vector<Site> sites;               // of `chosen`, as are the next five
+  std::vector<Site> sites;               // of `chosen`, as are the next six
   std::vector<Site> added_sites;         // at a region's peak, those from inside the region
   std::vector<Site> earlier_sites;       // and those from before it
   Categories categories;
   std::vector<KeptGroup> retainers;
   std::vector<ModuleGroup> modules;
+  std::vector<KeptGroup> large_variables;  // that keep neither the model nor a step's own blocks
 
   std::optional<Steps> steps;  // only if their number is known
   Growth growth;

@@ -339,12 +339,12 @@ Leak::Cure cure_for(const Leak& leak) {
   if (activity.role == Role::kModelSetUp || activity.role == Role::kOptimizerState) {
     return Cure::kDropOldModels;
   }
-  return leak.form == Form::kJoined        ? Cure::kReduceBeforeJoining
-         : leak.form == Form::kLargerBlock ? Cure::kLimitInputs
-         : leak.form == Form::kBacklog     ? Cure::kBoundQueue
+  return leak.form == Form::kJoined            ? Cure::kReduceBeforeJoining
+         : leak.form == Form::kLargerBlock     ? Cure::kLimitInputs
+         : leak.form == Form::kBacklog         ? Cure::kBoundQueue
          : leak.records_graph && !leak.kept_by ? Cure::kDetach
-         : leak.form == Form::kFilled      ? Cure::kLoadLess
-                                           : Cure::kDrop;
+         : leak.form == Form::kFilled          ? Cure::kLoadLess
+                                               : Cure::kDrop;
 }
 
 // Merges the stacks that differ only inside a library. The callers of a line stay apart, since only

@@ -35,8 +35,10 @@ SeenByStack seen_at_oom(const ProcessDevice& device) {
 
 // What a stack leaked, as one block. A census that came before the leak, and saw only what one
 // step held, does not count.
-std::optional<Block> leaked_by(const Leak::Source& source, const ProcessDevice& device, const SeenByStack& at_oom) {
-  const auto then = source.until <= device.snapshot->time() ? at_oom.find(source.stack) : at_oom.end();
+std::optional<Block> leaked_by(const Leak::Source& source, const ProcessDevice& device,
+                               const SeenByStack& at_oom) {
+  const auto then =
+      source.until <= device.snapshot->time() ? at_oom.find(source.stack) : at_oom.end();
   const pb::StackRetainer* seen =
       then != at_oom.end() ? &then->second : stack_retainer_of(device.figures, source.stack);
   const pb::Retainer* retainer =

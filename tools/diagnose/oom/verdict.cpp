@@ -4,6 +4,7 @@
 #include <map>
 
 #include "tools/attribute/frameworks/pools.h"
+#include "tools/diagnose/large_variables.h"
 #include "tools/diagnose/release.h"
 
 namespace vramtap::tools {
@@ -101,18 +102,6 @@ void add_causes_in_retainers(const Shortage& shortage, const Growth& growth, uin
   }
 }
 
-// A model's weights are spread over many variables, and the account has them as a category.
-std::vector<KeptGroup> largest_variables(const Shortage& shortage) {
-  constexpr size_t kMostNamed = 2;
-  std::vector<KeptGroup> variables = kept_groups(shortage.device.blocks, GroupBy::kVariable);
-  std::erase_if(variables, [&](const KeptGroup& kept) {
-    return kept.bytes < threshold::kNamedRetainer.of(shortage.account.in_use) ||
-           kept.category <= Category::kOptimizer;
-  });
-  variables.resize(std::min(variables.size(), kMostNamed));
-  return variables;
-}
-
 std::vector<OomCause> find_causes(const Shortage& shortage, const Growth& growth,
                                   bool was_replayed) {
   const CardAccount& account = shortage.account;
@@ -149,7 +138,7 @@ Verdict find_verdict(const Shortage& shortage, const Growth& growth,
   using Useless = Verdict::SettingsAreUseless;
   Verdict verdict{shortage.oom, shortage.account, find_causes(shortage, growth, !what_ifs.empty())};
   if (is<Capacity>(verdict.causes.front()) || is<PoolLimit>(verdict.causes.front())) {
-    verdict.largest = largest_variables(shortage);
+    verdict.largest = large_variables(shortage.device.blocks, Category::kActivations);
   }
   verdict.is_simulated = shortage.device.card().limited();
   verdict.could_spill = dry_card_of(shortage.device.process()).empty() && could_spill(shortage);

@@ -47,7 +47,8 @@ struct Capacity {
 };
 
 struct OomCause {
-  std::variant<Oversized, GrewUntilOom, Retained, Fragmentation, OtherPool, OtherProcess, PoolLimit, Capacity>
+  std::variant<Oversized, GrewUntilOom, Retained, Fragmentation, OtherPool, OtherProcess, PoolLimit,
+               Capacity>
       kind;
   // With this, a replay gets past the request. It is given with one cause only.
   std::optional<SettingsWhatIf> saving_setting;
@@ -59,7 +60,7 @@ struct Verdict {
 
   Failure failure;
   CardAccount account;
-  std::vector<OomCause> causes;  // the main one first
+  std::vector<OomCause> causes;    // the main one first
   std::vector<KeptGroup> largest;  // the variables that kept most, if no cause names one
   SettingsAreUseless settings_are_useless = SettingsAreUseless::kNotShown;
   bool is_simulated = false;  // the card is the one that --limit made

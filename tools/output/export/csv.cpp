@@ -62,7 +62,8 @@ void write_rows(const DeviceReport& device, const Sink& write) {
                  life.death ? std::to_string(++order) : "", name_of(block.category),
                  block.shape != nullptr ? cell(block.shape->dtype()) : "",
                  block.shape != nullptr ? cell(shape_text(*block.shape)) : "", place->second,
-                 cell(block.module), block.retainer != nullptr ? cell(path_of(*block.retainer)) : "",
+                 cell(block.module),
+                 block.retainer != nullptr ? cell(path_of(*block.retainer)) : "",
                  block.retainer != nullptr ? (block.retainer_is_inferred ? "1" : "0") : ""));
     births.erase(life.id);
   };

@@ -120,8 +120,8 @@ Json timeline_json(const DeviceReport& device, size_t shares, bool with_maps) {
   json["landmarks"] = list(timeline.key_instants, [&](const KeyInstant& key) {
     const bool has_map = with_maps && key.what != KeyInstant::What::kEnd;
     Json one = key_instant_json(key, has_map ? map_json(key, device, shares) : Json());
-    one["paths"] = path_weights_json(changed_modules({}, key.blocks),
-                                     changed_retainers({}, key.blocks), tree);
+    one["paths"] =
+        path_weights_json(changed_modules({}, key.blocks), changed_retainers({}, key.blocks), tree);
     return one;
   });
   json["tree"] = tree.json();

@@ -154,7 +154,8 @@ Advice advise(const Finding& finding, const std::string& directory) {
   advice.evidence = {leak != nullptr
                          ? leak_place_text(*leak, directory)
                          : place_text(base_of(finding).place, base_of(finding).shape, directory)};
-  if (const pb::Retainer* retainer = base_of(finding).retainer; retainer != nullptr && leak == nullptr) {
+  if (const pb::Retainer* retainer = base_of(finding).retainer;
+      retainer != nullptr && leak == nullptr) {
     advice.evidence.front() += ", kept by " + path_text(path_of(*retainer));
   }
   return advice;

@@ -20,7 +20,8 @@ Advice advise(const OomCause& cause, const Verdict& verdict, const std::string& 
 
 // ---- Retainers (retainers.cpp).
 
-// "1.69 GiB is kept by embeddings[*]: 36 views, each of 1/256 of its block.", and who else keeps it.
+// "1.69 GiB is kept by embeddings[*]: 36 views, each of 1/256 of its block.", and who else keeps
+// it.
 std::string kept_text(const KeptGroup& kept);
 // The same with no figures: "It is kept by embeddings[*]…".
 std::string kept_by_text(const KeptGroup& kept);

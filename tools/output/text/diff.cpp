@@ -79,7 +79,8 @@ std::string changed_paths_text(const PairDiff& pair, const TextOptions& options)
     rest = sum_of_changes(rest, change.delta());
   }
   if (shown < changes.size()) {
-    rows.push_back({signed_bytes_text(rest), "", "", "", format("{} more", changes.size() - shown)});
+    rows.push_back(
+        {signed_bytes_text(rest), "", "", "", format("{} more", changes.size() - shown)});
   }
   return table(rows, "rrlrl");
 }
@@ -130,7 +131,9 @@ std::string pair_text(const PairDiff& pair, const TextOptions& options) {
   text += circumstances_text(pair) + "\n" + changed_figures_text(pair) + "\n";
   text += pair.sites.empty()
               ? "No site changed.\n"
-              : style.bold("Changed at the peak") + "\n" + (options.by == Grouping::kLine ? changed_lines_text(pair, options.top) : changed_paths_text(pair, options));
+              : style.bold("Changed at the peak") + "\n" +
+                    (options.by == Grouping::kLine ? changed_lines_text(pair, options.top)
+                                                   : changed_paths_text(pair, options));
   return text + style.section("Changed regions", changed_regions_text(pair, options.top));
 }
 

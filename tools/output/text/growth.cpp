@@ -73,7 +73,12 @@ std::string cure_text(const Leak& leak, std::span<const KeptGroup> kept) {
         "next.",
         fmt::join(variables, " and "));
   }
-  return leak.cure == Leak::Cure::kDrop && kept.front().main->in_collection()
+  if (variables.front().ends_with("…")) {
+    return "Each of these objects refers to the one before it. Cut that link once the earlier one "
+           "is no longer needed.";
+  }
+  const bool only_keeps = leak.cure == Leak::Cure::kDrop || leak.cure == Leak::Cure::kLoadLess;
+  return only_keeps && kept.front().main->in_collection()
              ? format("Keep fewer entries in {}, or keep numbers or CPU copies there.",
                       fmt::join(variables, " and "))
              : cure_text(leak.cure);
@@ -136,11 +141,10 @@ Advice wording_at_oom(const GrewUntilOom& cause) {
   constexpr size_t kMostNamed = 3;
   const Leak& leak = cause.leak;
   const Leak::Total total = leak.total.value_or(Leak::Total{});
-  std::string message =
-      format("Memory grew by {}, until the request failed.",
-             leak.stairs != 0
-                 ? stairs_text(total.bytes, leak)
-                 : pace_text(total.per_step, total.per_minute) + " for " + length_text(leak));
+  std::string message = format(
+      "Memory grew by {}, until the request failed.",
+      leak.stairs != 0 ? stairs_text(total.bytes, leak)
+                       : pace_text(total.per_step, total.per_minute) + " for " + length_text(leak));
   const auto named = std::span(cause.kept).first(std::min(cause.kept.size(), kMostNamed));
   for (const KeptGroup& kept : named) {
     message += " " + kept_text(kept);

@@ -2,6 +2,7 @@
 #include <array>
 #include <map>
 
+#include "tools/output/text/advice.h"
 #include "tools/output/text/explanation.h"
 #include "tools/output/text/names.h"
 #include "tools/output/text/text.h"
@@ -219,7 +220,13 @@ class ReportWriter {
 
   void write_largest_retainers(const DeviceReport& device) {
     constexpr size_t kMostShown = 5;
-    if (device.retainers.empty() || (options_.brief && !options_.is_live)) {
+    if (options_.brief && !options_.is_live) {
+      for (const KeptGroup& kept : device.large_variables) {
+        text_ += device.verdict || !device.findings.empty() ? "" : paragraph(kept_text(kept));
+      }
+      return;
+    }
+    if (device.retainers.empty()) {
       return;
     }
     const uint64_t census = device.trace.summary.censuses().last_time();

@@ -29,8 +29,8 @@ std::string sentences_for(const KeptGroup& kept, const std::string& subject,
   }
   text += kept.inferred > kept.bytes / 2 ? " (inferred from other blocks of its lines)." : ".";
   if (!kept.also.empty()) {
-    text += format(" It is also kept by {}, so dropping one of them frees nothing.",
-                   others_text(kept));
+    text +=
+        format(" It is also kept by {}, so dropping one of them frees nothing.", others_text(kept));
   }
   return text;
 }
@@ -77,7 +77,8 @@ std::string release_text(const KeptGroup& kept) {
       return "A hook keeps it. Register the hook once, or call .remove() on the handle that "
              "registering returns.";
     case Release::kBoundMemo:
-      return "functools' cache keeps each call's arguments and result. Give it a small maxsize, or remove it.";
+      return "functools' cache keeps each call's arguments and result. Give it a small maxsize, or "
+             "remove it.";
     case Release::kCloneView:
       return format("A view keeps its whole block. Store a .clone() of the slice in {}.", variable);
     case Release::kLeaveHandler:
@@ -149,7 +150,8 @@ std::string no_census_text(const DeviceReport& device) {
   return paragraph(
       device.has_census()
           ? "No census found a retainer or a module for these blocks. --by line lists them."
-          : "This trace has no census, so retainers and modules are unknown. A census takes a Python "
+          : "This trace has no census, so retainers and modules are unknown. A census takes a "
+            "Python "
             "job that uses PyTorch, CuPy or JAX, traced without --retainers off.");
 }
 
