@@ -34,7 +34,8 @@ check_python() {
     found+=("$folder/bin/python")
   done
   VRAMTAP_PYTHONS=$(IFS=: && echo "${found[*]}") run_tests \
-    tests/e2e/test_python_stacks.py tests/e2e/test_remembered_stacks.py
+    tests/e2e/test_python_stacks.py tests/e2e/test_remembered_stacks.py \
+    tests/e2e/test_retainers.py
 }
 
 check_tensorflow() {

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "collector/census/names.h"
+#include "proto/trace/secret_words.h"
 
 namespace vramtap::collector {
 namespace {
@@ -31,7 +32,8 @@ std::optional<HeapGraph> HeapGraph::parse(std::string_view bytes) {
   const auto name_at = [names = bytes.substr(names_at)](size_t start) {
     const std::string_view rest =
         names.substr(std::min(start, names.size()), ring::kMaxIdentifierBytes);
-    return rest.substr(0, rest.find('\0'));
+    const std::string_view name = rest.substr(0, rest.find('\0'));
+    return trace::has_token_form(name) ? std::string_view() : name;
   };
   HeapGraph graph;
   graph.head_ = head;
@@ -55,6 +57,7 @@ std::optional<HeapGraph> HeapGraph::parse(std::string_view bytes) {
                             .kind = edge.kind,
                             .name = has_key ? "" : name_at(edge.name),
                             .key = has_key ? edge.name : kNowhere});
+    graph.nodes_[edge.from].is_notebook |= graph.edges_.back().name == "_oh";
   }
   graph.sort_edges();
   graph.inline_dicts(false);
@@ -78,6 +81,7 @@ void HeapGraph::sort_edges() {
 void HeapGraph::inline_dicts(bool of_modules) {
   using InModule = HeapEdge::InModule;
   std::vector<HeapEdge> added;
+  size_t entries = 0;
   for (HeapEdge& edge : edges_) {
     const bool is_in_module = of_modules && nodes_[edge.from].kind == NodeKind::kNnModule &&
                               edge.kind == EdgeKind::kAttribute;
@@ -86,10 +90,11 @@ void HeapGraph::inline_dicts(bool of_modules) {
                                                                          : InModule::kNo;
     const bool is_inlined =
         of_modules ? in_module != InModule::kNo : edge.kind == EdgeKind::kAttributes;
-    if (!is_inlined || added.size() > ring::kMaxCensusEdges) {  // many objects may share one dict
+    if (!is_inlined || entries > ring::kMaxCensusEdges) {  // many objects may share one dict
       continue;
     }
     edge.kind = EdgeKind::kAttributes;
+    entries += edges_from(edge.to).size();
     for (const HeapEdge& entry : edges_from(edge.to)) {
       if (entry.kind == EdgeKind::kValue) {
         added.push_back({edge.from, entry.to, EdgeKind::kAttribute, in_module, entry.name});
@@ -104,14 +109,15 @@ void HeapGraph::inline_dicts(bool of_modules) {
 // The exception that ends a job keeps the frames that were running. They, and not the exception,
 // are what held the memory.
 void HeapGraph::revive_last_frames() {
+  std::vector<bool> was_met(size());
   for (const HeapEdge& variable : edges_) {
     if (variable.kind != EdgeKind::kVariable ||
         !is_last_exception(nodes_[variable.from].name, variable.name)) {
       continue;
     }
     uint32_t link = variable.to;
-    for (uint32_t count = 0;
-         link != kNowhere && nodes_[link].kind == NodeKind::kTraceback && count < size(); ++count) {
+    while (link != kNowhere && nodes_[link].kind == NodeKind::kTraceback && !was_met[link]) {
+      was_met[link] = true;
       const uint32_t traceback = std::exchange(link, kNowhere);
       for (const HeapEdge& edge : edges_from(traceback)) {
         if (nodes_[edge.to].kind == NodeKind::kFrame) {

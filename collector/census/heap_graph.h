@@ -24,6 +24,7 @@ struct HeapNode {
   bool is_users;
   bool is_held_outside;
   bool is_in_module = false;  // a module has it as a submodule or a weight
+  bool is_notebook = false;   // of kGlobals
 };
 
 struct HeapEdge {

@@ -154,29 +154,38 @@ void find_others_for_largest(CensusReading& census, std::vector<FoundBlock>& all
   }
 }
 
-// For each buffer, the bytes of all the tensors in it. Nothing if any of them is unknown.
-std::vector<std::optional<uint64_t>> viewed_bytes(const CensusReading& census) {
-  const HeapGraph& graph = census.graph;
-  std::vector<std::optional<uint64_t>> bytes(graph.size(), 0);
+// For each buffer, the nodes that lead straight to it.
+std::multimap<uint32_t, uint32_t> holders_of_buffers(const HeapGraph& graph) {
+  std::multimap<uint32_t, uint32_t> holders;
   for (const HeapEdge& edge : graph.edges()) {
-    // A view's base is kept by the view alone, in a way that the census leaves out.
-    if (graph[edge.to].kind != NodeKind::kBuffer || !census.routes.is_rooted(edge.from)) {
-      continue;
+    if (graph[edge.to].kind == NodeKind::kBuffer) {
+      holders.emplace(edge.to, edge.from);
     }
-    const HeapNode& tensor = graph[edge.from];
-    std::optional<uint64_t>& sum = bytes[edge.to];
-    sum = sum && tensor.kind == NodeKind::kTensorImpl && tensor.number != 0
-              ? std::optional(*sum + tensor.number)
-              : std::nullopt;
   }
-  return bytes;
+  return holders;
 }
 
-uint64_t view_ratio(const FoundBlock& found, std::optional<uint64_t> viewed) {
+// How many times larger a block is than all the views in it; 0 if not twice, or unknown.
+uint64_t view_ratio(const CensusReading& census, const FoundBlock& found,
+                    const std::multimap<uint32_t, uint32_t>& holders) {
+  // A loop's iterator may have the other views, and only a census of all objects sees those.
+  if (found.buffers.size() != 1 ||
+      (!census.graph.saw_every_object() && found.variable.items == 0)) {
+    return 0;
+  }
   const uint64_t size = ledger::requested_bytes(found.block->event).value_or(0);
-  return viewed && *viewed != 0 && found.buffers.size() == 1 && *viewed <= size / 2
-             ? (size + *viewed / 2) / *viewed
-             : 0;
+  uint64_t viewed = 0;
+  for (auto [next, end] = holders.equal_range(found.buffers.front()); next != end; ++next) {
+    const HeapNode& holder = census.graph[next->second];
+    const bool is_view =
+        holder.kind == NodeKind::kTensorImpl && holder.number != 0 && holder.number < size;
+    // A view's base has no root: the view keeps it, in a way that the census leaves out.
+    if (!is_view && census.routes.is_rooted(next->second)) {
+      return 0;
+    }
+    viewed += is_view ? holder.number : 0;
+  }
+  return viewed != 0 && viewed <= size / 2 ? (size + viewed / 2) / viewed : 0;
 }
 
 pb::Retainer retainer_for(const RoutePath& path, const Variable& variable, const PathTree& tree) {
@@ -201,7 +210,7 @@ std::vector<KeptBlock> CensusReading::kept_among(std::span<const LiveMemory* con
   choose_variables(*this, all);
   find_others_for_largest(*this, all);
   const std::vector<ObjectRole> roles = find_roles(graph, modules);
-  const std::vector<std::optional<uint64_t>> viewed = viewed_bytes(*this);
+  const std::multimap<uint32_t, uint32_t> holders = holders_of_buffers(graph);
   std::vector<KeptBlock> kept;
   for (const FoundBlock& found : all) {
     const uint32_t buffer = found.buffers.front();
@@ -212,7 +221,7 @@ std::vector<KeptBlock> CensusReading::kept_among(std::span<const LiveMemory* con
                       : last != nullptr && graph[last->from].kind == NodeKind::kJaxArray
                           ? path.role_in_jax
                           : roles[buffer].role);
-    retainer.set_view_ratio(view_ratio(found, viewed[buffer]));
+    retainer.set_view_ratio(routes.is_rooted(buffer) ? view_ratio(*this, found, holders) : 0);
     for (const uint32_t other : found.also) {
       retainer.add_also(tree.text(other).substr(0, trace::kMaxTextBytes));
     }

@@ -69,10 +69,13 @@ inline bool names_kv_cache(std::string_view name) {
                           "cache_k", "cache_v", "k_buffer", "v_buffer"});
 }
 
-// An attribute of an object of this type.
-inline bool names_kv_cache(std::string_view type, std::string_view attribute) {
-  return (type.find("Cache") != std::string_view::npos || type.ends_with("Layer")) &&
-         is_one_of(attribute, {"keys", "values", "k", "v"});
+inline bool is_type_of_cache(std::string_view type) {
+  return type.find("Cache") != std::string_view::npos;
+}
+// As transformers calls one layer's part of a cache.
+inline bool is_type_of_layer(std::string_view type) { return type.ends_with("Layer"); }
+inline bool names_keys_or_values(std::string_view attribute) {
+  return is_one_of(attribute, {"keys", "values", "k", "v"});
 }
 
 // ---- JAX, whose weights and state are plain arrays in any container.

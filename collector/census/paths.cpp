@@ -3,7 +3,6 @@
 #include <spdlog/fmt/fmt.h>
 
 #include "collector/census/names.h"
-#include "proto/trace/secret_words.h"
 
 namespace vramtap::collector {
 namespace {
@@ -18,9 +17,8 @@ bool is_field_name(std::string_view key, size_t entries) {
   constexpr size_t kMostFields = 12;
   constexpr size_t kLongestField = 24;
   return !key.empty() && key.size() <= kLongestField && entries <= kMostFields &&
-         !trace::has_token_form(key) && std::ranges::all_of(key, [](char letter) {
-           return letter == '_' || (letter >= 'a' && letter <= 'z');
-         });
+         std::ranges::all_of(
+             key, [](char letter) { return letter == '_' || (letter >= 'a' && letter <= 'z'); });
 }
 
 std::string_view after_last(std::string_view text, std::string_view mark) {
@@ -55,6 +53,15 @@ std::string root_text(const HeapNode& node, Retainer::Root root) {
     default:
       return "";
   }
+}
+
+// A layer's own `k` and `v` are its weights.
+bool leads_to_kv_cache(const HeapNode& from, const HeapEdge& edge, const HeapNode& to) {
+  const bool is_cache = is_type_of_cache(from.name) ||
+                        (is_type_of_layer(from.name) && from.kind == NodeKind::kObject);
+  return names_kv_cache(edge.name) ||
+         (is_cache && names_keys_or_values(edge.name) && to.kind != NodeKind::kNnModule &&
+          to.kind != NodeKind::kParameter);
 }
 
 Retainer::Role role_in_jax(Retainer::Role so_far, std::string_view name, std::string_view type) {
@@ -156,9 +163,8 @@ std::string Paths::step_for(const HeapEdge& edge) const {
              : edge.name.empty() || is_number(edge.name) ? ".*"
                                                          : fmt::format(".{}", edge.name);
     case EdgeKind::kValue:
-      return is_field_name(edge.name, graph_.edges_from(edge.from).size())
-                 ? fmt::format("['{}']", edge.name)
-                 : std::string(kAnyItem);
+      return is_field_name(edge.name, from.number) ? fmt::format("['{}']", edge.name)
+                                                   : std::string(kAnyItem);
     case EdgeKind::kValueOf:
       return std::string(kAnyItem);
     case EdgeKind::kKey:
@@ -205,8 +211,7 @@ RoutePath Paths::extended(RoutePath path, const HeapEdge& edge) {
   const HeapNode& to = graph_[edge.to];
   if (from.kind == NodeKind::kGlobals && is_last_exception(from.name, edge.name)) {
     path.root = Retainer::LAST_EXCEPTION;
-  } else if (from.kind == NodeKind::kGlobals && edge.name == "Out" &&
-             std::ranges::count(graph_.edges_from(edge.from), "_oh", &HeapEdge::name) != 0) {
+  } else if (from.kind == NodeKind::kGlobals && edge.name == "Out" && from.is_notebook) {
     path.root = Retainer::NOTEBOOK_OUTPUT;
   }
   if (!path.is_cut_off) {
@@ -216,7 +221,7 @@ RoutePath Paths::extended(RoutePath path, const HeapEdge& edge) {
     path.through_hook |= edge.kind == EdgeKind::kHook || has_hooks(edge.name);
     path.through_memo |= is_memo(from.name);
     path.through_exception |= to.kind == NodeKind::kException || to.kind == NodeKind::kTraceback;
-    path.is_kv_cache |= names_kv_cache(edge.name) || names_kv_cache(from.name, edge.name);
+    path.is_kv_cache |= leads_to_kv_cache(from, edge, to);
     path.role_in_jax = role_in_jax(path.role_in_jax, edge.name, to.name);
     path.last_name =
         edge.name.empty() || edge.kind == EdgeKind::kValue ? path.last_name : edge.name;

@@ -10,7 +10,7 @@ namespace {
 class RoleFinder {
  public:
   RoleFinder(const HeapGraph& graph, const ModuleTree& modules)
-      : graph_(graph), modules_(modules), roles_(graph.size()) {}
+      : graph_(graph), modules_(modules), roles_(graph.size()), was_listed_(graph.size()) {}
 
   // The first role that a node gets is the one that it keeps.
   std::vector<ObjectRole> find() && {
@@ -35,7 +35,7 @@ class RoleFinder {
       assign(gradient, {pb::Retainer::GRADIENT, module});
     }
     for (const uint32_t state : states) {
-      for (const HeapEdge& entry : edges_from(state)) {
+      for (const HeapEdge& entry : edges_once(state)) {
         if (entry.kind != EdgeKind::kKey) {
           assign(entry.to, {pb::Retainer::OPTIMIZER_STATE,
                             entry.key != kNowhere ? roles_[entry.key].module : kNowhere});
@@ -46,15 +46,22 @@ class RoleFinder {
   }
 
  private:
-  [[nodiscard]] std::span<const HeapEdge> edges_from(uint32_t node) const {
-    return node != kNowhere ? graph_.edges_from(node) : std::span<const HeapEdge>();
+  // Many wrappers may share one optimizer's groups and state.
+  std::span<const HeapEdge> edges_once(uint32_t node) {
+    if (node == kNowhere || was_listed_[node]) {
+      return {};
+    }
+    was_listed_[node] = true;
+    return graph_.edges_from(node);
   }
 
   // An optimizer may train plain tensors.
   void assign_trained(uint32_t groups) {
-    for (const HeapEdge& group : graph_.edges_from(groups)) {
-      for (const HeapEdge& weight : edges_from(graph_.attribute(group.to, "params"))) {
-        assign(weight.to, {pb::Retainer::PARAMETER});
+    for (const HeapEdge& group : edges_once(groups)) {
+      for (const HeapEdge& entry : edges_once(group.to)) {
+        for (const HeapEdge& weight : edges_once(entry.name == "params" ? entry.to : kNowhere)) {
+          assign(weight.to, {pb::Retainer::PARAMETER});
+        }
       }
     }
   }
@@ -95,6 +102,7 @@ class RoleFinder {
   const HeapGraph& graph_;
   const ModuleTree& modules_;
   std::vector<ObjectRole> roles_;
+  std::vector<bool> was_listed_;
   std::vector<std::pair<uint32_t, uint32_t>> gradients_;  // with their modules
 };
 

@@ -27,8 +27,16 @@ uint64_t cost_of_variable(const HeapNode& owner, std::string_view name, const He
                                                          : 0);
 }
 
-uint64_t cost_of(const HeapGraph& graph, const HeapEdge& edge) {
+bool is_error(const HeapNode& node) {
+  return node.kind == NodeKind::kException || node.kind == NodeKind::kTraceback;
+}
+
+uint64_t cost_of_kind(const HeapGraph& graph, const HeapEdge& edge) {
   const HeapNode& from = graph[edge.from];
+  // A failed call's arguments are its caller's too. An exception is blamed only for the rest.
+  if (is_error(graph[edge.to]) && !is_error(from)) {
+    return 1000 * kStep;
+  }
   if (from.kind == NodeKind::kTraceback || from.kind == NodeKind::kCell) {
     return 1;
   }
@@ -64,6 +72,15 @@ uint64_t cost_of(const HeapGraph& graph, const HeapEdge& edge) {
       return 15 * kStep;
   }
   return kStep;
+}
+
+// Of equal routes, the one through the larger collection: `history`, not `history[-6:]`.
+uint64_t cost_of(const HeapGraph& graph, const HeapEdge& edge) {
+  const NodeKind from = graph[edge.from].kind;
+  const uint64_t cost = cost_of_kind(graph, edge) * kFractions;
+  return from == NodeKind::kCollection || from == NodeKind::kDict
+             ? cost - std::min({cost, kFractions - 1, graph.edges_from(edge.from).size()})
+             : cost;
 }
 
 }  // namespace
@@ -104,8 +121,8 @@ void Routes::start_at_roots(bool takes_library_frames) {
 }
 
 void Routes::start_at(uint32_t node, uint64_t cost, pb::Retainer::Root root) {
-  routes_[node] = {cost, kNowhere, root};
-  candidates_.emplace(cost, ~node);
+  routes_[node] = {cost * kFractions, kNowhere, root};
+  candidates_.emplace(routes_[node].cost, ~node);
 }
 
 void Routes::spread(const std::vector<bool>& is_cut) {

@@ -9,6 +9,9 @@
 
 namespace vramtap::collector {
 
+// Each unit of a route's cost has so many parts, which only break ties.
+inline constexpr uint64_t kFractions = 1 << 20;
+
 class Routes {
  public:
   // To everything, including what no root leads to, if the census saw every object.
@@ -17,7 +20,9 @@ class Routes {
   Routes(const HeapGraph& graph, const std::vector<bool>& is_cut);
 
   [[nodiscard]] bool reaches(uint32_t node) const { return routes_[node].cost != kUnreached; }
-  [[nodiscard]] bool is_rooted(uint32_t node) const { return routes_[node].cost < kUnrootedCost; }
+  [[nodiscard]] bool is_rooted(uint32_t node) const {
+    return routes_[node].cost < kUnrootedCost * kFractions;
+  }
   [[nodiscard]] uint64_t cost(uint32_t node) const { return routes_[node].cost; }
   // Null where a route starts.
   [[nodiscard]] const HeapEdge* last_edge(uint32_t node) const {
@@ -28,7 +33,7 @@ class Routes {
 
  private:
   static constexpr uint64_t kUnreached = UINT64_MAX;
-  static constexpr uint64_t kUnrootedCost = uint64_t{1} << 48;
+  static constexpr uint64_t kUnrootedCost = uint64_t{1} << 42;
   struct Route {
     uint64_t cost = kUnreached;
     uint32_t edge = kNowhere;

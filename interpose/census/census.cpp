@@ -194,6 +194,9 @@ bool has_gil() {
   return attached != nullptr && attached == python.this_thread();
 }
 
+// Python 3.13t never frees a class or a function again once it has had a second thread.
+bool may_have_census_thread() { return !python.layout->free_threaded || python.layout->minor > 13; }
+
 void take_census(uint32_t request) {
   const KeepErrno keep;
   Recording* recording = Recording::current();
@@ -206,6 +209,9 @@ void take_census(uint32_t request) {
     Census census;
     census.take(request);
     census.publish(*recording, *all);
+    return;
+  }
+  if (!may_have_census_thread()) {
     return;
   }
   const uint32_t seen = all->begun;
@@ -365,7 +371,7 @@ void open_censuses(Recording& recording, Censuses& all) {
   }
   all.is_open = true;
   if (thread_api.add_pending_call(register_at_exit, nullptr) != 0 ||
-      !start_census_thread(recording)) {
+      (may_have_census_thread() && !start_census_thread(recording))) {
     all.is_open = false;
     recording.note("Retainers are unknown: vramtap could not start a thread. Check ulimit -u.");
   }

@@ -1,12 +1,24 @@
 #include "interpose/census/graph.h"
 
+#include "proto/ring/host_room.h"
+
 namespace vramtap::interpose {
 
-bool ObjectGraph::prepare() { return index_.grow(kTopSlots) && nodes_.grow(1) && edges_.grow(1); }
+bool ObjectGraph::prepare() {
+  // Past a cgroup's limit, mmap() succeeds and the kernel kills the job. All the ranks on a machine
+  // may take a census at once.
+  constexpr uint64_t kShareOfRoom = 16;
+  most_bytes_ = std::clamp<uint64_t>(host_room() / kShareOfRoom, 32 << 20, 400 << 20);
+  return index_.grow(kTopSlots) && nodes_.grow(1) && edges_.grow(1);
+}
+
+bool ObjectGraph::is_full() const {
+  return is_full_ ||
+         index_.items().size_bytes() + nodes_.items().size_bytes() + edges_.items().size_bytes() >
+             most_bytes_;
+}
 
 uint32_t ObjectGraph::add(const Node& node, bool is_indexed) {
-  // With the index and the edges, this many take about 500 MiB until the census ends.
-  constexpr uint32_t kMostNodes = 8 << 20;
   const auto table_at = [&](size_t slot, size_t slots) {
     if (index_[slot] == 0 && index_.grow(slots)) {
       index_[slot] = static_cast<uint32_t>(index_.size() - slots);
@@ -24,7 +36,7 @@ uint32_t ObjectGraph::add(const Node& node, bool is_indexed) {
       return 0;
     }
   }
-  if (nodes_.size() == kMostNodes || !nodes_.push(node)) {
+  if (!nodes_.push(node)) {
     is_full_ = true;
     return 0;
   }

@@ -75,7 +75,7 @@ class ObjectGraph {
 
   Node& operator[](uint32_t node) { return nodes_[node]; }
   [[nodiscard]] uint32_t size() const { return nodes_.size(); }
-  [[nodiscard]] bool is_full() const { return is_full_; }
+  [[nodiscard]] bool is_full() const;
 
   template <class Visit>
   void for_each_edge_to(uint32_t node, Visit visit) const {
@@ -100,6 +100,7 @@ class ObjectGraph {
   PageVector<uint32_t> index_;
   PageVector<Node> nodes_;
   PageVector<Edge> edges_;
+  uint64_t most_bytes_ = 0;
   bool is_full_ = false;
 };
 

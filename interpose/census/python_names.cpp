@@ -53,7 +53,7 @@ void for_each_slot(ObjectPointer object, OnReference visit) {
     for (const auto* member = type.members; member != nullptr && member->name != nullptr;
          ++member) {
       if ((member->type == kObject || member->type == kObjectOrError) && member->offset > 0 &&
-          member->offset < type.size) {
+          member->offset < type.size && member->offset != type.dict_offset) {
         visit({read<uintptr_t>(object, static_cast<int>(member->offset)), EdgeKind::kAttribute,
                nullptr, member->name});
       }
@@ -91,6 +91,9 @@ void for_each_in_function(ObjectPointer object, OnReference visit) {
   };
   const PythonObjectLayout& layout = object_layout();
   const ObjectPointer code = field_of(object, layout.function_code);
+  if (code == nullptr) {  // before 3.11, while the function is being cleared
+    return;
+  }
   const auto locals = names_in_code(code, 0);
   const auto arguments = read<uint32_t>(code, python.header_size + layout.code_argument_count);
   visit_all(layout.function_defaults, locals.first(std::min<size_t>(arguments, locals.size())));

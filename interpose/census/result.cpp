@@ -124,7 +124,9 @@ ring::CensusNode CensusResult::describe(HeapWalk& walk, uint32_t node) {
   } else if (own.is_python) {
     described.name = name_for(type_fields_of(object).name);
   }
-  if (own.kind == NodeKind::kNnModule) {
+  if (own.kind == NodeKind::kDict) {
+    described.number = read<uint64_t>(object, python.header_size);
+  } else if (own.kind == NodeKind::kNnModule) {
     described.address = own.address;
     described.number = address_of(python_type_of(object));
   }

@@ -40,7 +40,7 @@ enum class NodeKind : uint8_t {
 
   // Python objects. Unless it says otherwise, the name is that of the type.
   kObject,
-  kDict,
+  kDict,        // number: how many entries it has
   kCollection,  // a list, tuple, set or deque
   kCell,
   kFrame,  // one that has ended or is suspended; name: the function's

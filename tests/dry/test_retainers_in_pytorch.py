@@ -33,6 +33,8 @@ KEPT = {
     28: ("node" + GRAPH, "other"),
     29: ("sparse", "other"),
     30: ("in_place" + GRAPH, "other"),
+    31: ("attention.keys", "parameters"),
+    32: ("attention.k.weight", "parameters"),
 }
 
 
@@ -61,7 +63,8 @@ def test_each_way_of_keeping_a_tensor_has_its_path_and_category(dry_everywhere):
     }
     retainers = device_at(run, "exit")["retainers"]
     ratios = {one["path"]: one["view_ratio"] for one in retainers}
-    assert (ratios["slices[*]"], ratios["halves[*]"], ratios["whole"]) == (18 * 256, None, None)
+    assert ratios["slices[*]"] == 18 * 256
+    assert [ratios[path] for path in ("halves[*]", "whole", "batch")] == [None] * 3
 
 
 @pytest.mark.parametrize("name", REPORTED)
@@ -135,7 +138,7 @@ def test_like_layers_are_folded_and_a_widened_one_is_named(dry):
     device = widened.device()
     assert device["categories"]["other"] < 0.05 * device["allocated"]["peak"]
     text = vramtap("report", widened.folder, "--by", "module").stdout
-    assert "  *  (5 together)\n" in text and "  4\n" in text
+    assert " layers.*  (5 together)\n" in text and " layers.4\n" in text
     diff = json.loads(vramtap("diff", plain.folder, widened.folder, "--json").stdout)
     changes = diff["pairs"][0]["modules"]
     assert changes[0]["path"].startswith(f"{layers}.4.mlp")

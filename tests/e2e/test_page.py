@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from e2e_harness import GIB, MIB, PROGRAMS, only
+from e2e_harness import GIB, MIB, PROGRAMS, PYTHON, SOURCES, only
 from odd_job import MARKUP, trace_odd_job
 from playwright.sync_api import sync_playwright
 
@@ -165,6 +165,14 @@ def test_frames_unfold_and_search_finds_frames_and_sites(show):
     page.click("[id='Frames:all']")
     assert page.locator("#flame button").count() > 3 * folded
     check_adds_up(page)
+
+
+@pytest.mark.parametrize(("by", "name"), [("retainer", "replies"), ("module", "outside")])
+def test_the_flame_graph_adds_up_by_retainer_and_by_module(machine, show, by, name):
+    machine.succeed([*PYTHON, SOURCES / "keeping.py", "40"])
+    page = show("report", machine.out, view=f"flame={by}")
+    check_adds_up(page)
+    assert name in page.inner_text("#flame")
 
 
 def test_the_table_sorts_by_any_column(show):

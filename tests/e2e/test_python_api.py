@@ -6,7 +6,7 @@ import random
 import signal
 
 import pytest
-from e2e_harness import GIB, MIB, OVERHEAD, only, shell, uuid_of
+from e2e_harness import GIB, MIB, OVERHEAD, PYTHON, SOURCES, only, shell, uuid_of
 
 
 @pytest.fixture
@@ -329,6 +329,15 @@ def test_load_gives_the_figures_of_the_report(machine, run):
         traced=False,
     )
     assert loaded == [True, 1000 * MIB, 900 * MIB, "allocate", 700 * MIB, machine.report(run="run")]
+
+
+def test_load_gives_the_retainers(machine, run):
+    machine.succeed([*PYTHON, SOURCES / "keeping.py", "40"])
+    program = """
+        device = vramtap.load("run", at="exit").device
+        print(json.dumps([device.retainers[0].path, device.sites[0].kept_by, len(device.modules)]))
+        """
+    assert run(program, traced=False) == ["main() → server.replies[*].memory"] * 2 + [0]
 
 
 def test_load_of_what_is_no_run_names_it(machine, package):

@@ -36,6 +36,10 @@ CASES = {
     25: (1, "main() → in_cell"),
     26: (1, "the exception being handled → fail() → local"),
     27: (1, "describe → default of seen[*]"),
+    28: (1, "sessions[*]"),
+    29: (1, "settings.*"),
+    30: (10, "every[*]"),
+    31: (1, "serve_twice() → model"),
 }
 
 
@@ -81,13 +85,21 @@ def test_a_second_container_is_told_and_an_alias_of_the_first_is_not(cases):
     twice = retainers[2 * 19 << 10]
     assert {twice["path"].removesuffix(".memory"), *twice["also"]} == {"twice[*]", "again[*]"}
     assert [one["also"] for one in retainers.values() if "history" in one["path"]] in ([[]], [])
+    assert "__dict__" not in json.dumps(retainers)
 
 
 def test_no_key_that_could_be_data_reaches_the_trace(cases):
     machine, _, _ = cases
     shown = machine.text("--json")
     assert "'loss'" in shown
-    assert "hf_a" not in shown and "example.com" not in shown
+    assert [word for word in ("hf_a", "ghp_", "example.com", "alice") if word in shown] == []
+
+
+@pytest.mark.parametrize("python", interpreters())
+def test_a_class_is_still_freed_after_a_census(machine, python):
+    result = machine.unharmed([python, "-S", "-B", SOURCES / "short_lived_class.py"])
+    assert result.stdout == "freed\n"
+    assert machine.process()["censuses"]["count"] >= 1
 
 
 def test_a_short_census_leaves_out_libraries_garbage_and_most_of_a_data_set(machine):

@@ -16,6 +16,7 @@ struct Target {
   bool takes_protobuf = false;
 };
 
+extern const Target kCensus;
 extern const Target kPythonCode;
 extern const Target kRing;
 extern const Target kTrace;

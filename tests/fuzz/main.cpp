@@ -43,12 +43,12 @@ void write_seeds(const std::filesystem::path& fixtures) {
 
 extern "C" int LLVMFuzzerInitialize(int* count, char*** words) {
   const std::span arguments(*words, *count);
-  for (const Target* target : {&kPythonCode, &kRing, &kTrace}) {
+  for (const Target* target : {&kCensus, &kPythonCode, &kRing, &kTrace}) {
     if (target->name == option(arguments, "--target=")) {
       chosen = target;
     }
   }
-  insist(chosen != nullptr, "--target=python_code, --target=ring or --target=trace");
+  insist(chosen != nullptr, "--target= with census, python_code, ring or trace");
   if (const std::string_view fixtures = option(arguments, "--fixtures="); !fixtures.empty()) {
     write_seeds(fixtures);
   }

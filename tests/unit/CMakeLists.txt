@@ -13,6 +13,7 @@ endif()
 
 add_executable(unit_tests
   advice_test.cpp
+  census_test.cpp
   changes_test.cpp
   diff_test.cpp
   findings_test.cpp

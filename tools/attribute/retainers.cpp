@@ -75,6 +75,7 @@ KeptGroup group_of(const std::vector<const RetainerSum*>& sums) {
   for (const auto& [other, bytes] : others) {
     if (bytes >= group.bytes / 2 && group.also.size() < trace::kMaxAlso) {
       group.also.emplace_back(other);
+      group.also_have_all &= bytes == group.bytes;
     }
   }
   describe_views(sums, group);

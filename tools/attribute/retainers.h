@@ -28,6 +28,7 @@ struct KeptGroup {
   Category category = Category::kOther;  // of most of the bytes
   // These hold for at least half of the bytes.
   std::vector<std::string> also;
+  bool also_have_all = true;
   uint64_t view_ratio = 0;  // the least by which a block is larger than the views that keep it
   bool views_are_alike = false;
 };

@@ -24,6 +24,13 @@ class Wrapper(torch.Tensor):
     pass
 
 
+class AttentionLayer(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.keys = nn.Parameter(block(31))
+        self.k = nn.Linear(32 << 18, 1, bias=False, device="cuda")
+
+
 class Net(nn.Module):
     def __init__(self):
         super().__init__()
@@ -64,5 +71,7 @@ sparse = torch.sparse_coo_tensor(
 in_place = torch.zeros(2, device="cuda")
 in_place += weight
 in_place[:1].mul_(block(30)[:1])
-ctypes.CDLL(None).vramtap_take_census(1)
-os._exit(0)
+attention = AttentionLayer()
+for batch in block(33).chunk(64):  # noqa: B007
+    ctypes.CDLL(None).vramtap_take_census(1)
+    os._exit(0)

@@ -7,6 +7,7 @@ import gc
 import os
 import sys
 import threading
+import types
 
 import arrays
 import driver
@@ -44,7 +45,7 @@ def remembered(number):
     return Array(2)
 
 
-def fail(local):
+def fail(local, argument=None):
     raise ValueError
 
 
@@ -102,6 +103,11 @@ except ValueError as error:
 dataset = [[number] for number in range(60_000)]
 dataset[30_000] = [Array(22)]
 describe(Array(27))
+sessions = {**dict.fromkeys(range(100)), "alice": Array(28)}
+settings = types.SimpleNamespace(**{"ghp_" + "A1" * 18: Array(29)})
+every = [Array(30) for _ in range(10)]
+latest = every[-9:]
+earliest = every[:9]
 make_garbage()
 gc.freeze()
 local, started = threading.local(), threading.Event()
@@ -112,8 +118,13 @@ started.wait()
 def main():
     results, in_cell = [Array(24)], Array(25)  # noqa: F841
     make_closure(lambda: in_cell, None)
+    serve_twice()
+
+
+def serve_twice():
+    model = Array(31)
     try:
-        fail(Array(26))
+        fail(Array(26), model)
     except ValueError:
         arrays.census(sys.argv[1] == "all")
         os._exit(0)

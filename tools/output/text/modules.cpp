@@ -23,7 +23,11 @@ std::vector<ModuleRow> rows_for(const std::vector<ModuleGroup>& groups) {
       rows.back().name += "." + group.name;
       rows.back().group = &group;
     } else {
-      rows.push_back({group.name, indents.empty() ? 0 : indents.back() + 1, &group});
+      // A number alone says little.
+      const std::vector<std::string_view> parts = parts_of_module(group.path);
+      const bool is_numbered = parts.size() > 1 && folded_module(group.name) == "*";
+      rows.push_back({is_numbered ? format("{}.{}", parts.end()[-2], group.name) : group.name,
+                      indents.empty() ? 0 : indents.back() + 1, &group});
     }
     indents.push_back(rows.back().indent);
   }

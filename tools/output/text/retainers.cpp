@@ -29,8 +29,8 @@ std::string sentences_for(const KeptGroup& kept, const std::string& subject,
   }
   text += kept.inferred > kept.bytes / 2 ? " (inferred from other blocks of its lines)." : ".";
   if (!kept.also.empty()) {
-    text +=
-        format(" It is also kept by {}, so dropping one of them frees nothing.", others_text(kept));
+    text += format(" {} is also kept by {}, which must let go of it too.",
+                   kept.also_have_all ? "It" : "Half or more", others_text(kept));
   }
   return text;
 }
