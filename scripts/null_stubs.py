@@ -17,7 +17,17 @@ from pathlib import Path
 from clang.cindex import Cursor, CursorKind, Index, Type, TypeKind
 
 NULL_DEVICE = Path(__file__).parents[1] / "interpose/null_device"
-HEADERS = ("cublas_v2.h", "cublasLt.h", "cudnn.h", "cufftXt.h", "cusolverDn.h", "cusolverSp.h", "cusparse.h", "cusparseLt.h", "nccl.h")
+HEADERS = (
+    "cublas_v2.h",
+    "cublasLt.h",
+    "cudnn.h",
+    "cufftXt.h",
+    "cusolverDn.h",
+    "cusolverSp.h",
+    "cusparse.h",
+    "cusparseLt.h",
+    "nccl.h",
+)
 LIBRARY = re.compile(r"(cublas|cudnn|cufft|cusolver|cusparse|nccl)[A-Z]")
 
 # Their plans and workspaces take memory that only a device could size.

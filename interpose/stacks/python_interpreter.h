@@ -51,10 +51,11 @@ struct PythonString {
     return {reinterpret_cast<const char*>(bytes.data()), width == 1 ? bytes.size() : 0};
   }
   [[nodiscard]] bool has_at(size_t start, std::string_view part) const {
-    return start <= size() && part.size() <= size() - start &&
-           std::ranges::all_of(part, [&](char letter) {
-             return (*this)[start++] == static_cast<char32_t>(letter);
-           });
+    if (start > size() || part.size() > size() - start) {
+      return false;
+    }
+    return std::ranges::all_of(
+        part, [&](char letter) { return (*this)[start++] == static_cast<char32_t>(letter); });
   }
   [[nodiscard]] bool contains(std::string_view part) const {
     for (size_t start = 0; width != 1 && start < size(); ++start) {

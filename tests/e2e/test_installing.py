@@ -1,6 +1,5 @@
 """Each way to install, outside the checkout. scripts/packages.sh runs those that need a build."""
 
-import os
 import re
 import shutil
 import subprocess
@@ -59,7 +58,8 @@ def test_the_wheel_needs_nothing_but_glibc_2_28_and_has_each_licence(tmp_path):
     zipfile.ZipFile(WHEEL).extractall(tmp_path)
     engine = tmp_path / "vramtap/_engine"
     files = [file for folder in ("bin", "lib") for file in (engine / folder).rglob("*")]
-    command = ["readelf", "--dynamic", "--version-info", *filter(os.path.isfile, files)]
+    binaries = [file for file in files if file.is_file() and file.suffix != ".py"]
+    command = ["readelf", "--dynamic", "--version-info", *binaries]
     text = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     needed = set(re.findall(r"Shared library: \[(.*)\]", text)) - {file.name for file in files}
     glibc = {"libc", "libm", "libdl", "librt", "libpthread", "ld-linux-x86-64"}

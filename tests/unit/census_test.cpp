@@ -77,7 +77,7 @@ TEST_CASE("an hour of growth pauses a job for under a thousandth of it, and is s
   const std::vector<uint64_t> times =
       censuses_in_an_hour([](uint64_t time) { return 1000 * time + 1; }, so_far);
   // The job's own: three OOMs, two in an early step, and one at exit.
-  CHECK(so_far.pause() + 4 * 200'000 + 2 * 50'000 < 3600 * kSecond / 1000);
+  CHECK(so_far.pause() + 4 * kSecond / 5 + 2 * kSecond / 20 < 3600 * kSecond / 1000);
   CHECK(times.back() > 1800 * kSecond);
 }
 

@@ -26,11 +26,11 @@ void judge_completeness(const Report& report, std::string_view run, Why if_oom, 
                 .run = run,
                 .trace = &process.trace});
     }
+    const bool has_guessed = process.dry && process.dry->certain_peak;
     bool had_oom = false;
     for (const DeviceReport& device : process.devices) {
       if (device.died_of_oom()) {
-        const bool is_guessed =
-            if_oom == Why::kFatalOom && process.dry && process.dry->certain_peak;
+        const bool is_guessed = if_oom == Why::kFatalOom && has_guessed;
         gate.add({.why = is_guessed ? Why::kGuessedOom : if_oom, .run = run, .device = &device});
         had_oom = true;
       }

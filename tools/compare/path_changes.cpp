@@ -60,7 +60,8 @@ std::vector<PathChange> changed_modules(const Blocks& before, const Blocks& afte
   // Like layers differ a little by how the pool rounded their blocks.
   constexpr int kSignificantBits = 3;
   const auto roughly = [](int64_t delta) {
-    const int dropped = std::max<int>(std::bit_width(size_of_change(delta)) - kSignificantBits, 0);
+    const int dropped =
+        std::max(static_cast<int>(std::bit_width(size_of_change(delta))) - kSignificantBits, 0);
     return std::tuple(delta > 0, dropped,
                       (size_of_change(delta) + (uint64_t{1} << dropped) / 2) >> dropped);
   };

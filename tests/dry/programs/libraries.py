@@ -1,4 +1,4 @@
-"""Uses cuDNN, CUB, a stream, a graph and the profiler; with `unmodelled`, also what has no model."""
+"""Uses cuDNN, CUB, a stream, a graph and the profiler; with `unmodelled`, also what is unknown."""
 
 import json
 import sys

@@ -1,4 +1,4 @@
-"""Stands in for CuPy, whose memory objects start with a device address. For Python 3.9 and later."""
+"""Stands in for CuPy, whose memory objects start with a device address. For Python 3.9 on."""
 
 import ctypes
 
