@@ -10,4 +10,9 @@ run("${python}" "${CMAKE_CURRENT_LIST_DIR}/../scripts/licences.py" "${CMAKE_INST
 # conda's compiler adds its own folder to the search path of all that it links.
 run("${patchelf}" --force-rpath --set-rpath "$ORIGIN" "${folder}/vramtap-collector")
 run("${patchelf}" --force-rpath --set-rpath "$ORIGIN/../lib/vramtap" "${folder}/../../bin/vramtap")
-run("${patchelf}" --remove-rpath "${folder}/../libvramtap.so")
+foreach(file ../libvramtap.so vramtap-guard dry/libcuda.so.1 dry/libnvidia-ml.so.1)
+  run("${patchelf}" --remove-rpath "${folder}/${file}")
+endforeach()
+foreach(file dry/libcuda.so dry/libvramtap-null.so)
+  run("${patchelf}" --force-rpath --set-rpath "$ORIGIN" "${folder}/${file}")
+endforeach()

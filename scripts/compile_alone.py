@@ -53,8 +53,11 @@ def errors_in(unit: dict[str, str]) -> str:
 
 def main() -> None:
     units = json.loads(Path(sys.argv[1], "compile_commands.json").read_text())
+    units = [one for one in units if "/Unity/" in one["file"]]
+    # Longest first, so that no core is left with a long one at the end.
+    units.sort(key=lambda one: os.path.getsize(one["file"]), reverse=True)
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        errors = "".join(pool.map(errors_in, [one for one in units if "/Unity/" in one["file"]]))
+        errors = "".join(pool.map(errors_in, units))
     sys.exit(errors or 0)
 
 

@@ -32,7 +32,7 @@ say "PyTorch's allocator (the first time, a wheel is downloaded for each version
 "$venv/bin/python" tests/torch/torch_wheels.py >/dev/null ||
   say "The tests of PyTorch versions that are not cached will be skipped"
 
-say "Whole PyTorch (the first time, about 6 GB are installed for each version)"
+say "Whole PyTorch (the first time, about 6 GB are installed)"
 pythons=$("$venv/bin/python" tests/dry/torch_environments.py) ||
   say "The tests on whole PyTorch will be skipped"
 export VRAMTAP_TORCH_PYTHONS=${VRAMTAP_TORCH_PYTHONS:-$pythons}

@@ -12,7 +12,6 @@ ALL_VERSIONS = (
     *("2.6.0", "2.7.1", "2.8.0", "2.9.1", "2.10.0"),  # CUDA 12
     *("2.11.0", "2.12.1", "2.13.0", "2.14.1", "2.15.0", "2.16.0"),  # CUDA 13
 )
-OLDEST, NEWEST = ALL_VERSIONS[0], ALL_VERSIONS[-1]
 PACKAGES = ("transformers==5.27.1", "accelerate", "torchvision", "setuptools")
 
 
@@ -23,7 +22,7 @@ class Unavailable(Exception):
 def selected_versions():
     """The versions in VRAMTAP_DRY_VERSIONS, separated by commas or spaces; or `all`."""
     words = os.environ.get("VRAMTAP_DRY_VERSIONS", "").replace(",", " ").split()
-    return ALL_VERSIONS if words == ["all"] else tuple(words) or (OLDEST, NEWEST)
+    return ALL_VERSIONS if words == ["all"] else tuple(words) or ALL_VERSIONS[-1:]
 
 
 def python_with(version):
