@@ -71,6 +71,10 @@ class HeapGraph {
   ring::CensusHead head_{};
 };
 
+constexpr bool is_error(NodeKind kind) {
+  return kind == NodeKind::kException || kind == NodeKind::kTraceback;
+}
+
 constexpr bool is_tensor(NodeKind kind) {
   return kind == NodeKind::kTensor || kind == NodeKind::kParameter || kind == NodeKind::kTensorImpl;
 }

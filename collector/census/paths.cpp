@@ -220,7 +220,7 @@ RoutePath Paths::extended(RoutePath path, const HeapEdge& edge) {
     }
     path.through_hook |= edge.kind == EdgeKind::kHook || has_hooks(edge.name);
     path.through_memo |= is_memo(from.name);
-    path.through_exception |= to.kind == NodeKind::kException || to.kind == NodeKind::kTraceback;
+    path.through_exception |= is_error(to.kind);
     path.is_kv_cache |= leads_to_kv_cache(from, edge, to);
     path.role_in_jax = role_in_jax(path.role_in_jax, edge.name, to.name);
     path.last_name =

@@ -27,14 +27,10 @@ uint64_t cost_of_variable(const HeapNode& owner, std::string_view name, const He
                                                          : 0);
 }
 
-bool is_error(const HeapNode& node) {
-  return node.kind == NodeKind::kException || node.kind == NodeKind::kTraceback;
-}
-
 uint64_t cost_of_kind(const HeapGraph& graph, const HeapEdge& edge) {
   const HeapNode& from = graph[edge.from];
   // A failed call's arguments are its caller's too. An exception is blamed only for the rest.
-  if (is_error(graph[edge.to]) && !is_error(from)) {
+  if (is_error(graph[edge.to].kind) && !is_error(from.kind)) {
     return 1000 * kStep;
   }
   if (from.kind == NodeKind::kTraceback || from.kind == NodeKind::kCell) {

@@ -278,8 +278,9 @@ std::vector<const LiveMemory*> Ledger::allocated_memory() const {
 DeviceFigures Ledger::figures_of_all() const {
   DeviceFigures all;
   for (const auto& [device, account] : accounts_.by_device) {
-    all.in_use += account.figures().in_use;
-    all.allocations += account.figures().allocations;
+    const DeviceFigures own = account.figures();
+    all.in_use += own.in_use;
+    all.allocations += own.allocations;
   }
   return all;
 }

@@ -1,4 +1,4 @@
-"""Uses cuDNN, CUB, a stream, a graph and the profiler; with `unmodelled`, also what is unknown."""
+"""Uses cuDNN, CUB, a stream, a graph and the profiler; `unmodelled` adds what has no model."""
 
 import json
 import sys
