@@ -48,6 +48,10 @@ uint64_t Drain::read(Unfinished unfinished) {
       [&](Event event) {
         event.time = since_start(event.time);
         recorder_.add(event);
+        if (event.kind == Kind::kArguments || event.kind == Kind::kUnseenUse) {
+          watch_schedule_.count_launch();
+          return;
+        }
         limit_responder_.add(event);
         if (ledger::is_out_of_memory(event) && !event.has(flag::kAskedByPool)) {
           sampler_.read_cards();
@@ -166,6 +170,19 @@ void Drain::request_census(uint64_t time) {
   }
 }
 
+// The job publishes the start and the end of a stretch itself, at its next launch.
+void Drain::steer_watch(uint64_t time) {
+  const Watch watch =
+      watch_schedule_.next(time, recorder_.ledger().figures_of_all().allocated_peak);
+  if (std::exchange(watch_, watch) == watch) {
+    return;
+  }
+  header_.wants_uses = watch != Watch::kOff ? 1 : 0;
+  if (watch == Watch::kEnding) {
+    recorder_.add({.time = time_, .size = static_cast<uint64_t>(watch), .kind = Kind::kWatch});
+  }
+}
+
 std::optional<pb::End> Drain::check_for_end() {
   std::optional<pb::End> end;
   if (const uint64_t now = ring::now_ns(); now - checked_ns_ >= kCheckIntervalNs) {
@@ -200,6 +217,7 @@ pb::Summary Drain::run() {
     send_reply(time);
     explain_oom(time);
     request_census(time);
+    steer_watch(time);
     if (caught_up && header_.job != ring::JobState::kExited) {
       sleep_ns =
           count != 0 || pending_reply_ ? kShortestSleepNs : std::min(sleep_ns * 2, kLongestSleepNs);

@@ -9,6 +9,7 @@
 #include "collector/recorder.h"
 #include "collector/report_printer.h"
 #include "collector/sampler.h"
+#include "collector/uses/schedule.h"
 #include "proto/ring/reader.h"
 
 namespace vramtap::collector {
@@ -30,6 +31,7 @@ class Drain {
   void send_reply(uint64_t time);
   void explain_oom(uint64_t time);
   void request_census(uint64_t time);
+  void steer_watch(uint64_t time);
   std::optional<pb::End> check_for_end();
   uint64_t since_start(uint64_t monotonic_ns);
 
@@ -43,6 +45,8 @@ class Drain {
   Sampler sampler_;
   LimitResponder limit_responder_;
   CensusSchedule census_schedule_;
+  WatchSchedule watch_schedule_;
+  Watch watch_ = Watch::kOn;
   // The latest; not yet checked for overlapping driver calls.
   std::optional<Sampler::Reading> reading_;
   std::optional<uint64_t> exit_seen_ns_;

@@ -2,6 +2,8 @@
 
 #include <spdlog/spdlog.h>
 
+#include "collector/uses/addresses.h"
+
 namespace vramtap::collector {
 namespace {
 
@@ -25,6 +27,13 @@ Recorder::Recorder(trace::Writer& writer, uint64_t max_bytes)
       claims_([this](const Event& event) { apply_settled(event); }) {}
 
 void Recorder::apply_settled(const Event& event) {
+  if (event.kind == Kind::kArguments) {
+    find_uses(event, ledger_, [this](const Event& use) { apply_and_buffer(use); });
+    return;
+  }
+  if (event.kind == Kind::kExposed && !exposes_more(event, ledger_)) {
+    return;
+  }
   if (event.kind == Kind::kCensus) {
     for (const Event& change : dictionary_.retainer_finder().changes_at(event, ledger_)) {
       apply_and_buffer(change);

@@ -18,6 +18,7 @@ add_library(vramtap_preload SHARED
   cuda/graphs.cpp
   cuda/lookup.cpp
   cuda/observation.cpp
+  cuda/overhead.cpp
   cuda/queries.cpp
   cuda/stream_ordered.cpp
   cuda/virtual_memory.cpp
@@ -60,7 +61,11 @@ add_library(vramtap_preload SHARED
   stacks/python_gc.cpp
   stacks/scope.cpp
   stacks/step_rules.cpp
-  stacks/walk_cache.cpp)
+  stacks/walk_cache.cpp
+  uses/copies.cpp
+  uses/kernels.cpp
+  uses/launches.cpp
+  uses/watch.cpp)
 vramtap_publish_headers(vramtap_preload PRIVATE)
 # As one unit, so that the path of an allocation is inlined across files.
 vramtap_compile_together(vramtap_preload)

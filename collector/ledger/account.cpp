@@ -14,6 +14,18 @@ constexpr size_t kOomsKept = 6;
 
 }  // namespace
 
+template <class Visit>
+void DeviceAccount::for_each_snapshot(Visit visit) {
+  visit(peak_);
+  visit(watched_peak_);
+  if (requested_snapshot_) {
+    visit(*requested_snapshot_);
+  }
+  for (OomSnapshot& oom : ooms_) {
+    visit(oom.snapshot);
+  }
+}
+
 void DeviceAccount::add(LiveMemory& memory, uint64_t time) {
   memory.serial = ++last_serial_;
   memory.phase = process_->phase;
@@ -22,6 +34,7 @@ void DeviceAccount::add(LiveMemory& memory, uint64_t time) {
   }
   count(memory, 1, time);
   if (memory.is_allocated()) {
+    uses_.add(memory);
     ++allocations_;
     bytes_taken_ += memory.event.size;
     if (memory.event.thread == oom_thread_) {
@@ -61,13 +74,38 @@ void DeviceAccount::note_freed(const LiveMemory& block, uint64_t time) {
   if (process_->keeps_history) {
     ages_.remove(block, counters(time));
   }
-  const FreeInfo end{time, process_->phase, process_->stack};
-  peak_.note_block_freed(block, end);
-  if (requested_snapshot_) {
-    requested_snapshot_->note_block_freed(block, end);
+  const FreeInfo end{time, process_->phase, process_->stack, last_serial_, uses_.end_of(block)};
+  for_each_snapshot([&](LazySnapshot& snapshot) { snapshot.note_block_freed(block, end); });
+  uses_.remove(block);
+}
+
+void DeviceAccount::set_watch(Watch watch, std::span<LiveMemory* const> live, uint64_t time) {
+  uses_.set_watch(watch, live, time, last_serial_);
+  follow_watched_peak(time);
+}
+
+void DeviceAccount::add_use(const Event& use) {
+  if (LiveMemory* block = uses_.block_at(use.address)) {
+    for_each_snapshot(
+        [&](LazySnapshot& snapshot) { snapshot.note_use(*block, uses_.tick() + 1, use.stack); });
+    uses_.add_use(*block, use);
   }
-  for (OomSnapshot& oom : ooms_) {
-    oom.snapshot.note_block_freed(block, end);
+}
+
+// Where each step keeps a few bytes more, the true peak is in the last one, and there even the
+// weights are never used again. So a later rise counts only if it is 1% higher.
+void DeviceAccount::follow_watched_peak(uint64_t time) {
+  if (uses_.watch() != Watch::kOn) {
+    return;
+  }
+  const uint64_t level = allocated_.current;
+  const uint64_t kept = watched_peak_.allocated();
+  highest_watched_ = std::max(highest_watched_, level);
+  lowest_since_watched_peak_ = std::min(lowest_since_watched_peak_, level);
+  const bool is_same_rise = lowest_since_watched_peak_ >= kept - kept / 100;
+  if (level > kept + (is_same_rise ? 0 : kept / 100)) {
+    move_to_now(watched_peak_, time);
+    lowest_since_watched_peak_ = level;
   }
 }
 
@@ -80,6 +118,9 @@ void DeviceAccount::suspend(const LiveMemory& block, uint64_t time) {
 
 void DeviceAccount::resume(LiveMemory& block, uint64_t time) {
   block.serial = ++last_serial_;
+  if (block.is_allocated()) {
+    uses_.add(block);
+  }
   if (block.is_allocated() && process_->keeps_history) {
     ages_.add(block, counters(time));
   }
@@ -94,13 +135,8 @@ void DeviceAccount::end_census(std::span<const LiveMemory* const> live, const Ev
   if (process_->keeps_history) {
     stack_retainers_.add_census(live, census.time);
   }
-  peak_.settle_retainers(live, census.began());
-  if (requested_snapshot_) {
-    requested_snapshot_->settle_retainers(live, census.began());
-  }
-  for (OomSnapshot& oom : ooms_) {
-    oom.snapshot.settle_retainers(live, census.began());
-  }
+  for_each_snapshot(
+      [&](LazySnapshot& snapshot) { snapshot.settle_retainers(live, census.began()); });
 }
 
 void DeviceAccount::count_contexts(int change) {
@@ -111,7 +147,7 @@ void DeviceAccount::count_contexts(int change) {
 }
 
 void DeviceAccount::move_to_now(LazySnapshot& snapshot, uint64_t time) const {
-  snapshot.move_to(last_serial_, time, allocated_.current, reserved_.current);
+  snapshot.move_to(last_serial_, time, allocated_.current, reserved_.current, uses_.tick());
 }
 
 void DeviceAccount::undo_counts(const LiveMemory& left, const LiveMemory& entered) {
@@ -160,6 +196,7 @@ void DeviceAccount::change_allocated(PoolId pool, int64_t bytes, uint64_t time) 
   if (allocated_.change(bytes, time)) {
     move_to_now(peak_, time);
   }
+  follow_watched_peak(time);
   recent_peak_ = std::max(recent_peak_, allocated_.current);
   loops_.set_allocated(allocated_.current);
   timeline_.set(allocated_.current, time);
@@ -308,6 +345,7 @@ void DeviceAccount::take_sample(uint64_t footprint, uint64_t time) {
   }
   const bool first = !overhead_;
   overhead_ = footprint - on_card;
+  overhead_owners_.add_sample(*overhead_);
   first_overhead_ = first ? *overhead_ : first_overhead_;
   if (first && reserved_.peak > reserved_.current && spilled_.peak == 0) {
     footprint_.set(reserved_.peak + *overhead_, reserved_.peak_time);
@@ -335,6 +373,7 @@ void DeviceAccount::note_failure(pb::Failure& failure, uint32_t thread) {
   if (!failure.is_oom()) {
     return;
   }
+  uses_.note_oom(last_serial_);
   oom_thread_ = thread;
   after_oom_ = {};
   if (ooms_.size() == kOomsKept) {
@@ -397,6 +436,7 @@ void DeviceAccount::write(std::span<const LiveMemory* const> live, uint64_t time
   write_block(most_pending_, *out.mutable_most_pending());
   loops_.write(out);
   stack_retainers_.write(out);
+  overhead_owners_.write(out);
   if (oom_thread_) {
     out.mutable_after_oom()->set_allocations(after_oom_.allocations);
     out.mutable_after_oom()->set_bytes_taken(after_oom_.bytes_taken);
@@ -411,17 +451,25 @@ void DeviceAccount::write(std::span<const LiveMemory* const> live, uint64_t time
   }
   LazySnapshot now;
   move_to_now(now, time);
-  now.write(live, segments, *out.mutable_at_end());
-  peak_.write(live, segments, *out.mutable_at_peak());
-  reserved_peak_.write({}, segments, *out.mutable_at_reserved_peak());
+  now.write(live, segments, uses_, *out.mutable_at_end());
+  peak_.write(live, segments, uses_, *out.mutable_at_peak());
+  reserved_peak_.write({}, segments, uses_, *out.mutable_at_reserved_peak());
   if (requested_snapshot_) {
-    requested_snapshot_->write(live, segments, *out.mutable_at_mark());
+    requested_snapshot_->write(live, segments, uses_, *out.mutable_at_mark());
   }
   for (const OomSnapshot& oom : ooms_) {
     pb::Snapshot& snapshot =
         &oom == &ooms_.back() ? *out.mutable_at_oom() : *out.add_at_earlier_ooms();
     snapshot = oom.figures;
-    oom.snapshot.write(live, segments, snapshot);
+    oom.snapshot.write(live, segments, uses_, snapshot);
+  }
+  if (uses_.tick() != 0) {
+    pb::Uses& uses = *out.mutable_uses();
+    uses_.write(live, time, uses);
+    uses.set_peak(highest_watched_);
+    if (watched_peak_.serial() != peak_.serial()) {
+      watched_peak_.write(live, {}, uses_, *uses.mutable_at_peak());
+    }
   }
   timeline_.write(time, *out.mutable_timeline());
 }

@@ -13,6 +13,7 @@
 #include "collector/ledger/figure.h"
 #include "collector/ledger/lazy_snapshot.h"
 #include "collector/ledger/loops.h"
+#include "collector/ledger/overhead_owners.h"
 #include "collector/ledger/segments.h"
 #include "collector/ledger/stack_retainers.h"
 #include "proto/ring/event.h"
@@ -40,6 +41,9 @@ struct ProcessState {
   uint32_t phase = 0;  // odd in backward
   StackId stack = StackId::kNone;
   bool keeps_history = true;  // ages and loops
+  Watch watch = Watch::kOff;
+  uint64_t watched_since = 0;
+  AddressRanges exposed;  // what may be used with no launch that names it
 };
 
 // A device's current figures.
@@ -61,7 +65,11 @@ struct PoolFigures {
 
 class DeviceAccount {
  public:
-  explicit DeviceAccount(const ProcessState& process) : process_(&process) {}
+  explicit DeviceAccount(const ProcessState& process) : process_(&process), uses_(process.exposed) {
+    if (process.watch != Watch::kOff) {
+      set_watch(Watch::kOn, {}, process.watched_since);
+    }
+  }
 
   void set_listener(ChangeListener& listener) { listener_ = &listener; }
 
@@ -105,6 +113,13 @@ class DeviceAccount {
   void begin_backward() { loops_.begin_backward(); }
   void end_backward(uint64_t time) { loops_.end_backward(time, overhead_); }
 
+  void set_watch(Watch watch, std::span<LiveMemory* const> live, uint64_t time);
+  // Does nothing unless the address is in a block of this device.
+  void add_use(const Event& use);
+  void add_unseen_use(uint64_t time) { uses_.add_unseen_use(time); }
+  [[nodiscard]] const UseTracker& uses() const { return uses_; }
+  void note_overhead_call(const Event& call) { overhead_owners_.add_call(call); }
+
   // Adds the counts so far to `failure`; for an OOM, also remembers what is alive.
   void note_failure(pb::Failure& failure, uint32_t thread);
   void forget_oom(uint64_t failure_number);
@@ -146,6 +161,10 @@ class DeviceAccount {
                                           uint64_t time, Segments::Filter filter = {});
   void note_freed(const LiveMemory& block, uint64_t time);
   void move_to_now(LazySnapshot& snapshot, uint64_t time) const;
+  void follow_watched_peak(uint64_t time);
+  // Visits each snapshot that has blocks.
+  template <class Visit>
+  void for_each_snapshot(Visit visit);
   void write_pools(google::protobuf::RepeatedPtrField<pb::PoolSummary>& out) const;
 
   const ProcessState* process_;
@@ -185,10 +204,15 @@ class DeviceAccount {
   Loops loops_;
   CardQueries card_queries_;
   StackRetainers stack_retainers_;
+  UseTracker uses_;
+  OverheadOwners overhead_owners_;
 
   uint64_t last_serial_ = 0;
   LazySnapshot peak_;
   LazySnapshot reserved_peak_;
+  LazySnapshot watched_peak_;
+  uint64_t highest_watched_ = 0;
+  uint64_t lowest_since_watched_peak_ = 0;
   std::optional<LazySnapshot> requested_snapshot_;
   struct OomSnapshot {
     LazySnapshot snapshot;

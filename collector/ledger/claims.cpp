@@ -23,6 +23,12 @@ bool may_precede_claim(const Event& event) {
     case Kind::kPoolReserved:
     case Kind::kCardQuery:
     case Kind::kGap:
+    case Kind::kWatch:
+    case Kind::kArguments:
+    case Kind::kUnseenUse:
+    case Kind::kExposed:
+    case Kind::kShared:
+    case Kind::kOverheadCall:
       return true;
     default:
       return false;

@@ -42,6 +42,9 @@ DeviceOrdinal DriverMemory::apply(const Event& event) {
     case Kind::kRetract:
       retract(event);
       return event.device;
+    case Kind::kShared:
+      share(event);
+      return kNoDevice;
     case Kind::kContextCreate:
       if (contexts_.emplace(event.extra, event.device).second) {
         accounts_.of(event.device).count_contexts(1);
@@ -155,6 +158,9 @@ DeviceOrdinal DriverMemory::map(const Event& event) {
   if (const auto old = mappings_.find(event.address); old != mappings_.end()) {
     drop_reference(mappings_, old, event.time);
   }
+  if (allocation->is_shared) {
+    accounts_.process.exposed.add(event.address, event.size);
+  }
   LiveMemory& memory = allocation->memory;
   if (memory.event.address == 0) {
     memory.event.address = event.address;
@@ -199,6 +205,21 @@ void DriverMemory::retract(const Event& event) {
     }
   }
   last_releases_.erase(found);
+}
+
+void DriverMemory::share(const Event& event) {
+  if (const Event* whole = event.address != 0 ? find(event.address) : nullptr) {
+    accounts_.process.exposed.add(whole->address, whole->size);
+  }
+  const auto handle = event.address == 0 ? handles_.find(event.extra) : handles_.end();
+  if (handle == handles_.end() || std::exchange(handle->second.allocation->is_shared, true)) {
+    return;
+  }
+  for (const auto& [address, mapping] : mappings_) {
+    if (mapping.allocation == handle->second.allocation) {
+      accounts_.process.exposed.add(address, mapping.origin.size);
+    }
+  }
 }
 
 DeviceOrdinal DriverMemory::destroy_context(const Event& event) {

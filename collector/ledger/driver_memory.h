@@ -53,6 +53,7 @@ class DriverMemory {
   struct DriverAllocation {
     LiveMemory memory;
     uint64_t references = 0;
+    bool is_shared = false;  // so each range that it is mapped to is exposed
   };
   // An address, a handle or a mapping that keeps an allocation alive.
   struct Reference {
@@ -78,6 +79,7 @@ class DriverMemory {
   DeviceOrdinal map(const Event& event);
   DeviceOrdinal unmap(const Event& event);
   void retract(const Event& event);
+  void share(const Event& event);
   DeviceOrdinal destroy_context(const Event& event);
   void replace_event(LiveMemory& memory, const Event& changed, uint64_t time);
   LastRelease& start_release(ReferenceMap& table, const Event& event);

@@ -7,37 +7,17 @@
 #include <unordered_map>
 #include <vector>
 
-#include "proto/ring/event.h"
+#include "collector/ledger/uses.h"
 #include "trace.pb.h"
 
 namespace vramtap::ledger {
-
-// A block, a segment or a driver allocation: the event that created it, and when that happened.
-struct LiveMemory {
-  Event event;
-  // Numbers a device's live memory in the order in which it was added.
-  uint64_t serial = 0;
-  uint32_t phase = 0;
-  // Set by Ages: the index of its stack's history, and which allocation of that stack it is, from
-  // 1.
-  uint32_t history = 0;
-  uint64_t call = 0;
-  // Set by a census.
-  uint32_t retainer = 0;
-  uint32_t owner = 0;  // the torch.nn.Module of a weight, a gradient or an optimizer's state
-
-  [[nodiscard]] uint32_t nn_module() const { return owner != 0 ? owner : event.nn_module(); }
-
-  // A pool's segment, managed memory and the like are held but do not count as allocated.
-  [[nodiscard]] bool is_allocated() const {
-    return event.takes_device_memory() && !event.has(flag::kBacking);
-  }
-};
 
 struct FreeInfo {
   uint64_t time;
   uint32_t phase;
   StackId stack;
+  uint64_t serial;  // of the last birth before it
+  EndOfUse use;
 };
 
 // The size before any rounding. Nothing if the pool does not say.
@@ -48,9 +28,14 @@ void write_segment(const Event& event, pb::Segment& out);
 class LazySnapshot {
  public:
   // Moves the snapshot to the present. `serial` is that of the memory that was added last.
-  void move_to(uint64_t serial, uint64_t time, uint64_t allocated, uint64_t reserved);
+  void move_to(uint64_t serial, uint64_t time, uint64_t allocated, uint64_t reserved,
+               uint64_t tick);
+  [[nodiscard]] uint64_t serial() const { return serial_; }
+  [[nodiscard]] uint64_t allocated() const { return allocated_; }
 
   void note_block_freed(const LiveMemory& block, const FreeInfo& end);
+  // Call it before the use is added to the block.
+  void note_use(const LiveMemory& block, uint64_t tick, StackId stack);
   void note_segment_removed(const LiveMemory& segment);
   // A census has ended. A block keeps the retainer that it had after the first one that began
   // after the snapshot's instant.
@@ -58,13 +43,25 @@ class LazySnapshot {
 
   // `live` and `segments` are those that are alive now.
   void write(std::span<const LiveMemory* const> live, std::span<const LiveMemory* const> segments,
-             pb::Snapshot& out) const;
+             const UseTracker& uses, pb::Snapshot& out) const;
 
  private:
+  // A block's first use after the instant.
+  struct NextUse {
+    uint64_t serial;
+    uint64_t previous_tick;
+    uint64_t tick;
+    StackId stack;
+  };
+  void write_uses(const LiveMemory& block, const NextUse* next, const EndOfUse& end,
+                  pb::BlockUses& out) const;
+
   uint64_t serial_ = 0;
   uint64_t time_ = 0;
   uint64_t allocated_ = 0;
   uint64_t reserved_ = 0;
+  uint64_t tick_ = 0;
+  std::vector<NextUse> next_uses_;
   std::vector<std::pair<LiveMemory, FreeInfo>> freed_blocks_;
   std::vector<LiveMemory> removed_segments_;
   std::unordered_map<uint64_t, uint32_t> retainers_;  // by serial

@@ -24,6 +24,7 @@ bool needs_device(Kind kind) {
     case Kind::kPoolSettings:
     case Kind::kCensus:
     case Kind::kRetained:
+    case Kind::kShared:
       return false;
     default:
       return true;
@@ -44,6 +45,10 @@ DeviceOrdinal Ledger::apply(Event event) {
   if (event.has(flag::kGuest) && event.kind >= Kind::kSegmentGain &&
       event.kind <= Kind::kBlockFree) {
     return apply_guest(event);
+  }
+  if (event.kind >= Kind::kWatch && event.kind <= Kind::kExposed) {
+    follow_uses(event);
+    return kNoDevice;
   }
   // A thread with no context can allocate host memory. That is counted under the first device.
   if (event.device == kNoDevice && needs_device(event.kind)) {
@@ -101,6 +106,9 @@ DeviceOrdinal Ledger::apply(Event event) {
       break;
     case Kind::kSample:
       accounts_.of(event.device).take_sample(event.size, event.time);
+      break;
+    case Kind::kOverheadCall:
+      accounts_.of(event.device).note_overhead_call(event);
       break;
     case Kind::kGap:
       lost_events_ += event.size;
@@ -248,6 +256,51 @@ void Ledger::follow_backward(const Event& event) {
   }
 }
 
+void Ledger::follow_uses(const Event& event) {
+  if (event.kind == Kind::kWatch) {
+    set_watch(event);
+  } else if (event.kind == Kind::kExposed) {
+    accounts_.process.exposed.add(event.address, event.size);
+  }
+  for (auto& [device, account] : accounts_.by_device) {
+    if (event.kind == Kind::kUsed) {
+      account.add_use(event);
+    } else if (event.kind == Kind::kUnseenUse) {
+      account.add_unseen_use(event.time);
+    }
+  }
+}
+
+void Ledger::set_watch(const Event& event) {
+  const auto watch = static_cast<Watch>(event.size);
+  if (watch > Watch::kEnding || (watch == Watch::kEnding && !is_watching())) {
+    return;
+  }
+  accounts_.process.watch = watch;
+  accounts_.process.watched_since = event.time;
+  for (auto& [device, account] : accounts_.by_device) {
+    std::vector<LiveMemory*> live;
+    for (const LiveMemory* memory : live_memory(device)) {
+      live.push_back(const_cast<LiveMemory*>(memory));  // this ledger owns it
+    }
+    account.set_watch(watch, live, event.time);
+  }
+}
+
+const LiveMemory* Ledger::watched_block_at(uint64_t address) const {
+  for (const auto& [device, account] : accounts_.by_device) {
+    if (const LiveMemory* block = account.uses().block_at(address)) {
+      return block;
+    }
+  }
+  return nullptr;
+}
+
+EndOfUse Ledger::end_of_use(const LiveMemory& block) const {
+  const auto account = accounts_.by_device.find(block.event.device);
+  return account != accounts_.by_device.end() ? account->second.uses().end_of(block) : EndOfUse{};
+}
+
 void Ledger::set_retainer(const Event& event) {
   LiveMemory* block = blocks_.find(event.pool, event.address);
   if (block = block != nullptr ? block : driver_.starting_at(event.address); block != nullptr) {
@@ -280,6 +333,7 @@ DeviceFigures Ledger::figures_of_all() const {
   for (const auto& [device, account] : accounts_.by_device) {
     const DeviceFigures own = account.figures();
     all.in_use += own.in_use;
+    all.allocated_peak += own.allocated_peak;
     all.allocations += own.allocations;
   }
   return all;

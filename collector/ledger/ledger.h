@@ -32,10 +32,19 @@ class Ledger {
     accounts_.of(device).set_listener(listener);
   }
 
+  // The allocated block that has this address. Null unless uses are being watched.
+  [[nodiscard]] const LiveMemory* watched_block_at(uint64_t address) const;
+  [[nodiscard]] EndOfUse end_of_use(const LiveMemory& block) const;
+  // The event that got this address from the driver, or null.
+  [[nodiscard]] const Event* allocation_at(uint64_t address) const { return driver_.find(address); }
+  [[nodiscard]] const AddressRanges& exposed() const { return accounts_.process.exposed; }
+  [[nodiscard]] bool is_watching() const { return accounts_.process.watch != Watch::kOff; }
+
   [[nodiscard]] uint32_t phase() const { return accounts_.process.phase; }
   [[nodiscard]] std::vector<const LiveMemory*> live_memory(DeviceOrdinal device) const;
   [[nodiscard]] std::vector<const LiveMemory*> allocated_memory() const;  // on every device
-  [[nodiscard]] DeviceFigures figures_of_all() const;  // only `in_use` and `allocations`
+  [[nodiscard]] DeviceFigures figures_of_all()
+      const;  // only `in_use`, `allocated_peak` and `allocations`
   [[nodiscard]] const pb::Censuses& censuses() const { return censuses_; }
   [[nodiscard]] size_t live_blocks() const { return blocks_.size() + driver_.size(); }
   [[nodiscard]] DeviceFigures figures(DeviceOrdinal device) const;
@@ -49,6 +58,8 @@ class Ledger {
   bool locate_guest(Event& guest);
   DeviceOrdinal apply_to_driver(const Event& event);
   void follow_backward(const Event& event);
+  void follow_uses(const Event& event);
+  void set_watch(const Event& event);
   void set_retainer(const Event& event);
   void end_census(const Event& event);
 

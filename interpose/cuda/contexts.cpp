@@ -8,6 +8,7 @@
 #include "interpose/pools/adapters.h"
 #include "interpose/process/exit.h"
 #include "interpose/process/per_process.h"
+#include "interpose/uses/kernels.h"
 
 namespace vramtap::interpose {
 namespace {
@@ -31,6 +32,7 @@ void publish_creation(Observation& observation, const Call& call, const CUcontex
 }
 
 void publish_destruction(Observation& observation, CUcontext context) {
+  forget_kernels();
   // The runtime destroys its context as the process exits. Counting that would make every job seem
   // to have given everything back.
   if (is_exiting()) {

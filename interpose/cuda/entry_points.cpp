@@ -8,10 +8,12 @@
 #include <atomic>
 
 #include "interpose/cuda/handlers.h"
+#include "interpose/cuda/overhead.h"
 #include "interpose/loader/exports.h"
 #include "interpose/policy/policy.h"
 #include "interpose/process/recording.h"
 #include "interpose/process/system.h"
+#include "interpose/uses/handlers.h"
 
 namespace vramtap::interpose {
 namespace {
@@ -24,6 +26,16 @@ using PFN_cuMemHostRegister_v4000 = PFN_cuMemHostRegister_v6050;
 using PFN_cuIpcOpenMemHandle_v4010 = PFN_cuIpcOpenMemHandle_v11000;
 // The same for a form that is newer than the oldest headers that can build this library.
 using PFN_cuGraphAddNode_v13040 = PFN_cuGraphAddNode_v12030;
+// Functions that those headers lack, or whose types they hide.
+using PFN_cuMemcpyWithAttributesAsync_v13020 = CUresult (*)(CUdeviceptr, CUdeviceptr, size_t,
+                                                            CUmemcpyAttributes*, CUstream);
+using PFN_cuMemcpyWithAttributesAsync_v13020_ptsz = PFN_cuMemcpyWithAttributesAsync_v13020;
+using PFN_cuMemcpy3DWithAttributesAsync_v13020 = CUresult (*)(CUDA_MEMCPY3D_BATCH_OP*,
+                                                              unsigned long long, CUstream);
+using PFN_cuMemcpy3DWithAttributesAsync_v13020_ptsz = PFN_cuMemcpy3DWithAttributesAsync_v13020;
+using PFN_cuGraphInstantiate_v10000 = CUresult (*)(CUgraphExec*, CUgraph, CUgraphNode*, char*,
+                                                   size_t);
+using PFN_cuGraphInstantiate_v11000 = PFN_cuGraphInstantiate_v10000;
 
 // One name may be found in several libraries: the driver, a stub in front of it, or another
 // interposer. Each gets its own wrapper. With a shared one, a stub that looks up its back end would
@@ -89,6 +101,7 @@ struct Hook<Row, CUresult (*)(Arguments...)> {
   [[gnu::used]] constexpr auto linked_##symbol asm("linked_" #symbol) = &Hook_##symbol::linked; \
   VRAMTAP_EXPORT_JUMP(#symbol, "linked_" #symbol);
 #include "interpose/cuda/entry_points.def"
+#include "interpose/uses/entry_points.def"
 #undef ROW
 // NOLINTEND(bugprone-macro-parentheses)
 
@@ -109,8 +122,11 @@ struct EntryPoint {
   Original* original;
   std::atomic<void*>* targets;
   void* (*wrapper)(size_t index);
+  bool is_only_for_uses;
 
-  [[nodiscard]] bool per_thread() const { return symbol.ends_with("_ptsz"); }
+  [[nodiscard]] bool per_thread() const {
+    return symbol.ends_with("_ptsz") || symbol.ends_with("_ptds");
+  }
 };
 
 namespace {
@@ -122,8 +138,14 @@ constexpr EntryPoint kEntryPoints[] = {
    leading_number(#version),            \
    &Hook_##symbol::original,            \
    Hook_##symbol::targets,              \
-   Hook_##symbol::wrapper},
+   Hook_##symbol::wrapper,              \
+   IS_ONLY_FOR_USES},
+#define IS_ONLY_FOR_USES false
 #include "interpose/cuda/entry_points.def"
+#undef IS_ONLY_FOR_USES
+#define IS_ONLY_FOR_USES true
+#include "interpose/uses/entry_points.def"
+#undef IS_ONLY_FOR_USES
 #undef ROW
 };
 
@@ -153,7 +175,7 @@ const EntryPoint* entry_point_for_version(std::string_view name, int version, bo
 int first_version_of(const EntryPoint& entry) { return entry.since; }
 
 void* wrap(const EntryPoint& entry, void* real) {
-  if (is_own_address(real)) {
+  if (is_own_address(real) || (entry.is_only_for_uses && !settings().watches_uses)) {
     return real;
   }
   for (size_t index = 0; index < kWrappers; ++index) {

@@ -8,6 +8,7 @@
 #include "interpose/process/exit.h"
 #include "interpose/process/per_process.h"
 #include "interpose/process/system.h"
+#include "interpose/uses/watch.h"
 
 namespace vramtap::interpose {
 namespace {
@@ -124,5 +125,10 @@ void on_graph_change(Call& call, CUgraphExec /*graph*/, CUstream /*stream*/) {
 }
 
 void on_graph_change(Call& call, CUdevice /*device*/) { on_graph_change(call, nullptr, nullptr); }
+
+void on_graph_launch(Call& call, CUgraphExec graph, CUstream stream) {
+  publish_unseen_use();
+  on_graph_change(call, graph, stream);
+}
 
 }  // namespace vramtap::interpose

@@ -77,5 +77,6 @@ void on_any_node(Call& call, CUgraphNode* out, CUgraph graph, const CUgraphNode*
 void on_capture_end(Call& call, CUstream stream, CUgraph* graph);
 void on_graph_change(Call& call, CUgraphExec graph, CUstream stream = nullptr);
 void on_graph_change(Call& call, CUdevice device);
+void on_graph_launch(Call& call, CUgraphExec graph, CUstream stream);
 
 }  // namespace vramtap::interpose

@@ -9,6 +9,8 @@
 #include "interpose/pools/adapters.h"
 #include "interpose/pools/pytorch.h"
 #include "interpose/stacks/capture.h"
+#include "interpose/uses/kernels.h"
+#include "interpose/uses/watch.h"
 
 namespace vramtap::interpose {
 namespace {
@@ -25,6 +27,7 @@ bool asks_for_device_memory(const Event& event) {
 void prepare_hooks() {
   find_driver_functions();
   find_queries();
+  find_kernel_queries();
   policy::find_functions();
   find_pytorch_functions();
   attach_to_pools();
@@ -80,6 +83,9 @@ void Observation::describe(Event& event) {
 
 void Observation::publish(const Event& event) {
   define_device(*recording_, event.device);
+  if (event.kind == Kind::kAllocate || event.kind == Kind::kMap) {
+    widen_address_range(event.address, event.size);
+  }
   recording_->push(event);
 }
 

@@ -112,19 +112,23 @@ uint64_t free_bytes_plus_one(DeviceOrdinal device) {
 PoolMembership pool_of(CUdeviceptr address) {
   CUpointer_attribute attributes[] = {
       CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
-      CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED};
+      CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED,
+      CU_POINTER_ATTRIBUTE_CONTEXT};
   CUmemoryPool pool = nullptr;
   int device = -1;
   unsigned type = 0;
   unsigned managed = 0;
-  void* values[] = {&pool, &device, &type, &managed};
+  CUcontext context = nullptr;
+  void* values[] = {&pool, &device, &type, &managed, &context};
   if (!get_pointer(static_cast<unsigned>(std::size(values)), attributes, values, address)) {
     return {};
   }
   return {.pool = pool,
           .device = to_ordinal(device),
           .on_host = type == CU_MEMORYTYPE_HOST,
-          .is_managed = managed != 0};
+          .is_managed = managed != 0,
+          .is_pageable = type == 0,
+          .has_context = context != nullptr};
 }
 
 std::optional<uint64_t> reserved_by_pool(CUmemoryPool pool) {

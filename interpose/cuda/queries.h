@@ -45,6 +45,8 @@ struct PoolMembership {
   DeviceOrdinal device = kNoDevice;
   bool on_host = false;
   bool is_managed = false;
+  bool is_pageable = false;  // CUDA does not know the address
+  bool has_context = false;  // virtual memory and pools' memory have none
 };
 PoolMembership pool_of(CUdeviceptr address);
 

@@ -139,6 +139,9 @@ bool Recording::launch() {
   if (given.retainers_misspelt) {
     warn({"VRAMTAP_RETAINERS", kSwitchWords});
   }
+  if (given.uses_misspelt) {
+    warn({"VRAMTAP_USES", kSwitchWords});
+  }
   if (given.spills) {
     warn(
         {"--spill is on: what does not fit goes to pinned host memory, where it is slow. It cannot "
@@ -166,6 +169,7 @@ bool Recording::launch() {
   header_->pid = pid_;
   header_->parent = static_cast<int32_t>(system_call(SYS_getppid));
   header_->writer_timeout_ms = kWriterTimeoutMs;
+  header_->wants_uses = given.watches_uses ? 1 : 0;
   header_->has_limit = given.limit != 0;
   header_->stderr_is_own_pipe = stderr_is_usable() && stderr_is_own_pipe();
   std::memcpy(header_->name, name.c_str(), sizeof header_->name);

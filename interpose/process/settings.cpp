@@ -84,6 +84,13 @@ void choose_retainers() {
   loaded.retainers_misspelt = retainers == Switch::kMisspelt;
 }
 
+void choose_uses() {
+  const Switch uses = read_switch("VRAMTAP_USES", Switch::kOn);
+  // Valgrind would report each read of the padding in a kernel's arguments.
+  loaded.watches_uses = uses == Switch::kOn && !loaded.is_under_valgrind;
+  loaded.uses_misspelt = uses == Switch::kMisspelt;
+}
+
 void choose_policy() {
   if (const char* given = std::getenv("VRAMTAP_LIMIT"); given != nullptr && *given != '\0') {
     const ParsedSize limit = read_capacity(given);
@@ -115,6 +122,7 @@ void find_private_folder() {
   const char* preloaded = std::getenv("LD_PRELOAD");
   loaded.is_under_valgrind =
       preloaded != nullptr && std::strstr(preloaded, "/vgpreload_core") != nullptr;
+  choose_uses();
   loaded.pid = static_cast<int>(system_call(SYS_getpid));
 }
 

@@ -20,6 +20,8 @@ struct Settings {
   bool spill_misspelt = false;
   bool finds_retainers = true;
   bool retainers_misspelt = false;
+  bool watches_uses = true;
+  bool uses_misspelt = false;
   bool is_under_valgrind = false;
   int pid = 0;
   uint64_t start_ns = 0;

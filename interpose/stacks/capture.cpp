@@ -108,8 +108,10 @@ uint32_t python_chain_for(Recording& recording, Memo& memo, uint64_t python_key)
   return id;
 }
 
+enum class NativeFramesAre : uint8_t { kWanted, kLastResort };
+
 // A stack that was seen before costs one check against the walk cache and one lookup in the memo.
-[[gnu::always_inline]] inline StackId capture(Recording& recording) {
+[[gnu::always_inline]] inline StackId capture(Recording& recording, NativeFramesAre native) {
   const Stacks wanted = settings().stacks;
   Memo* memo = ids.get();
   PrefetchTable* table = prefetch_table.get();
@@ -120,7 +122,10 @@ uint32_t python_chain_for(Recording& recording, Memo& memo, uint64_t python_key)
   PrefetchHints& hints = table->after(last_stack);
   const uint64_t python_key = key_for_python_stack();
   ring::StackParts parts{};
-  if (wanted == Stacks::kAll) {
+  const Scope* scope = current_scope();
+  const char* node_name = scope != nullptr ? scope->node_name : nullptr;
+  if (wanted == Stacks::kAll &&
+      (native == NativeFramesAre::kWanted || (python_key == 0 && node_name == nullptr))) {
     const StopAt stop = python_key != 0 ? StopAt::kPythonInterpreter : StopAt::kOutermost;
     Registers start;
     vramtap_caller_registers(&start);
@@ -129,9 +134,7 @@ uint32_t python_chain_for(Recording& recording, Memo& memo, uint64_t python_key)
       parts.native_chain = walk_native_chain(recording, *memo, start, stop);
     }
   }
-  const char* node_name = nullptr;
-  if (const Scope* scope = current_scope(); scope != nullptr && scope->node_name != nullptr) {
-    node_name = scope->node_name;
+  if (node_name != nullptr) {
     parts.caller = scope->caller;
     parts.forward_chain = scope->forward_chain;
   }
@@ -225,7 +228,11 @@ uint32_t capture_mark_name(Recording& recording, std::string_view name) {
   return id;
 }
 
-StackId capture_stack(Recording& recording) { return capture(recording); }
+StackId capture_stack(Recording& recording) { return capture(recording, NativeFramesAre::kWanted); }
+
+StackId capture_line(Recording& recording) {
+  return capture(recording, NativeFramesAre::kLastResort);
+}
 
 void capture_callers(Recording& recording, NativeFrames& callers) {
   if (!std::exchange(capturing, true)) {

@@ -12,6 +12,9 @@ void prepare_stacks();
 
 StackId capture_stack(Recording& recording);
 
+// The same, with native frames only if there is no Python frame and no autograd node.
+StackId capture_line(Recording& recording);
+
 // Captures the native frames as addresses, even if the user turned native stacks off.
 void capture_callers(Recording& recording, NativeFrames& callers);
 

@@ -102,8 +102,39 @@ enum class Kind : uint8_t {
   // From the collector, before a kCensus, for each block whose retainer has changed.
   // address: the block's; extra: the id of its retainer; size: that of its torch.nn.Module, or 0.
   kRetained = 33,
+
+  kWatch = 34,  // size: a Watch
+  // address, size, extra, stream: up to four words of a launch or a copy that could be device
+  // addresses. It is never written to a file: the collector turns it into the next two kinds.
+  kArguments = 35,
+  kUsed = 36,       // address: the block's
+  kUnseenUse = 37,  // any block that is alive may have been used now
+  // address, size: the job has stored these addresses where kernels can find them at any time.
+  kExposed = 38,
+  // Another process or device may use this allocation of the driver at any time. address: inside
+  // it; or else extra: its handle.
+  kShared = 39,
+  // size: how far the card's free bytes fell during a call; extra: an OverheadCause; address: the
+  // value of the limit that the call set.
+  kOverheadCall = 40,
 };
-inline constexpr Kind kLastKind = Kind::kRetained;
+inline constexpr Kind kLastKind = Kind::kOverheadCall;
+
+// Whether the arguments of launches and copies are being read.
+enum class Watch : uint8_t {
+  kOff = 0,
+  kOn = 1,
+  kEnding = 2,  // still on, but only to learn the fate of the blocks that were alive before
+};
+
+enum class OverheadCause : uint8_t {
+  kStackLimit = 0,
+  kOtherLimit = 1,
+  kCodeLoad = 2,
+  kFirstLaunch = 3,  // of a kernel: that loads it, and may enlarge every thread's stack
+  kGraph = 4,
+};
+inline constexpr OverheadCause kLastOverheadCause = OverheadCause::kGraph;
 
 // PyTorch's blocks and failures have their torch.nn.Module in the bits of `extra` above these.
 inline constexpr int kRequestedBits = 44;
@@ -123,6 +154,8 @@ namespace flag {
 // On kBlockFree: the block cannot be reused until a stream has finished with it. On kPoolReserved:
 // the size takes effect only when that CUDA pool's last block is freed.
 inline constexpr uint8_t kDeferred = 1;
+// On kArguments: they are a kernel's, and not a copy's.
+inline constexpr uint8_t kOfKernel = 1;
 // On a driver event: `pool`'s own code made the call, so that pool will probably claim the memory.
 inline constexpr uint8_t kAskedByPool = 2;
 // On a driver event, set by the collector: the memory backs a segment of `pool`, so it counts as

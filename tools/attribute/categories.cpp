@@ -166,6 +166,7 @@ Block attribute(const Lifetime& life, const pb::DeviceSummary& device, uint32_t 
                     life.death ? life.death->phase : last_phase, last_phase};
   Block block{life, &made, catalog.shape(life.shape_id), category_of(clues),
               catalog.retainer(life.retainer_id)};
+  block.used_at = life.uses.count != 0 ? &places.at(life.uses.stack) : nullptr;
   // A workspace serves all modules, whichever was the first to need it.
   block.module = block.category != Category::kWorkspace ? catalog.module_path(life.module_id) : "";
   if (block.retainer != nullptr) {

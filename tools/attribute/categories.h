@@ -30,6 +30,14 @@ constexpr std::string_view name_of(Category category) {
   return kCategories[static_cast<size_t>(category)].name;
 }
 
+// Whether the job needs a block at some instant.
+enum class Usage : uint8_t {
+  kUnknown,
+  kInUse,
+  kIdle,  // not used in this part of the job
+  kDead,  // never used again
+};
+
 // A lifetime, and what is known about it.
 struct Block : Lifetime {
   const Place* place = nullptr;
@@ -38,6 +46,11 @@ struct Block : Lifetime {
   const pb::Retainer* retainer = nullptr;  // null if unknown
   bool retainer_is_inferred = false;       // from other blocks of its stack
   std::string_view module;                 // the path of its torch.nn.Module; empty if unknown
+  // In a snapshot, at its instant. In the stream, kDead if it was from `uses.unused_since` on.
+  Usage usage = Usage::kUnknown;
+  bool is_judged_by_rhythm =
+      false;                       // the job was cut short, so its next use may only not have come
+  const Place* used_at = nullptr;  // of `uses.stack`; null if no use was seen
 };
 using Blocks = std::vector<Block>;
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "tools/attribute/retainers.h"
+#include "tools/attribute/usage.h"
 
 namespace vramtap::tools {
 
@@ -50,6 +50,7 @@ Blocks ProcessDevice::blocks_at(const pb::Snapshot& instant) const {
   if (!has_census()) {
     find_unmarked_parameters(all);
   }
+  judge_usage(all, trace, figures);
   return all;
 }
 
@@ -96,6 +97,9 @@ LifetimeAttributor::LifetimeAttributor(const ProcessDevice& device) : device_(de
     if (block.category == Category::kParameters) {
       parameters_.emplace(block.birth.time, block.address);
     }
+    if (block.usage == Usage::kDead && block.is_judged_by_rhythm) {
+      dead_by_rhythm_.emplace(block.birth.time, block.address);
+    }
   }
 }
 
@@ -103,6 +107,11 @@ Block LifetimeAttributor::operator()(const Lifetime& life) const {
   Block block = device_.block_of(life);
   if (block.category == Category::kOther && parameters_.contains({life.birth.time, life.address})) {
     block.category = Category::kParameters;
+  }
+  block.is_judged_by_rhythm = dead_by_rhythm_.contains({life.birth.time, life.address});
+  if (life.uses.unused_since &&
+      (block.is_judged_by_rhythm || is_surely_dead(life, device_.trace, device_.figures))) {
+    block.usage = Usage::kDead;
   }
   return block;
 }

@@ -69,7 +69,8 @@ class LifetimeAttributor {
 
  private:
   const ProcessDevice& device_;
-  std::set<std::pair<uint64_t, uint64_t>> parameters_;  // by time of birth and address
+  std::set<std::pair<uint64_t, uint64_t>> parameters_;      // by time of birth and address
+  std::set<std::pair<uint64_t, uint64_t>> dead_by_rhythm_;  // likewise
 };
 
 }  // namespace vramtap::tools

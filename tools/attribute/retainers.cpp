@@ -29,6 +29,8 @@ struct RetainerSum {
   uint64_t bytes = 0;
   uint64_t count = 0;
   uint64_t inferred = 0;
+  uint64_t dead = 0;
+  uint64_t idle = 0;
   std::map<Category, uint64_t> categories;
 };
 
@@ -58,6 +60,8 @@ KeptGroup group_of(const std::vector<const RetainerSum*>& sums) {
         shared, std::ranges::mismatch(steps, group.main->steps()).in1 - steps.begin());
     group.bytes += sum->bytes;
     group.count += sum->count;
+    group.dead += sum->dead;
+    group.idle += sum->idle;
     group.inferred += sum->inferred;
     group.in_graphs += sum->retainer->through_graph() ? sum->bytes : 0;
     for (const auto& [category, bytes] : sum->categories) {
@@ -90,6 +94,14 @@ std::string variable_of(const pb::Retainer& retainer) {
   return first_steps(retainer, retainer.variable_steps());
 }
 
+std::string model_of(const pb::Retainer& retainer) {
+  const auto& steps = retainer.steps();
+  const auto is_inside = [](const std::string& step) {
+    return step.starts_with('.') || step.starts_with('[');
+  };
+  return first_steps(retainer, std::ranges::find_if(steps, is_inside) - steps.begin());
+}
+
 bool is_same_variable(const pb::Retainer& one, const pb::Retainer& other) {
   const auto own_name = [](const pb::Retainer& retainer) {
     const std::string variable = variable_of(retainer);
@@ -106,14 +118,18 @@ std::vector<KeptGroup> kept_groups(std::span<const Block> blocks, GroupBy by) {
       sum.retainer = block.retainer;
       sum.bytes += block.size;
       sum.count += 1;
+      sum.dead += block.usage == Usage::kDead ? block.size : 0;
+      sum.idle += block.usage == Usage::kIdle ? block.size : 0;
       sum.inferred += block.retainer_is_inferred ? block.size : 0;
       sum.categories[block.category] += block.size;
     }
   }
   std::map<std::string, std::vector<const RetainerSum*>> alike;
   for (const auto& [id, sum] : sums) {
-    alike[by == GroupBy::kPath ? path_of(*sum.retainer) : variable_of(*sum.retainer)].push_back(
-        &sum);
+    const auto name_of = by == GroupBy::kPath       ? path_of
+                         : by == GroupBy::kVariable ? variable_of
+                                                    : model_of;
+    alike[name_of(*sum.retainer)].push_back(&sum);
   }
   std::vector<KeptGroup> groups;
   groups.reserve(alike.size());
@@ -122,6 +138,15 @@ std::vector<KeptGroup> kept_groups(std::span<const Block> blocks, GroupBy by) {
   }
   std::ranges::stable_sort(groups, std::greater(), &KeptGroup::bytes);
   return groups;
+}
+
+std::optional<KeptGroup> kept_together(std::span<const Block> blocks) {
+  uint64_t total = 0;
+  for (const Block& block : blocks) {
+    total += block.size;
+  }
+  const std::vector<KeptGroup> groups = kept_groups(blocks, GroupBy::kModel);
+  return !groups.empty() && groups[0].bytes >= total / 2 ? std::optional(groups[0]) : std::nullopt;
 }
 
 const pb::Retainer* main_retainer(std::span<const Block* const> blocks) {

@@ -14,6 +14,9 @@ std::string path_of(const pb::Retainer& retainer);
 // The start of that path which a person would change: "metrics.history[*]".
 std::string variable_of(const pb::Retainer& retainer);
 
+// For a weight: the start of its path, up to the name of the model's variable.
+std::string model_of(const pb::Retainer& retainer);
+
 // Two censuses may reach one variable from different frames, so only its own name is compared.
 bool is_same_variable(const pb::Retainer& one, const pb::Retainer& other);
 
@@ -25,6 +28,8 @@ struct KeptGroup {
   uint64_t count = 0;
   uint64_t inferred = 0;  // the bytes that no census saw
   uint64_t in_graphs = 0;
+  uint64_t dead = 0;
+  uint64_t idle = 0;
   Category category = Category::kOther;  // of most of the bytes
   // These hold for at least half of the bytes.
   std::vector<std::string> also;
@@ -33,10 +38,13 @@ struct KeptGroup {
   bool views_are_alike = false;
 };
 
-enum class GroupBy : uint8_t { kPath, kVariable };
+enum class GroupBy : uint8_t { kPath, kVariable, kModel };
 
 // Largest first. A block with no retainer is left out.
 std::vector<KeptGroup> kept_groups(std::span<const Block> blocks, GroupBy by);
+
+// One group for the variable, or the model, that keeps most of these bytes. Nothing if none does.
+std::optional<KeptGroup> kept_together(std::span<const Block> blocks);
 
 // The retainer of most of these bytes; null if most have none.
 const pb::Retainer* main_retainer(std::span<const Block* const> blocks);

@@ -64,6 +64,11 @@ std::vector<Site> sites_of(const pb::Snapshot& snapshot, const Blocks& blocks,
     site->category = block.category;
     site->bytes += block.size;
     site->count += 1;
+    site->idle += block.usage == Usage::kIdle ? block.size : 0;
+    if (block.usage == Usage::kDead) {
+      site->dead += block.size;
+      site->last_use = block.used_at;
+    }
     site->requested = site->requested && block.requested
                           ? std::optional(*site->requested + *block.requested)
                           : std::nullopt;

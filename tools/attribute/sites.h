@@ -25,6 +25,9 @@ struct Site {
   const pb::Retainer* retainer = nullptr;  // of most of its bytes
   bool retainer_is_inferred = false;       // no census saw any of its blocks
   std::string module;                      // what its blocks' modules have in common
+  uint64_t dead = 0;
+  uint64_t idle = 0;
+  const Place* last_use = nullptr;  // of one of its dead blocks
 };
 
 // Largest first. They add up to the snapshot's allocated bytes.

@@ -45,6 +45,7 @@ struct RunOptions {
   std::optional<std::string> folder;
   std::optional<std::string> stacks;
   std::optional<std::string> retainers;
+  std::optional<std::string> uses;
   std::optional<std::string> max_size;
   std::optional<std::string> limit;
   bool spill = false;

@@ -76,6 +76,7 @@ void choose_ranks(const RunOptions& options) {
   const auto parse = [](std::string_view text) { return parse_count(text, kMostRanks); };
   const std::optional<int> ranks = parse_option("--world-size", options.world_size, parse);
   const std::string cards = std::to_string(std::min(ranks.value_or(1), kCardsInANode));
+  set("VRAMTAP_USES", "off");  // most kernels are never launched, so their uses would be missed
   set("VRAMTAP_DRY_DEVICES", cards);
   set("VRAMTAP_DRY_RANKS", ranks ? std::to_string(*ranks) : "");
   if (ranks) {

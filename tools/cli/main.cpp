@@ -82,6 +82,8 @@ Perform define_run(CLI::App& command) {
              {"all", "python", "none"});
   add_choice(command, "--retainers", options.retainers,
              "Find each block's variable and module (default: on)", {"on", "off"});
+  add_choice(command, "--uses", options.uses, "Find each block's last use (default: on)",
+             {"on", "off"});
   command.add_option("--max-size", options.max_size, "Keep no events past this (default: 1GiB)")
       ->type_name("SIZE");
   CLI::Option* limit = add_text(command, "--limit", options.limit, "Behave as a card of this size");

@@ -72,6 +72,9 @@ int run(const RunOptions& options) {
   if (options.retainers) {
     setenv("VRAMTAP_RETAINERS", options.retainers->c_str(), 1);
   }
+  if (options.uses) {
+    setenv("VRAMTAP_USES", options.uses->c_str(), 1);
+  }
   if (options.quiet) {
     setenv("VRAMTAP_QUIET", "1", 1);
   } else if (variable("VRAMTAP_RESTARTED") == "quietly") {

@@ -20,6 +20,23 @@ struct Moment {
   uint32_t stack = 0;
 };
 
+// A block's uses, as seen from a snapshot's instant, or in the stream from the block's end.
+// pb::BlockUses explains each field.
+struct Uses {
+  uint64_t count = 0;  // 0 if none was seen
+  uint64_t longest_gap = 0;
+  uint64_t previous = 0;
+  uint64_t next = 0;
+  uint64_t end = 0;
+  uint32_t stack = 0;
+  bool met_oom = false;
+  bool is_exposed = false;
+  std::optional<Moment> unused_since;  // it has only a time and a sequence
+
+  // How many ticks lay between its last use and its end.
+  [[nodiscard]] uint64_t silence() const { return next != 0 ? 0 : end - std::min(previous, end); }
+};
+
 // A block of a pool, or a direct allocation from the driver.
 struct Lifetime {
   // Unknown in a snapshot. kPoolTotal stands for all the blocks of a pool that shows only a total.
@@ -37,7 +54,9 @@ struct Lifetime {
   Source source = Source::kUnknown;
   bool waits_for_stream = false;  // it was freed, but its memory cannot be reused yet
   Moment birth;
-  std::optional<Moment> death;  // nothing if it is still alive
+  std::optional<Moment> death;    // nothing if it is still alive
+  std::optional<uint64_t> lived;  // in a snapshot: how many blocks were made during its life
+  Uses uses;
 
   [[nodiscard]] uint64_t requested_or_size() const { return requested.value_or(size); }
   [[nodiscard]] uint64_t rounding() const { return size - std::min(requested_or_size(), size); }
@@ -48,6 +67,7 @@ inline Lifetime lifetime_of(const pb::Block& block) {
   const auto known = [](bool is_known, auto value) {
     return is_known ? std::optional(value) : std::nullopt;
   };
+  const pb::BlockUses& uses = block.uses();
   return {.address = block.address(),
           .size = block.size(),
           .requested = known(block.has_requested(), block.requested()),
@@ -58,7 +78,11 @@ inline Lifetime lifetime_of(const pb::Block& block) {
           .module_id = block.nn_module(),
           .birth = {block.born(), 0, block.born_phase(), block.stack()},
           .death = known(block.has_died(),
-                         Moment{block.died(), 0, block.died_phase(), block.freed_by()})};
+                         Moment{block.died(), 0, block.died_phase(), block.freed_by()}),
+          .lived = known(block.has_lived(), block.lived()),
+          .uses = {uses.count(), uses.longest_gap(), uses.previous(), uses.next(), uses.end(),
+                   uses.stack(), uses.met_oom(), uses.is_exposed(),
+                   known(uses.has_unused_since(), Moment{uses.unused_since()})}};
 }
 
 }  // namespace vramtap::tools

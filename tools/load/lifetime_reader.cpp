@@ -5,7 +5,24 @@
 namespace vramtap::tools {
 namespace {
 
-Lifetime lifetime_of(const ledger::LiveMemory& block) {
+Uses uses_of(const ledger::LiveMemory& block, const ledger::Ledger& ledger) {
+  if (block.uses.count == 0) {
+    return {};
+  }
+  const ledger::EndOfUse end = ledger.end_of_use(block);
+  return {.count = block.uses.count,
+          .longest_gap = block.uses.longest_gap,
+          .previous = block.uses.last.tick,
+          .end = end.tick,
+          .stack = static_cast<uint32_t>(block.uses.stack),
+          .met_oom = end.met_oom,
+          .is_exposed = end.is_exposed,
+          .unused_since = end.last_possible ? std::optional(Moment{end.last_possible->time,
+                                                                   end.last_possible->serial})
+                                            : std::nullopt};
+}
+
+Lifetime lifetime_of(const ledger::LiveMemory& block, const ledger::Ledger& ledger) {
   using Source = Lifetime::Source;
   const Event& made = block.event;
   const Source source = made.kind == Kind::kBlockAllocate  ? Source::kPool
@@ -23,7 +40,8 @@ Lifetime lifetime_of(const ledger::LiveMemory& block) {
           .retainer_id = block.retainer,
           .module_id = block.nn_module(),
           .source = source,
-          .birth = {made.time, block.serial, block.phase, static_cast<uint32_t>(made.stack)}};
+          .birth = {made.time, block.serial, block.phase, static_cast<uint32_t>(made.stack)},
+          .uses = uses_of(block, ledger)};
 }
 
 }  // namespace
@@ -70,7 +88,7 @@ void LifetimeReader::play_all() {
   std::ranges::sort(live, {}, &ledger::LiveMemory::serial);
   for (const ledger::LiveMemory* block : live) {
     if (visitor_.on_survivor && block->is_allocated()) {
-      visitor_.on_survivor(lifetime_of(*block));
+      visitor_.on_survivor(lifetime_of(*block, ledger_));
     }
   }
 }
@@ -89,7 +107,7 @@ Levels LifetimeReader::levels() const {
 void LifetimeReader::on_block(const ledger::LiveMemory& block, bool is_born) {
   last_birth_ = is_born ? block.serial : last_birth_;
   if (const auto& visit = is_born ? visitor_.on_birth : visitor_.on_death) {
-    Lifetime life = lifetime_of(block);
+    Lifetime life = lifetime_of(block, ledger_);
     if (!is_born) {
       life.death = {cause_.time, last_birth_, ledger_.phase(), static_cast<uint32_t>(cause_.stack)};
       life.waits_for_stream = cause_.kind == Kind::kBlockFree && cause_.has(flag::kDeferred);

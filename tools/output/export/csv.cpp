@@ -32,10 +32,14 @@ std::string time_cell(uint64_t time) {
   return format("{}.{:06}", time / 1'000'000, time % 1'000'000);
 }
 
+std::string line_cells(const Place& place) {
+  const Frame frame = line_of(place.origin).value_or(Frame{});
+  return format("{},{}", cell(frame.file), frame.line != 0 ? std::to_string(frame.line) : "");
+}
+
 std::string place_cells(const Place& place) {
   const Frame frame = line_of(place.origin).value_or(Frame{});
-  return format("{},{},{},{},{}", cell(place.origin.op), cell(frame.file),
-                frame.line != 0 ? std::to_string(frame.line) : "", cell(frame.function),
+  return format("{},{},{},{}", cell(place.origin.op), line_cells(place), cell(frame.function),
                 cell(place.origin.called));
 }
 
@@ -54,7 +58,7 @@ void write_rows(const DeviceReport& device, const Sink& write) {
     if (is_new) {
       place->second = place_cells(*block.place);
     }
-    write(format("{},{},{},{},{},{},{},{},{},{},{},{},{},{},{},{},{}\r\n", who,
+    write(format("{},{},{},{},{},{},{},{},{},{},{},{},{},{},{},{},{},{},{}\r\n", who,
                  cell(device.catalog().pool(life.pool).name()),
                  life.address != 0 ? format("{:#x}", life.address) : "", life.size,
                  number_cell(life.requested), number_cell(life.stream), time_cell(life.birth.time),
@@ -64,7 +68,9 @@ void write_rows(const DeviceReport& device, const Sink& write) {
                  block.shape != nullptr ? cell(shape_text(*block.shape)) : "", place->second,
                  cell(block.module),
                  block.retainer != nullptr ? cell(path_of(*block.retainer)) : "",
-                 block.retainer != nullptr ? (block.retainer_is_inferred ? "1" : "0") : ""));
+                 block.retainer != nullptr ? (block.retainer_is_inferred ? "1" : "0") : "",
+                 life.uses.unused_since ? time_cell(life.uses.unused_since->time) : "",
+                 block.used_at != nullptr ? line_cells(*block.used_at) : ","));
     births.erase(life.id);
   };
   LifetimeReader(device.trace, device.figures,
@@ -79,7 +85,8 @@ void write_rows(const DeviceReport& device, const Sink& write) {
 void write_csv(const Report& report, const Sink& write) {
   write(
       "host,pid,rank,uuid,pool,address,bytes,requested,stream,born,died,born_order,died_order,"
-      "category,dtype,shape,op,file,line,function,called,module,kept_by,kept_by_inferred\r\n");
+      "category,dtype,shape,op,file,line,function,called,module,kept_by,kept_by_inferred,"
+      "last_use,last_use_file,last_use_line\r\n");
   for (const DeviceReport* device : devices_of(report)) {
     write_rows(*device, write);
   }

@@ -1,0 +1,67 @@
+// Ties each new height of CUDA's overhead to the calls that caused it.
+#pragma once
+
+#include <algorithm>
+#include <map>
+#include <vector>
+
+#include "proto/ring/event.h"
+#include "trace.pb.h"
+
+namespace vramtap::ledger {
+
+// A call tells how far the card's free bytes fell, which another process may have caused. So it
+// gets no more than the samples around it show this process's overhead to have risen.
+class OverheadOwners {
+ public:
+  void add_call(const Event& call) {
+    if (pending_.size() < kMostOwners && call.extra <= static_cast<uint64_t>(kLastOverheadCause)) {
+      pending_.push_back(call);
+    }
+  }
+
+  void add_sample(uint64_t overhead) {
+    const uint64_t rise = overhead - std::min(overhead, highest_);
+    highest_ += rise;
+    // In a dry run, the sample comes during the call, and so before its event.
+    uint64_t left = rise + (pending_.empty() ? 0 : unowned_);
+    std::ranges::stable_sort(pending_, std::greater(), &Event::size);
+    for (const Event& call : pending_) {
+      const uint64_t bytes = std::min(call.size, left);
+      if (bytes > call.size / 2) {
+        add_owner(call, bytes);
+        left -= bytes;
+      }
+    }
+    pending_.clear();
+    unowned_ = std::min(left, rise);
+  }
+
+  void write(pb::DeviceSummary& out) const {
+    OverheadOwners settled = *this;
+    settled.add_sample(highest_);
+    for (const auto& [key, owner] : settled.owners_) {
+      *out.add_overhead_owners() = owner;
+    }
+  }
+
+ private:
+  static constexpr size_t kMostOwners = 1024;
+
+  void add_owner(const Event& call, uint64_t bytes) {
+    const StackId stack = owners_.size() < kMostOwners ? call.stack : StackId::kNone;
+    pb::OverheadOwner& owner = owners_[{call.extra, stack}];
+    owner.set_cause(static_cast<uint32_t>(call.extra));
+    owner.set_stack(static_cast<uint32_t>(stack));
+    owner.set_bytes(owner.bytes() + bytes);
+    owner.set_calls(owner.calls() + 1);
+    owner.set_limit(call.address);
+  }
+
+  std::vector<Event> pending_;  // since the last sample
+  std::map<std::pair<uint64_t, StackId>, pb::OverheadOwner> owners_;
+  uint64_t highest_ = 0;
+  uint64_t unowned_ = 0;  // of the rise at the last sample
+};
+
+}  // namespace vramtap::ledger

@@ -1,0 +1,58 @@
+// Whether launches and copies are being watched, and how their addresses reach the collector.
+#pragma once
+
+#include <array>
+
+#include "interpose/process/recording.h"
+
+namespace vramtap::interpose {
+
+// The recording, if the collector wants uses now; otherwise null. It publishes each change of that.
+Recording* watching();
+
+// For a driver that cannot describe a kernel's arguments.
+void stop_watching_for_good();
+
+// For work that may use any block.
+void publish_unseen_use();
+
+// A word could be an address if it lies between the lowest and the highest that the driver gave
+// out.
+void widen_address_range(uint64_t address, uint64_t size);
+struct AddressRange {
+  uint64_t start;
+  uint64_t size;
+
+  static AddressRange so_far();
+  [[nodiscard]] bool has(uint64_t word) const { return word - start < size; }
+};
+
+// Publishes the words of one launch or copy that could be addresses.
+class ArgumentWords {
+ public:
+  explicit ArgumentWords(Recording& recording, uint8_t flags = 0)
+      : recording_(recording), flags_(flags) {}
+  ArgumentWords(const ArgumentWords&) = delete;
+  ArgumentWords& operator=(const ArgumentWords&) = delete;
+  ~ArgumentWords() { flush(); }
+
+  void add(uint64_t word);
+  // Adds each eight bytes from the start.
+  void add(const void* bytes, size_t size);
+
+ private:
+  void flush();
+
+  Recording& recording_;
+  uint8_t flags_;
+  AddressRange range_ = AddressRange::so_far();
+  StackId stack_ = StackId::kNone;
+  std::array<uint64_t, 4> words_{};
+  size_t count_ = 0;
+};
+
+// Publishes the addresses among these bytes as exposed, whether or not launches are being watched.
+// Returns whether there were any.
+bool expose_addresses_in(Recording& recording, const void* bytes, size_t size);
+
+}  // namespace vramtap::interpose
