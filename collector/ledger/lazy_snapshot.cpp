@@ -97,6 +97,7 @@ void LazySnapshot::write_uses(const LiveMemory& block, const NextUse* next, cons
   out.set_previous(next != nullptr ? next->previous_tick : block.uses.last.tick);
   out.set_next(next != nullptr ? next->tick : 0);
   out.set_stack(static_cast<uint32_t>(next != nullptr ? next->stack : block.uses.stack));
+  out.set_born(block.uses.born);
   out.set_end(end.tick);
   if (end.last_possible && end.last_possible->tick <= tick_) {
     out.set_unused_since(end.last_possible->time);
@@ -128,7 +129,7 @@ void LazySnapshot::write(std::span<const LiveMemory* const> live,
     if (const auto settled = retainers_.find(memory.serial); settled != retainers_.end()) {
       block.set_retainer(settled->second);
     }
-    if (memory.uses.count != 0) {
+    if (end.tick != 0) {
       write_uses(memory, next_by_serial[memory.serial], end, *block.mutable_uses());
     }
     return block;

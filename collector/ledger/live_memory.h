@@ -12,7 +12,8 @@ struct UseInstant {
 };
 
 struct SeenUses {
-  UseInstant last;  // before the first use, only `serial` is set: it is the block's own
+  UseInstant last;    // before the first use, only `serial` is set: it is the block's own
+  uint64_t born = 0;  // a tick
   uint64_t longest_gap = 0;
   uint32_t count = 0;
   StackId stack = StackId::kNone;  // of the last

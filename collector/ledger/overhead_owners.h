@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 #include <vector>
 
 #include "proto/ring/event.h"
@@ -15,32 +16,35 @@ namespace vramtap::ledger {
 class OverheadOwners {
  public:
   void add_call(const Event& call) {
-    if (pending_.size() < kMostOwners && call.extra <= static_cast<uint64_t>(kLastOverheadCause)) {
+    if (call.extra > static_cast<uint64_t>(kLastOverheadCause)) {
+      return;
+    }
+    if (call.size == unowned_) {  // in a dry run, the sample comes during the call
+      add_owner(call, std::exchange(unowned_, 0));
+    } else if (pending_.size() < kMostOwners) {
       pending_.push_back(call);
     }
   }
 
   void add_sample(uint64_t overhead) {
-    const uint64_t rise = overhead - std::min(overhead, highest_);
-    highest_ += rise;
-    // In a dry run, the sample comes during the call, and so before its event.
-    uint64_t left = rise + (pending_.empty() ? 0 : unowned_);
+    // The first sample has the context in it, and so confirms nothing. A limit needs no confirming:
+    // it is set too seldom to coincide with another process's allocation.
+    const bool is_first = highest_ == 0;
+    unowned_ = overhead - std::min(overhead, highest_);
+    highest_ += unowned_;
     std::ranges::stable_sort(pending_, std::greater(), &Event::size);
     for (const Event& call : pending_) {
-      const uint64_t bytes = std::min(call.size, left);
-      if (bytes > call.size / 2) {
+      const uint64_t bytes = std::min(call.size, unowned_);
+      if (bytes > call.size / 2 && (!is_first || call.address != 0)) {
         add_owner(call, bytes);
-        left -= bytes;
+        unowned_ -= bytes;
       }
     }
     pending_.clear();
-    unowned_ = std::min(left, rise);
   }
 
   void write(pb::DeviceSummary& out) const {
-    OverheadOwners settled = *this;
-    settled.add_sample(highest_);
-    for (const auto& [key, owner] : settled.owners_) {
+    for (const auto& [key, owner] : owners_) {
       *out.add_overhead_owners() = owner;
     }
   }

@@ -37,6 +37,7 @@ void UseTracker::set_watch(Watch watch, std::span<LiveMemory* const> live, uint6
 
 void UseTracker::add(LiveMemory& block) {
   block.uses.last.serial = block.serial;
+  block.uses.born = tick_;
   if (watch_ == Watch::kOff) {
     return;
   }

@@ -26,10 +26,11 @@ void find_uses(const Event& arguments, const ledger::Ledger& ledger, Add add) {
                 .stack = arguments.stack,
                 .kind = Kind::kUsed});
     }
-    // The host can put a table of addresses in such memory, with no copy.
+    // The host can put a table of addresses in such memory, with no copy. A single word is a flag,
+    // as cuDNN has.
     const Event* other =
         block == nullptr && arguments.has(flag::kOfKernel) ? ledger.allocation_at(word) : nullptr;
-    if (other != nullptr &&
+    if (other != nullptr && other->size > sizeof word &&
         (other->memory == Memory::kPinned || other->memory == Memory::kManaged)) {
       add(Event{.time = arguments.time, .stack = arguments.stack, .kind = Kind::kUnseenUse});
     }

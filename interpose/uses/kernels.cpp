@@ -19,6 +19,8 @@ constinit DriverFunction<PFN_cuKernelGetParamInfo_v12040> get_kernel_parameter{
 constinit DriverFunction<PFN_cuFuncGetName_v12030> get_function_name{Original("cuFuncGetName")};
 constinit DriverFunction<PFN_cuKernelGetName_v12030> get_kernel_name{Original("cuKernelGetName")};
 
+constinit DriverFunction<PFN_cuDriverGetVersion_v2020> get_version{Original("cuDriverGetVersion")};
+
 // Parts of mangled names.
 constexpr std::pair<const char*, KernelTraits::Addresses> kSpecialKernels[] = {
     {"ncclDevKernel", KernelTraits::Addresses::kElsewhere},
@@ -42,7 +44,7 @@ uint64_t key_for_kernel(CUfunction kernel) {
 
 void find_kernel_queries() {
   find_all({&get_function_parameter.original, &get_kernel_parameter.original,
-            &get_function_name.original, &get_kernel_name.original});
+            &get_function_name.original, &get_kernel_name.original, &get_version.original});
 }
 
 std::optional<KernelTraits> known_kernel(CUfunction kernel) {
@@ -52,7 +54,8 @@ std::optional<KernelTraits> known_kernel(CUfunction kernel) {
 }
 
 std::optional<KernelTraits> describe_kernel(CUfunction kernel) {
-  if (get_function_parameter.original.peek() == nullptr) {
+  constexpr int kFirstToDescribe = 12040;
+  if (int version = 0; !get_version(&version) || version < kFirstToDescribe) {
     return std::nullopt;
   }
   KernelTraits traits{.addresses = KernelTraits::Addresses::kInArguments};

@@ -12,7 +12,7 @@ struct KernelTraits {
   enum class Addresses : uint8_t {
     kInArguments = 1,  // from 1, so that no traits are all zeros
     kElsewhere,        // it reads them from a queue of its own
-    kStoresSecond,  // it writes its second argument to memory, and so may be making a table
+    kStoresSecond,     // it writes its second argument to memory, and so may be making a table
   };
   uint32_t parameters;
   Addresses addresses;

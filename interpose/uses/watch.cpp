@@ -4,6 +4,7 @@
 #include <cstring>
 #include <mutex>
 
+#include "interpose/cuda/lookup.h"
 #include "interpose/process/per_process.h"
 #include "interpose/process/system.h"
 #include "interpose/stacks/capture.h"
@@ -49,7 +50,8 @@ Recording* watching() {
     return nullptr;
   }
   const bool is_wanted = recording->header().wants_uses.load(std::memory_order_relaxed) != 0 &&
-                         !state->has_given_up.load(std::memory_order_relaxed);
+                         !state->has_given_up.load(std::memory_order_relaxed) &&
+                         !unknown_form_was_looked_up();
   if (is_wanted != state->is_on.load(std::memory_order_relaxed)) [[unlikely]] {
     switch_watch(*recording, *state, is_wanted);
   }

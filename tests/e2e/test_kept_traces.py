@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
+from dead_table import PREDICTED, check_prediction
 from e2e_harness import only
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -39,6 +40,12 @@ def test_a_fault_is_found_on_its_line(machine, run, expected):
 @runs_with("healthy")
 def test_a_healthy_program_has_no_finding(machine, run, expected):
     assert [finding["kind"] for finding in findings_of(machine, run)] == []
+
+
+@runs_with("twins")
+def test_a_finding_predicts_the_peak_of_the_fixed_twin(machine, run, expected):
+    faulty, fixed = (machine.process(run=run / name) for name in ("faulty", "fixed"))
+    check_prediction(faulty, fixed, PREDICTED[expected["twins"]])
 
 
 @runs_with("cause")

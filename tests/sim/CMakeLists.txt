@@ -5,7 +5,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}/sim")
 add_library(sim_settings OBJECT settings.cpp)
 target_link_libraries(sim_settings PRIVATE null_machine)
 
-null_device_add_driver(sim_cuda driver.cpp $<TARGET_OBJECTS:sim_settings>)
+null_device_add_driver(sim_cuda driver.cpp work.cpp $<TARGET_OBJECTS:sim_settings>)
 null_device_add_nvml(sim_nvml $<TARGET_OBJECTS:sim_settings>)
 set_target_properties(sim_cuda sim_nvml PROPERTIES SOVERSION 1)
 

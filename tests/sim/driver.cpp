@@ -8,6 +8,7 @@
 #include "interpose/null_device/driver/dispatch.h"
 #include "interpose/null_device/driver/variant.h"
 #include "variables.h"
+#include "work.h"
 
 namespace sim {
 namespace {
@@ -84,5 +85,7 @@ void null_device::tell_footprint(int /*device*/, uint64_t /*bytes*/) {}
 
 void* null_device::choose_entry_point(const char* name, int version, void* listed) {
   const bool is_future = std::string_view(name) == "cuMemAlloc" && version > 13000;
-  return is_future ? reinterpret_cast<void*>(sim::allocate_in_the_future) : listed;
+  return is_future           ? reinterpret_cast<void*>(sim::allocate_in_the_future)
+         : listed != nullptr ? listed
+                             : sim::copy_named(name);
 }

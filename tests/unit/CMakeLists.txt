@@ -25,7 +25,8 @@ add_executable(unit_tests
   random_job.cpp
   secrets_test.cpp
   text_test.cpp
-  trace_test.cpp)
+  trace_test.cpp
+  uses_test.cpp)
 vramtap_compile_together(unit_tests)
 target_link_libraries(unit_tests PRIVATE unit_main vramtap_collecting vramtap_text)
 target_compile_definitions(unit_tests PRIVATE "FIXTURES=\"${PROJECT_SOURCE_DIR}/tests/fixtures\"")

@@ -42,6 +42,13 @@ TEST_CASE("a change can resize a block, or drop it") {
         400);
 }
 
+TEST_CASE("a block that ends right after another's birth is there beside it") {
+  CHECK(peak_mib_with(for_block_of(100, [](Lifetime life) {
+          life.death = Moment{.sequence = life.birth.sequence + 2};
+          return std::vector{life};
+        })) == 600);
+}
+
 TEST_CASE("a change can free a block early, and make it again later") {
   const auto freed_at_once = [](Lifetime life) {
     life.death = life.birth;

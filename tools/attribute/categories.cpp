@@ -77,6 +77,10 @@ Category category_in_forward(const Clues& clues) {
 }
 
 Category category_of(const Clues& clues) {
+  if (clues.freed != nullptr && clues.block.pool == static_cast<uint32_t>(PoolId::kXla) &&
+      is_in_jitted_call(clues.made) && is_in_jitted_call(*clues.freed) && clues.block.lived == 0) {
+    return Category::kTemporaries;
+  }
   switch (clues.made.activity.role) {
     case Role::kWorkspace:
       return Category::kWorkspace;

@@ -95,7 +95,9 @@ Usage usage_by_rhythm(const Block& block, std::optional<uint64_t> round, const T
 auto reason_of(const Block& block) {
   const bool is_part_of_model = block.category == Category::kGradients ||
                                 block.category == Category::kKvCache ||
-                                block.category == Category::kOptimizer;
+                                block.category == Category::kOptimizer ||
+                                (block.category == Category::kActivations &&
+                                 block.retainer == nullptr && block.place->stack.records_graph);
   std::string variable;
   if (block.retainer != nullptr && !is_part_of_model) {
     const bool is_weight = block.category == Category::kParameters;
@@ -152,6 +154,7 @@ std::vector<UnusedGroup> unused_groups(const Blocks& blocks) {
     group.kept = kept_together(members);
     for (const Block& block : members) {
       group.stacks.insert(block.birth.stack);
+      group.ends.insert(block.uses.end);
     }
   }
   std::ranges::stable_sort(groups, std::greater(), &UnusedGroup::bytes);

@@ -26,6 +26,7 @@ struct UnusedGroup {
   Block largest;  // of the line that made most of them
   std::optional<KeptGroup> kept;
   std::set<uint32_t> stacks;  // that made them
+  std::set<uint64_t> ends;    // the ticks at which they were freed
 };
 // The idle and the dead, largest first.
 std::vector<UnusedGroup> unused_groups(const Blocks& blocks);

@@ -29,15 +29,7 @@ inline bool does_real_work(const Run& run) {
 }
 
 // The leaks, then the other findings. A context counts as idle only if the run works elsewhere.
-inline std::vector<Finding> findings_of(const ProcessDevice& device, const Growth& growth,
-                                        bool run_does_real_work) {
-  std::vector<Finding> findings(growth.leaks.begin(), growth.leaks.end());
-  for (const AnyFinding<>& found : find_each<AnyFinding<>>(device)) {
-    if (run_does_real_work || !std::holds_alternative<IdleContext>(found)) {
-      std::visit([&](const auto& kind) { findings.emplace_back(kind); }, found);
-    }
-  }
-  return findings;
-}
+std::vector<Finding> findings_of(const ProcessDevice& device, const Growth& growth,
+                                 bool run_does_real_work);
 
 }  // namespace vramtap::tools

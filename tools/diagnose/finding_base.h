@@ -12,6 +12,12 @@
 
 namespace vramtap::tools {
 
+// The peak of allocated bytes once a finding's remedy is applied.
+struct PredictedPeak {
+  uint64_t bytes = 0;
+  bool is_best_case = false;  // it may be higher, for one because the peak may move elsewhere
+};
+
 // A finding derives from this, and adds the facts that its wording needs. It also has:
 //   kName   its kind in JSON, which never changes
 //   kRank   findings are shown in rising order of this
@@ -21,6 +27,7 @@ struct FindingBase {
   const Place* place = nullptr;  // where the memory was allocated
   const pb::Shape* shape = nullptr;
   const pb::Retainer* retainer = nullptr;
+  std::optional<PredictedPeak> predicted{};
 };
 
 inline FindingBase blame(const LargestLine& line, uint64_t bytes) {

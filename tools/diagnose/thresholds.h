@@ -22,6 +22,36 @@ struct Share {
 // ---- Findings. A share is of the allocated bytes at the peak or the OOM, unless it says
 // otherwise. The floors keep small jobs, which are short of nothing, free of findings.
 
+// What freeing dead memory would take off the peak. Healthy training has up to 5% dead, and a small
+// loop that keeps its last batch has more, but of little.
+constexpr Share kDeadSaving{1, 8, 256 * kMiB};
+// At an OOM the job is short of memory, however small it is.
+constexpr Share kDeadAtOom{1, 8, 32 * kMiB};
+// A variable with less is not named, nor counted in the saving.
+constexpr Share kDeadGroup{1, 20};
+// In ticks. What is freed sooner after its last use belongs to the expression that is still
+// running.
+constexpr uint64_t kShortestDeath = 8;
+// With fewer, a list may have been emptied in a step or two.
+constexpr size_t kFewestEvictions = 4;
+// Donating gives at most half of the peak, and XLA takes some of that back as scratch.
+constexpr Share kDonatable{1, 5, 256 * kMiB};
+// Intermediate results make much of any peak in inference. They are worth chunking only if they are
+// most of it.
+constexpr Share kScratch{1, 2};
+// In allocations. An expression frees its intermediate results within a few operators.
+constexpr uint64_t kLongestScratchLife = 8;
+// Chunking makes code slower and longer, so it has to save more than freeing does.
+constexpr Share kScratchSaving{1, 3, 512 * kMiB};
+// Of the most that chunking can save. The last of it takes ever more chunks, and they are slow.
+constexpr Share kEnoughChunks{7, 8};
+// One more copy of the weights is a sixth of the peak under Adam, with no activations.
+constexpr Share kSecondCopy{1, 10, 256 * kMiB};
+// Of the bytes on each side. A copy may lack a head or the buffers.
+constexpr Share kSameTensors{9, 10};
+// Of the footprint. A library's kernels take up to some hundreds of MiB, and cannot be done
+// without.
+constexpr Share kOwnedOverhead{1, 10, 512 * kMiB};
 // A pass with autograd on keeps several times what it would with it off, so it dominates the peak.
 constexpr Share kNoBackward{2, 5, 128 * kMiB};
 // Any job leaves a little garbage for the cycle collector.

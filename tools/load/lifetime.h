@@ -25,6 +25,7 @@ struct Moment {
 struct Uses {
   uint64_t count = 0;  // 0 if none was seen
   uint64_t longest_gap = 0;
+  uint64_t born = 0;
   uint64_t previous = 0;
   uint64_t next = 0;
   uint64_t end = 0;
@@ -80,8 +81,8 @@ inline Lifetime lifetime_of(const pb::Block& block) {
           .death = known(block.has_died(),
                          Moment{block.died(), 0, block.died_phase(), block.freed_by()}),
           .lived = known(block.has_lived(), block.lived()),
-          .uses = {uses.count(), uses.longest_gap(), uses.previous(), uses.next(), uses.end(),
-                   uses.stack(), uses.met_oom(), uses.is_exposed(),
+          .uses = {uses.count(), uses.longest_gap(), uses.born(), uses.previous(), uses.next(),
+                   uses.end(), uses.stack(), uses.met_oom(), uses.is_exposed(),
                    known(uses.has_unused_since(), Moment{uses.unused_since()})}};
 }
 

@@ -12,6 +12,7 @@ Uses uses_of(const ledger::LiveMemory& block, const ledger::Ledger& ledger) {
   const ledger::EndOfUse end = ledger.end_of_use(block);
   return {.count = block.uses.count,
           .longest_gap = block.uses.longest_gap,
+          .born = block.uses.born,
           .previous = block.uses.last.tick,
           .end = end.tick,
           .stack = static_cast<uint32_t>(block.uses.stack),

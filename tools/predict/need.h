@@ -150,6 +150,7 @@ struct Need {
   };
   std::optional<Refusal> just_below;  // the request that fails with a little less than `required`
   std::vector<SettingsWhatIf> what_ifs;  // best first
+  std::optional<Required> if_freed;      // had each block been freed at its last use
 
   [[nodiscard]] bool has(Caveat caveat) const { return std::ranges::count(caveats, caveat) != 0; }
   // On a smaller card, a card-sized part would shrink. This takes it off the lower bound.

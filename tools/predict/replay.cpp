@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "tools/attribute/frameworks/calls.h"
+#include "tools/attribute/usage.h"
+#include "tools/predict/changes/free_dead.h"
 #include "tools/predict/log_recorder.h"
 #include "tools/predict/trial.h"
 
@@ -128,6 +130,7 @@ Need Replayer::narrow(const ProcessDevice& device, const Need& bounds, const Oom
     need.allow_for_card_sized();
     describe_tightest(device, found, need);
     widen_dry_range(log, found, {budget_.events_played, on_trial_}, need);
+    need.if_freed = required_if_freed(device, log, bounds);
   } else {
     need.caveats.push_back(Caveat::kSearchCut);
   }
@@ -144,6 +147,21 @@ Need Replayer::narrow(const ProcessDevice& device, const Need& bounds, const Oom
     try_other_settings(device, log, bounds, room, need);
   }
   return need;
+}
+
+std::optional<Required> Replayer::required_if_freed(const ProcessDevice& device,
+                                                    const ReplayLog& log, Need bounds) const {
+  const uint64_t peak = device.allocated_peak();
+  // A saving of under 1% is not worth reading the trace twice more.
+  if (log.requests == 0 || device.oom || !is_watched_whole(device.figures) ||
+      peak_if_freed(device).value_or(peak) >= peak - peak / 100) {
+    return std::nullopt;
+  }
+  bounds.required.least = 0;
+  const ReplayLog changed = record_log(device, budget_.events_kept, free_dead(device));
+  const auto [required, found] =
+      required_by(changed, changed.settings, bounds, {budget_.events_played / 2, on_trial_});
+  return found.is_finished && changed.is_whole ? std::optional(required) : std::nullopt;
 }
 
 void Replayer::try_other_settings(const ProcessDevice& device, const ReplayLog& log,

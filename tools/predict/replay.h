@@ -36,6 +36,8 @@ class Replayer {
     size_t events_kept;
     uint64_t events_played;
   };
+  [[nodiscard]] std::optional<Required> required_if_freed(const ProcessDevice& device,
+                                                          const ReplayLog& log, Need bounds) const;
   void try_other_settings(const ProcessDevice& device, const ReplayLog& log, const Need& bounds,
                           const OomRoom& room, Need& need);
 

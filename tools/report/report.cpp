@@ -7,6 +7,7 @@
 #include <stdexcept>
 
 #include "tools/diagnose/large_variables.h"
+#include "tools/predict/changes/free_dead.h"
 
 namespace vramtap::tools {
 namespace {
@@ -69,6 +70,9 @@ void list_sites(ReportedInstant at, const std::optional<MarkedSummary>& marked,
   device.retainers = kept_groups(blocks, GroupBy::kPath);
   device.modules = module_groups(blocks);
   device.large_variables = large_variables(blocks, Category::kKvCache);
+  device.usage = usage_sums(blocks);
+  device.unused = unused_groups(blocks);
+  device.jitted_call = jitted_call_at(blocks, device.figures);
   if (at == ReportedInstant::kRegion && marked) {
     const auto added = std::ranges::stable_partition(
         blocks, [&](const Block& block) { return block.birth.time < marked->since; });
@@ -88,6 +92,8 @@ void diagnose(bool run_does_real_work, Replayer& replayer, DeviceReport& device)
     device.need = bound_need(device, {.margin = margin});
     return;
   }
+  device.peak_if_freed = peak_if_freed(device);
+  device.overhead_owners = overhead_owners_of(device);
   device.growth = find_growth(device);
   device.findings = findings_of(device, device.growth, run_does_real_work);
   const Need bounds = bound_need(device, {.leaks = !device.growth.leaks.empty(),
@@ -104,6 +110,14 @@ void diagnose(bool run_does_real_work, Replayer& replayer, DeviceReport& device)
       find_verdict({device, *device.oom, account}, device.growth, device.need.what_ifs);
   if (std::holds_alternative<GrewUntilOom>(device.verdict->causes.front().kind)) {
     device.findings.erase(device.findings.begin());
+  }
+  // A cause that names a retainer has said what to let go of.
+  if (const auto* retained = std::get_if<Retained>(&device.verdict->causes.front().kind)) {
+    std::erase_if(device.findings, [&](const Finding& finding) {
+      const auto* dead = std::get_if<DeadMemory>(&finding);
+      return dead != nullptr && dead->known_as.empty() && dead->retainer != nullptr &&
+             model_of(*dead->retainer) == model_of(*retained->kept.main);
+    });
   }
 }
 

@@ -5,7 +5,10 @@
 #include <deque>
 #include <memory>
 
+#include "tools/attribute/jitted_call.h"
 #include "tools/attribute/modules.h"
+#include "tools/attribute/overhead.h"
+#include "tools/attribute/usage.h"
 #include "tools/diagnose/finding.h"
 #include "tools/diagnose/oom/verdict.h"
 #include "tools/load/run.h"
@@ -30,19 +33,24 @@ struct DeviceReport : ProcessDevice {
   using ProcessDevice::ProcessDevice;
 
   const pb::Snapshot* chosen = nullptr;  // at the selected instant; null if that never came
-  std::vector<Site> sites;               // of `chosen`, as are the next six
+  std::vector<Site> sites;               // of `chosen`, as are the next nine
   std::vector<Site> added_sites;         // at a region's peak, those from inside the region
   std::vector<Site> earlier_sites;       // and those from before it
   Categories categories;
   std::vector<KeptGroup> retainers;
   std::vector<ModuleGroup> modules;
   std::vector<KeptGroup> large_variables;  // that keep neither the model nor a step's own blocks
+  UsageSums usage;
+  std::vector<UnusedGroup> unused;
+  std::optional<JittedCall> jitted_call;
 
   std::optional<Steps> steps;  // only if their number is known
   Growth growth;
   std::optional<Verdict> verdict;  // on `oom`
   std::vector<Finding> findings;   // without the leak that the verdict blames
   Need need;
+  std::optional<uint64_t> peak_if_freed;
+  std::vector<OverheadOwner> overhead_owners;
   const DryRun* dry = nullptr;  // its process's
   Margins margins;              // all zero on a real card
 

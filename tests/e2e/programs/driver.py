@@ -23,3 +23,20 @@ def allocate(size):
 
 def free(address):
     assert cuda.cuMemFree_v2(address) == 0
+
+
+def kernel(handle, sizes, name="kernel", is_library_kernel=False):
+    """Describes a kernel to the simulated driver. Returns a function that launches it."""
+    given = (ctypes.c_size_t * len(sizes))(*sizes)
+    count = ctypes.c_size_t(len(sizes))
+    cuda.cuSimDescribeKernel(
+        ctypes.c_void_p(handle), name.encode(), given, count, is_library_kernel
+    )
+
+    def launch(*arguments):
+        """Each is an integer of eight bytes, or a ctypes object."""
+        values = [ctypes.c_uint64(one) if isinstance(one, int) else one for one in arguments]
+        pointers = (ctypes.c_void_p * len(values))(*map(ctypes.addressof, values))
+        assert cuda.cuLaunchKernelEx(None, ctypes.c_void_p(handle), pointers, None) == 0
+
+    return launch

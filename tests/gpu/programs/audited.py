@@ -39,6 +39,14 @@ METADATA_OPERATORS = {
     "unsafe_split",
     "unsafe_split_with_sizes",
 }
+# An argument that an operator does not read, and when. Each such call is tried with nonsense too.
+UNREAD = {
+    "convolution_backward": (["weight"], lambda given: not given["output_mask"][0]),
+    "cudnn_batch_norm_backward": (["running_mean", "running_var"], lambda given: True),
+    "nll_loss_backward": (["self"], lambda given: True),
+    "_embedding_bag_backward": (["offsets"], lambda given: True),
+    "_sparse_addmm": (["self"], lambda given: given.get("beta") == 0),
+}
 
 
 class Record(NamedTuple):
@@ -70,6 +78,10 @@ def record(operator, arguments):
     records.extend(Record(operator, name, address, now) for name, address in given)
 
 
+def nonsense_like(tensor):
+    return torch.full_like(tensor, torch.nan if tensor.is_floating_point() else 0)
+
+
 class Recording(TorchDispatchMode):
     """Autograd carries the mode to its own threads, so this covers backward too."""
 
@@ -77,10 +89,20 @@ class Recording(TorchDispatchMode):
         kwargs = kwargs or {}
         name = operator.overloadpacket.__name__
         is_view = operator.is_view or torch.Tag.inplace_view in operator.tags
-        if not is_view and name not in METADATA_OPERATORS:
-            names = [argument.name for argument in operator._schema.arguments]
-            record(name, dict(zip(names, args, strict=False)) | kwargs)
-        return operator(*args, **kwargs)
+        if is_view or name in METADATA_OPERATORS:
+            return operator(*args, **kwargs)
+        names = [argument.name for argument in operator._schema.arguments]
+        given = dict(zip(names, args, strict=False)) | kwargs
+        unread, applies = UNREAD.get(name, ([], lambda given: False))
+        if not applies(given):
+            record(name, given)
+            return operator(*args, **kwargs)
+        expected = operator(**given | {one: nonsense_like(given[one]) for one in unread})
+        record(name, {one: value for one, value in given.items() if one not in unread})
+        result = operator(*args, **kwargs)
+        if not torch.cuda.is_current_stream_capturing():
+            torch.testing.assert_close(result, expected, rtol=0.05, atol=0.01)
+        return result
 
 
 def record_inductor():

@@ -94,7 +94,29 @@ CUresult destroy_mipmap(const Command& command) {
   return cuda().cuMipmappedArrayDestroy(named<CUmipmappedArray>(command.word(1)));
 }
 
+CUresult launch_kernel(const Command& command) {
+  std::vector<CUdeviceptr> addresses;
+  for (size_t index = 1; command.has(index); ++index) {
+    addresses.push_back(named(command.word(index)));
+  }
+  size_t size = addresses.size() * sizeof(CUdeviceptr);
+  void* extra[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, addresses.data(), CU_LAUNCH_PARAM_BUFFER_SIZE,
+                   &size, CU_LAUNCH_PARAM_END};
+  return cuda().cuLaunchKernel(nullptr, 1, 1, 1, 1, 1, 1, 0, nullptr, nullptr, extra);
+}
+
+CUresult copy_byte(const Command& command) {
+  return cuda().cuMemcpyAsync(named(command.word(1)), named(command.word(2)), 1, nullptr);
+}
+
+CUresult clear_byte(const Command& command) {
+  return cuda().cuMemsetD8Async(named(command.word(1)), 0, 1, nullptr);
+}
+
 constexpr CudaCommand kMemoryCommands[] = {
+    {"kernel", launch_kernel},
+    {"copy", copy_byte},
+    {"memset", clear_byte},
     {"alloc", alloc},
     {"alloc-null", alloc_null},
     {"pitch", alloc_pitch},

@@ -52,6 +52,24 @@ inline bool shares_stack_between_buffers(const Place& place) {
          has_frame(place, &Frame::file, {"/jax/_src/", "/tensorflow/python/"});
 }
 
+// True inside a call of a compiled JAX function.
+inline bool is_in_jitted_call(const Place& place) {
+  return has_frame(place, &Frame::function, {"PJRT_LoadedExecutable_Execute"});
+}
+
+// True for a weight that one of PyTorch's optimizers has.
+inline bool is_in_optimizer(const pb::Retainer& retainer) {
+  const auto says_so = [](const std::string& text) { return contains_any(text, {"param_groups"}); };
+  return std::ranges::any_of(retainer.also(), says_so) ||
+         std::ranges::any_of(retainer.steps(), says_so);
+}
+
+// True for the buckets into which DistributedDataParallel copies the gradients.
+inline bool is_gradient_bucket(const pb::Retainer& retainer) {
+  return retainer.role() == pb::Retainer::NONE &&
+         std::ranges::count(retainer.steps(), ".reducer") != 0;
+}
+
 // True while the modelled pool is serving a request.
 inline bool is_inside_pool_request(const Place& place) {
   return has_frame(place, &Frame::function, {"CachingAllocator::malloc"});

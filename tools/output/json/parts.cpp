@@ -1,7 +1,6 @@
 #include "tools/output/json/parts.h"
 
 namespace vramtap::tools {
-namespace {
 
 Json frame_json(const Frame& frame) {
   Json json = {{"function", text_or_null(frame.function)},
@@ -14,8 +13,6 @@ Json frame_json(const Frame& frame) {
   }
   return json;
 }
-
-}  // namespace
 
 Json dtype_json(const pb::Shape* shape) { return shape != nullptr ? Json(shape->dtype()) : Json(); }
 

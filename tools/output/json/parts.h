@@ -34,6 +34,7 @@ Json list(const Range& items, Convert convert) {
   return array;
 }
 
+Json frame_json(const Frame& frame);
 Json dtype_json(const pb::Shape* shape);
 Json shape_json(const pb::Shape* shape);
 

@@ -76,6 +76,8 @@ Json kept_json(const KeptGroup& kept) {
           {"count", kept.count},
           {"also", kept.also},
           {"inferred", kept.inferred},
+          {"dead", kept.dead},
+          {"idle", kept.idle},
           {"category", name_of(kept.category)},
           {"through_graph", kept.in_graphs != 0},
           {"view_ratio", or_null(kept.view_ratio != 0, kept.view_ratio)}};
@@ -101,6 +103,11 @@ Json censuses_json(const pb::Censuses& censuses) {
           {"cut_short", censuses.cut_short()}};
 }
 
+Json line_json(const Place* place) {
+  const std::optional<Frame> line = place != nullptr ? line_of(place->origin) : std::nullopt;
+  return line ? frame_json(*line) : Json();
+}
+
 // `leak` is null unless the memory grows.
 Json finding_json(std::string_view kind, const FindingBase& base, const Advice& advice,
                   const Leak* leak, const pb::Device& card) {
@@ -114,6 +121,8 @@ Json finding_json(std::string_view kind, const FindingBase& base, const Advice& 
                {"per_minute", leak != nullptr ? Json(leak->per_minute) : Json()},
                {"kept_by", leak != nullptr && leak->kept_by ? Json(leak->kept_by->path)
                                                             : retainer_json(base.retainer)},
+               {"predicted_peak", base.predicted ? Json(base.predicted->bytes) : Json()},
+               {"last_use", nullptr},
                {"until_full", nullptr},
                {"outcome", nullptr},
                {"account", nullptr}};
@@ -159,6 +168,13 @@ Json findings_json(const ProcessReport& report) {
                                     std::get_if<Leak>(&finding), device.card()));
       if (const auto* preallocation = std::get_if<Preallocation>(&finding)) {
         others.back()["fraction"] = optional_json(preallocation->enough);
+      } else if (const auto* dead = std::get_if<DeadMemory>(&finding)) {
+        others.back()["last_use"] = line_json(dead->groups.front().largest.used_at);
+        for (const auto& known : dead->known_as) {
+          const Finding same = as_finding(known);
+          others.push_back(finding_json(kind_name(same), base_of(same), advise(same, ""), nullptr,
+                                        device.card()));
+        }
       }
     }
   }
@@ -178,6 +194,9 @@ Json site_json(const Site& site) {
                {"kept_by", retainer_json(site.retainer)},
                {"kept_by_inferred", site.retainer_is_inferred},
                {"module", text_or_null(site.module)},
+               {"dead", site.dead},
+               {"idle", site.idle},
+               {"last_use", line_json(site.last_use)},
                {"streams", or_null(!site.streams.empty(), site.streams)}};
   add_place(json, site.place, site.shape);
   return json;
@@ -226,6 +245,43 @@ Json ranges_json(const DeviceReport& device) {
                     {"footprint", range(figures.footprint(), device.margins.footprint)}};
 }
 
+Json dead_json(const DeviceReport& device) {
+  const UsageSums& usage = device.usage;
+  return {
+      {"bytes", usage.dead},
+      {"idle", usage.idle},
+      {"unknown", usage.unknown},
+      {"by_rhythm", usage.has_rhythm_judgement},
+      {"peak_if_freed", optional_json(device.peak_if_freed)},
+      {"required_if_freed", device.need.if_freed ? required_json(*device.need.if_freed) : Json()}};
+}
+
+Json watched_json(const pb::DeviceSummary& figures) {
+  const pb::Uses& uses = figures.uses();
+  return {{"whole", is_watched_whole(figures)},
+          {"stretches", uses.stretches()},
+          {"time", seconds(uses.watched_time())},
+          {"uses", uses.ticks()},
+          {"opaque_launches", uses.unseen()}};
+}
+
+Json overhead_owner_json(const OverheadOwner& owner) {
+  constexpr std::array kCauses = {"stack_limit", "limit", "code_load", "first_launch", "graph"};
+  Json json = {{"cause", kCauses[static_cast<size_t>(owner.cause)]},
+               {"bytes", owner.bytes},
+               {"calls", owner.calls}};
+  add_place(json, owner.place, nullptr);
+  return json;
+}
+
+Json jitted_call_json(const JittedCall& call) {
+  return {{"line", line_json(call.place)},
+          {"inputs", call.inputs},
+          {"outputs", call.outputs},
+          {"temporaries", call.temporaries},
+          {"donatable", call.donatable}};
+}
+
 Json device_json(const DeviceReport& report) {
   const Catalog& catalog = report.catalog();
   const pb::Device& device = report.card();
@@ -246,6 +302,7 @@ Json device_json(const DeviceReport& report) {
       {"reserved", figure_json(figures.reserved())},
       {"footprint", or_null(figures.has_footprint(), figure_json(figures.footprint()))},
       {"overhead", or_null(figures.has_footprint(), report.overhead())},
+      {"overhead_owners", list(report.overhead_owners, overhead_owner_json)},
       {"required", required_json(report.need.required)},
       {"ranges", ranges_json(report)},
       {"follows_card", card_sized_json(report.need)},
@@ -263,6 +320,9 @@ Json device_json(const DeviceReport& report) {
       {"steps", report.steps
                     ? steps_json(*report.steps, growth_per_step(report.growth, *report.steps))
                     : Json()},
+      {"dead", dead_json(report)},
+      {"watched", watched_json(figures)},
+      {"jitted_call", report.jitted_call ? jitted_call_json(*report.jitted_call) : Json()},
       {"regions", list(report.regions(), region_json)},
       {"added_sites", list(report.added_sites, site_json)},
       {"direct", list(direct_uses_of(report.sites), direct_use_json)},

@@ -30,6 +30,43 @@ Advice wording(const DuplicateLoad& finding) {
                  finding.device_argument)};
 }
 
+Advice wording(const SecondCopy& finding) {
+  const std::string bytes = bytes_text(finding.bytes);
+  if (finding.form == SecondCopy::Form::kGradientBuckets) {
+    return {
+        format("The gradients are there twice: DDP's buckets hold {} beside them.", bytes),
+        "Give DistributedDataParallel gradient_as_bucket_view=True." + prediction_text(finding)};
+  }
+  const std::string message =
+      format("{} in {} has the same shapes as the weights that are trained in {}.", bytes,
+             path_text(finding.copy.path), path_text(finding.weights.path));
+  if (finding.form == SecondCopy::Form::kPlainTensors) {
+    return {message, "It is seldom used, so keep it on the CPU." + prediction_text(finding)};
+  }
+  return {message + " No optimizer has it.",
+          "Keep an average of the weights on the CPU. For a reference model, compute its outputs "
+          "beforehand, or train an adapter and turn that off instead." +
+              prediction_text(finding)};
+}
+
+Advice wording(const NoDonation& finding) {
+  return {
+      format("{} of {} is the outputs of a jitted call, beside inputs of the same sizes that are "
+             "dropped right after it.",
+             bytes_text(finding.bytes), bytes_text(finding.allocated)),
+      "Give jax.jit donate_argnums for the arguments that the results replace." +
+          prediction_text(finding) +
+          " XLA uses outputs as scratch, so it may then take more of that."};
+}
+
+Advice wording(const Scratch& finding) {
+  return {
+      format("{} of the peak's {} is intermediate results that are freed a few operators later.",
+             bytes_text(finding.bytes), bytes_text(finding.allocated)),
+      format("Compute this in {} chunks, one after another.{}", finding.chunks,
+             prediction_text(finding))};
+}
+
 Advice wording(const WarmupSpike& finding) {
   return {format("The peak is scratch memory in the warm-up, {} above the steady peak of {}.",
                  bytes_text(finding.bytes), bytes_text(finding.steady_peak)),
@@ -148,8 +185,28 @@ Advice wording(const IdleContext& finding) {
 
 }  // namespace
 
+std::string prediction_text(const FindingBase& finding) {
+  return finding.predicted ? format(" The peak would be {} {}.",
+                                    finding.predicted->is_best_case ? "at best" : "about",
+                                    bytes_text(finding.predicted->bytes))
+                           : "";
+}
+
 Advice advise(const Finding& finding, const std::string& directory) {
-  Advice advice = std::visit([](const auto& kind) { return wording(kind); }, finding);
+  if (const auto* dead = std::get_if<DeadMemory>(&finding)) {
+    const auto remedy_of = [](const auto& kind) { return wording(kind).remedy; };
+    return dead_memory_advice(
+        *dead, dead->known_as.empty() ? "" : std::visit(remedy_of, dead->known_as[0]), directory);
+  }
+  Advice advice = std::visit(
+      []<class Kind>(const Kind& kind) {
+        if constexpr (std::is_same_v<Kind, DeadMemory>) {
+          return Advice{};
+        } else {
+          return wording(kind);
+        }
+      },
+      finding);
   const auto* leak = std::get_if<Leak>(&finding);
   advice.evidence = {leak != nullptr
                          ? leak_place_text(*leak, directory)

@@ -30,6 +30,23 @@ std::string variable_text(const KeptGroup& kept);
 // Empty if dropping it is all that there is to say.
 std::string release_text(const KeptGroup& kept);
 
+// "The peak would be about 1.20 GiB.", after a space. Empty if nothing is predicted.
+std::string prediction_text(const FindingBase& finding);
+
+// ---- Dead memory (unused.cpp).
+
+// `remedy` is that of a finding that knows more, or empty.
+Advice dead_memory_advice(const DeadMemory& finding, const std::string& remedy,
+                          const std::string& directory);
+// For one of a DeadMemory's `known_as`.
+inline Finding as_finding(const decltype(DeadMemory::known_as)::value_type& known) {
+  return std::visit([](const auto& kind) { return Finding(kind); }, known);
+}
+
+// ---- CUDA's overhead (overhead.cpp).
+
+Advice wording(const Overhead& finding);
+
 // ---- Memory that grows (growth.cpp).
 
 Advice wording(const Leak& leak);

@@ -154,8 +154,11 @@ std::string findings_text(const std::vector<Finding>& findings, const Style& sty
     }
     text += leak == nullptr ? further_leaks_text(std::exchange(further, {}), style) : "";
     const Advice advice = advise(finding, style.directory);
-    text += style.paint("1;33", wrapped(advice.message)) + paragraph(advice.evidence.front()) +
-            paragraph(advice.remedy) + "\n";
+    text += style.paint("1;33", wrapped(advice.message));
+    for (const std::string& evidence : advice.evidence) {
+      text += paragraph(evidence);
+    }
+    text += paragraph(advice.remedy) + "\n";
   }
   return text + further_leaks_text(further, style);
 }

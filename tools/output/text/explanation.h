@@ -58,6 +58,12 @@ std::string modules_text(const DeviceReport& device, size_t top);
 // Why a device's blocks have no retainers or modules.
 std::string no_census_text(const DeviceReport& device);
 
+// ---- These are empty if there is nothing to say, and have no heading (unused.cpp, overhead.cpp).
+
+std::string unused_text(const DeviceReport& device, size_t top, const std::string& directory);
+std::string jitted_call_text(const DeviceReport& device, const std::string& directory);
+std::string overhead_text(const DeviceReport& device, size_t top, const std::string& directory);
+
 // ---- A dry run (dry_run.cpp).
 
 std::string dry_headline(const DryRun& dry);

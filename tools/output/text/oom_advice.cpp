@@ -44,6 +44,13 @@ std::string remedy_text(const SmallerBatch& remedy) {
                    part_text(remedy.batch));
 }
 
+std::string remedy_text(const FreeDead& remedy) {
+  return format(
+      "{} of what was held had gone unused, which is enough for this request. The finding below "
+      "says how to free it.",
+      bytes_text(remedy.bytes));
+}
+
 std::string remedy_text(const FreeUnneeded& /*remedy*/) {
   return "Free what is no longer needed, starting with the largest sites; --at oom lists those "
          "alive then.";

@@ -122,7 +122,14 @@ class ReportWriter {
       text_ += is_abridged_ ? "" : style_.section("Regions", regions_text(device, options_.top));
       write_sites(device);
       if (!options_.brief) {
+        constexpr size_t kMostShown = 6;
+        const size_t top = std::min(options_.top, kMostShown);
+        text_ += style_.section("Of that, not in use", unused_text(device, top, style_.directory));
+        text_ += style_.section("Of that, the running jitted call's",
+                                jitted_call_text(device, style_.directory));
         write_direct_uses(device);
+        text_ += style_.section("Calls that raised CUDA's overhead",
+                                overhead_text(device, top, style_.directory));
       }
     }
   }

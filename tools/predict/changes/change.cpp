@@ -13,9 +13,10 @@ void ChangedLifetimes::on_birth(const Lifetime& original) {
   for (Lifetime life : change_(original)) {
     life.id = ++last_id_;
     entries_[life.id] = {life};
-    schedule_.emplace(life.birth.sequence, life.id);
+    schedule_.emplace(std::pair(life.birth.sequence, false), life.id);
     if (life.death) {
-      schedule_.emplace(std::max(life.death->sequence, life.birth.sequence), life.id);
+      schedule_.emplace(std::pair(std::max(life.death->sequence, life.birth.sequence), true),
+                        life.id);
     } else {
       followers_.emplace(original.id, life.id);
     }
@@ -38,7 +39,7 @@ void ChangedLifetimes::on_death(const Lifetime& original) {
 
 // An id is scheduled once for its birth, and again if it has a death of its own.
 void ChangedLifetimes::play_up_to(uint64_t sequence) {
-  while (!schedule_.empty() && schedule_.begin()->first <= sequence) {
+  while (!schedule_.empty() && schedule_.begin()->first.first <= sequence) {
     const auto entry = entries_.find(schedule_.extract(schedule_.begin()).mapped());
     if (entry != entries_.end() && !std::exchange(entry->second.is_born, true)) {
       next_.on_birth(entry->second.life);

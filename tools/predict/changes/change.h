@@ -33,8 +33,9 @@ class ChangedLifetimes {
 
   Change change_;
   LifetimeVisitor next_;
-  std::map<uint64_t, Entry> entries_;            // by new id
-  std::multimap<uint64_t, uint64_t> schedule_;   // new ids, by the sequence of a birth or death
+  std::map<uint64_t, Entry> entries_;  // by new id
+  // New ids, by sequence and by whether that is their death. Births come first.
+  std::multimap<std::pair<uint64_t, bool>, uint64_t> schedule_;
   std::multimap<uint64_t, uint64_t> followers_;  // new ids, by the original whose death they share
   uint64_t last_id_ = 0;
 };

@@ -1,0 +1,134 @@
+// Blocks are held after their last use. `bytes` is their sum at the peak, or at the OOM.
+#pragma once
+
+#include "tools/attribute/usage.h"
+#include "tools/diagnose/findings/duplicate_load.h"
+#include "tools/diagnose/findings/late_free.h"
+#include "tools/diagnose/findings/no_backward.h"
+#include "tools/diagnose/release.h"
+#include "tools/predict/changes/free_dead.h"
+#include "tools/predict/split_levels.h"
+
+namespace vramtap::tools {
+
+struct DeadMemory : FindingBase {
+  static constexpr std::string_view kName = "dead_memory";
+  static constexpr int kRank = 5;
+  std::vector<UnusedGroup> groups;  // largest first
+  uint64_t allocated = 0;
+  bool is_at_oom = false;
+  const Place* freed_at = nullptr;  // of the largest group; null if it never was
+  // These know one way in which it comes about, and need no uses. This finding stands for them.
+  std::vector<std::variant<NoBackward, LateFree, DuplicateLoad>> known_as;
+
+  static std::optional<DeadMemory> find(const ProcessDevice& device) {
+    const std::optional<uint64_t> if_freed = peak_if_freed(device);
+    const pb::Uses& uses = device.figures.uses();
+    const bool is_at_peak = device.oom || !uses.has_at_peak();
+    const uint64_t allocated = (is_at_peak ? *device.snapshot : uses.at_peak()).allocated();
+    const uint64_t peak = device.allocated_peak();
+    const uint64_t least =
+        (device.oom ? threshold::kDeadAtOom : threshold::kDeadSaving).of(allocated);
+    if (!device.oom && if_freed.value_or(peak) + least > peak) {
+      return std::nullopt;
+    }
+    DeadMemory finding{.allocated = allocated, .is_at_oom = device.oom.has_value()};
+    finding.name_groups(is_at_peak ? device.blocks : device.blocks_at(uses.at_peak()), device);
+    if (finding.bytes < least) {
+      return std::nullopt;
+    }
+    if (!device.oom) {
+      finding.predicted = finding.predict(device, if_freed.value_or(peak));
+      if (finding.predicted->bytes + least > peak) {
+        return std::nullopt;
+      }
+    }
+    finding.recognise<NoBackward>(device);
+    finding.recognise<LateFree>(device);
+    finding.recognise<DuplicateLoad>(device);
+    return finding;
+  }
+
+  // True if one of the stacks that made the dead blocks is this place.
+  [[nodiscard]] bool covers(const Place* other, const ProcessDevice& device) const {
+    return std::ranges::any_of(stacks(),
+                               [&](uint32_t stack) { return &device.places.at(stack) == other; });
+  }
+
+  [[nodiscard]] std::set<uint32_t> stacks() const {
+    std::set<uint32_t> all;
+    for (const UnusedGroup& group : groups) {
+      all.insert(group.stacks.begin(), group.stacks.end());
+    }
+    return all;
+  }
+
+  void name_groups(Blocks blocks, const ProcessDevice& device) {
+    const auto youngest =
+        std::ranges::max_element(blocks, {}, [](const Block& one) { return one.birth.time; });
+    // The optimizer drops no gradient until its step is over.
+    const bool is_in_optimizer = youngest != blocks.end() &&
+                                 youngest->place->activity.role == Role::kOptimizer &&
+                                 youngest->category == Category::kTemporaries;
+    std::erase_if(blocks, [&](const Block& block) {
+      return block.usage != Usage::kDead || block.category == Category::kWorkspace ||
+             (!block.is_judged_by_rhythm && block.uses.silence() < threshold::kShortestDeath) ||
+             (block.category == Category::kGradients && is_in_optimizer) ||
+             (block.category == Category::kParameters && !is_left_behind(block));
+    });
+    groups = unused_groups(blocks);
+    std::erase_if(groups, [&](const UnusedGroup& group) {
+      return group.bytes < threshold::kDeadGroup.of(allocated) || is_bounded_cache(group);
+    });
+    for (const UnusedGroup& group : groups) {
+      bytes += group.bytes;
+    }
+    if (!groups.empty()) {
+      const Block& largest = groups[0].largest;
+      place = largest.place;
+      shape = largest.shape;
+      retainer = groups[0].kept ? groups[0].kept->main : nullptr;
+      freed_at = largest.death && !is_at_oom ? &device.places.at(largest.death->stack) : nullptr;
+    }
+  }
+
+  // A collection that drops its items one by one, as new ones come, keeps them in case they are
+  // wanted. That none was in this run makes it no mistake.
+  static bool is_bounded_cache(const UnusedGroup& group) {
+    return group.kept && group.kept->main->in_collection() &&
+           release_for(*group.kept) == Release::kDrop &&
+           group.kept->main->role() == pb::Retainer::NONE &&
+           group.ends.size() >= threshold::kFewestEvictions;
+  }
+
+  // In a job's last pass, each layer's weights are dead once it has run. That is of no use to know.
+  static bool is_left_behind(const Block& weight) {
+    return weight.is_judged_by_rhythm || weight.uses.silence() / 2 > weight.uses.longest_gap;
+  }
+
+  [[nodiscard]] PredictedPeak predict(const ProcessDevice& device, uint64_t if_all_freed) const {
+    const auto dead_after = [&, own = stacks()](const Lifetime& life) -> std::optional<uint64_t> {
+      const std::optional<Moment>& since = life.uses.unused_since;
+      return since && own.contains(life.birth.stack) &&
+                     (groups[0].largest.is_judged_by_rhythm ||
+                      is_surely_dead(life, device.trace, device.figures))
+                 ? std::optional(since->sequence)
+                 : std::nullopt;
+    };
+    const std::optional<SplitLevels> levels =
+        is_watched_whole(device.figures) ? SplitLevels::read(device, dead_after) : std::nullopt;
+    const uint64_t peak = device.allocated_peak();
+    return levels ? PredictedPeak{levels->peak_without_part()}
+                  : PredictedPeak{std::max(if_all_freed, peak - std::min(bytes, peak)), true};
+  }
+
+  template <class Kind>
+  void recognise(const ProcessDevice& device) {
+    if (const std::optional<Kind> found = Kind::find(device);
+        found && covers(found->place, device)) {
+      known_as.emplace_back(*found);
+    }
+  }
+};
+
+}  // namespace vramtap::tools
