@@ -20,5 +20,11 @@ if(NOT found)
                       "fetches them, or pass -DVRAMTAP_CUDA_INCLUDE=FOLDER.")
 endif()
 
+# pip puts them in a new folder each time, and ccache tells headers apart by their paths.
+if(VRAMTAP_CCACHE)
+  file(CREATE_LINK "${found}" "${PROJECT_BINARY_DIR}/cuda" SYMBOLIC)
+  set(found "${PROJECT_BINARY_DIR}/cuda")
+endif()
+
 add_library(cuda_headers INTERFACE)
 target_include_directories(cuda_headers SYSTEM INTERFACE "${found}")

@@ -34,6 +34,15 @@ find_file(VRAMTAP_D3 d3.min.js PATHS /usr/share/nodejs/d3/dist NO_DEFAULT_PATH
           DOC "d3 version 5, which goes into each HTML report")
 need(node-d3 VRAMTAP_D3)
 
+# Paths are made relative, so that another checkout with its build folder in the same place gets hits.
+option(VRAMTAP_CCACHE "Share compiled C++ with other checkouts, through ccache" OFF)
+if(VRAMTAP_CCACHE)
+  find_program(CCACHE ccache)
+  need(ccache CCACHE)
+  set(CMAKE_CXX_COMPILER_LAUNCHER env "CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}" "${CCACHE}")
+  add_compile_options("-fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=")
+endif()
+
 if(missing)
   list(JOIN missing " " missing)
   message(FATAL_ERROR "System packages are missing. On Debian or Ubuntu:\n"

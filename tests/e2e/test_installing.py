@@ -35,11 +35,24 @@ def trace_a_program(machine, environment):
     assert "This is a dry run for B200" in result.stderr
 
 
+def quickest_build():
+    """Variables for pip: the main build's settings, if ccache has what that compiled."""
+    main = dict(re.findall(r"^(\w+):\w+=(.*)$", (BUILD / "CMakeCache.txt").read_text(), re.M))
+    if main.get("VRAMTAP_CCACHE") != "ON" or not BUILD.is_relative_to(ROOT):
+        # Optimising would double the time, and the other builds do it.
+        return {"SKBUILD_CMAKE_BUILD_TYPE": "None"}
+    return {
+        "CXX": main["CMAKE_CXX_COMPILER"],
+        "SKBUILD_BUILD_DIR": str(BUILD.relative_to(ROOT)),  # in pip's clone
+        "SKBUILD_CMAKE_BUILD_TYPE": main["CMAKE_BUILD_TYPE"],
+        "CMAKE_ARGS": f"-DVRAMTAP_CCACHE=ON -DVRAMTAP_WERROR={main['VRAMTAP_WERROR']}",
+    }
+
+
 @needs_packages
 def test_the_git_url_installs_and_traces(machine):
     environment = Environment(machine.root / "fresh")
-    # Optimising would double the time, and the other builds do it.
-    done = environment.pip_install(f"git+file://{ROOT}", SKBUILD_CMAKE_BUILD_TYPE="None")
+    done = environment.pip_install(f"git+file://{ROOT}", **quickest_build())
     assert done.returncode == 0, done.stdout
     trace_a_program(machine, environment)
 
