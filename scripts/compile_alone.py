@@ -32,13 +32,25 @@ def headers_of(source: str, flags: list[str]) -> list[str]:
     return list(dict.fromkeys(headers))
 
 
+def worth_precompiling(includes: list[list[str]]) -> list[str]:
+    """The most common headers. Each one more saves more for a source, but fewer sources qualify."""
+    counts = Counter(header for own in includes for header in own)
+
+    # Sources count for more than headers, since the first few headers bring in most of the text.
+    def gain(headers: list[str]) -> int:
+        users = sum(set(headers) <= set(own) for own in includes)
+        return users * (users - 1) * len(headers)
+
+    choices = [[one for one in counts if counts[one] >= least] for least in set(counts.values())]
+    return max([[], *choices], key=gain)
+
+
 def errors_in(unit: dict[str, str]) -> str:
     words = shlex.split(unit["command"])
     flags = words[1 : words.index("-o")]
     sources = re.findall(r'#include "(.*)"', Path(unit["file"]).read_text())
     headers = {one: headers_of(one, flags) for one in sources if one.endswith(".cpp")}
-    counts = Counter(header for own in headers.values() for header in own)
-    common = [header for header, count in counts.items() if count > max(len(headers) * 0.6, 2)]
+    common = worth_precompiling(list(headers.values()))
     with tempfile.TemporaryDirectory() as folder:
         header, precompiled = f"{folder}/common.h", f"{folder}/common.pch"
         Path(header).write_text("".join(f'#include "{one}"\n' for one in common))
