@@ -21,7 +21,7 @@ done
 
 configure "${options[@]}"
 say "Building"
-cmake --build "$build" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" \
-  --target "${targets[@]}" >&2
+GLIBC_TUNABLES=$huge_pages cmake --build "$build" \
+  --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" --target "${targets[@]}" >&2
 DESTDIR='' cmake --install "$build" --prefix "$build/stage" >/dev/null
 say "Built $build/stage/bin/vramtap"

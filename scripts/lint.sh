@@ -16,6 +16,7 @@ for argument in "$@"; do
 done
 
 need_lint_tools
+export GLIBC_TUNABLES=$huge_pages
 cd "$root"
 if (($# == 0)); then
   mapfile -d '' files < <(git ls-files -z)
@@ -72,9 +73,12 @@ tidy_binding() {
 }
 
 tidy_sources() {
-  local source units known=() status=0
+  local source unity_files units known=() status=0
   # Asking Ninja for the generated header also brings compile_commands.json up to date.
   ninja -C "$build" proto/trace/trace.pb.h tools/output/export/viewers.pb.h >&2 || return
+  mapfile -t unity_files < <(
+    grep -oP '"file": "\K.*/unity_\w+\.cxx' "$build/compile_commands.json"
+  )
   for source in "$@"; do
     if [[ $source == "$binding" ]]; then
       tidy_binding || status=1
@@ -82,8 +86,7 @@ tidy_sources() {
       say "Skipped clang-tidy on $source: it needs TensorFlow's headers"
     elif grep -qF "\"file\": \"$root/$source\"" "$build/compile_commands.json"; then
       known+=("$source")
-    elif units=$(grep -rlF --include='unity_*.cxx' --exclude-dir={sanitized,wheel} \
-      "\"$root/$source\"" "$build"); then
+    elif units=$(grep -lF "\"$root/$source\"" "${unity_files[@]}" </dev/null); then
       known+=("${units%%$'\n'*}") # compiled together with others
     else
       echo "$source is not in compile_commands.json. Add it to a CMake target."

@@ -38,7 +38,7 @@ failed=()
 
 configure -DVRAMTAP_SANITIZE=ON -DCMAKE_C_COMPILER=clang-22 -DCMAKE_CXX_COMPILER=clang++-22
 say "Building with sanitizers"
-cmake --build "$build" --parallel "$cores" >&2
+GLIBC_TUNABLES=$huge_pages cmake --build "$build" --parallel "$cores" >&2
 
 # Leaks are still looked for at exit. Looking after each input would run most of them twice.
 fuzz() {

@@ -28,6 +28,12 @@ python_tools=(
   scikit-build-core==1.2.1 auditwheel==6.8.2 ipykernel==7.4.0 jupyter_client==8.10.0 uv==0.13.15
 )
 cuda_wheels=(nvidia-cuda-runtime==13.0.96 nvidia-nvml-dev==13.0.87)
+# Later builds of protobuf ask for a newer C++ runtime than the wheel's tag allows.
+toolchain_packages=(
+  gxx_impl_linux-64=12.4 sysroot_linux-64=2.28 libprotobuf=3.20.1 elfutils=0.194 libunwind=1.6.2
+  spdlog=1.10.0 fmt=9.1.0 cli11=2.3.2 nlohmann_json=3.12.0 zstd=1.5.7 zlib=1.3
+  liblzma-devel
+)
 
 say() { printf '==> %s\n' "$*" >&2; }
 
@@ -35,6 +41,10 @@ die() {
   printf '%s: %s\n' "${0##*/}" "$*" >&2
   exit 2
 }
+
+# GLIBC_TUNABLES for compilers and linters, which it speeds up by about 5%. Not for the tests.
+# shellcheck disable=SC2034 # the other scripts use it
+huge_pages=glibc.malloc.hugetlb=1
 
 is_installed() {
   dpkg-query --show --showformat='${db:Status-Status}\n' "$1" 2>/dev/null | grep -qx installed
@@ -168,14 +178,34 @@ need_sanitizer_tools() {
   need_python_tools
 }
 
+# Sets toolchain.
+need_wheel_toolchain() {
+  toolchain=$cache/toolchain-$(printf %s "${toolchain_packages[*]}" | cksum | cut -d ' ' -f 1)
+  if [[ ! -f $toolchain/complete ]]; then
+    rm -rf "$toolchain"
+    make_conda_environment "$toolchain" "${toolchain_packages[@]}"
+    touch "$toolchain/complete"
+  fi
+}
+
+# is_configured -DNAME=VALUE...
+is_configured() {
+  local option options
+  [[ -f $build/build.ninja && -f $build/CMakeCache.txt ]] || return
+  options=$(sed -E 's/^(\w+):\w+=/-D\1=/' "$build/CMakeCache.txt")
+  for option in "$@"; do
+    grep -qxF -e "$option" <<<"$options" || return
+  done
+}
+
 # Arguments go to CMake. From then on Ninja notices by itself when CMake has to run again.
+# A folder that has these options already is left alone, since another script may be reading it.
 configure() {
   need_build_tools
-  if (($# > 0)) || [[ ! -f $build/build.ninja ]] ||
-    ! grep -qxF "VRAMTAP_CUDA_INCLUDE:PATH=$cuda_include" "$build/CMakeCache.txt"; then
+  local options=("-DVRAMTAP_CUDA_INCLUDE=$cuda_include" "$@")
+  if ! is_configured "${options[@]}"; then
     say "Configuring $build"
-    cmake -S "$root" -B "$build" -G Ninja --log-level=WARNING \
-      "-DVRAMTAP_CUDA_INCLUDE=$cuda_include" "$@" >&2
+    cmake -S "$root" -B "$build" -G Ninja --log-level=WARNING "${options[@]}" >&2
   fi
 }
 

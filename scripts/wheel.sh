@@ -6,27 +6,17 @@ source "$(dirname "$(realpath "${BASH_SOURCE[0]}")")/setup.sh"
 (($# == 0)) || die "takes no arguments."
 
 tag=manylinux_2_28_x86_64
-# Later builds of protobuf ask for a newer C++ runtime than the tag allows.
-toolchain_packages=(
-  gxx_impl_linux-64=12.4 sysroot_linux-64=2.28 libprotobuf=3.20.1 elfutils=0.194 libunwind=1.6.2
-  spdlog=1.10.0 fmt=9.1.0 cli11=2.3.2 nlohmann_json=3.12.0 zstd=1.5.7 zlib=1.3
-  liblzma-devel
-)
-toolchain=$cache/toolchain-$(printf %s "${toolchain_packages[*]}" | cksum | cut -d ' ' -f 1)
 
 need_packages cmake ninja-build pkg-config patchelf node-d3 binutils
 need_cuda_headers
 need_python_tools
-if [[ ! -f $toolchain/complete ]]; then
-  rm -rf "$toolchain"
-  make_conda_environment "$toolchain" "${toolchain_packages[@]}"
-  touch "$toolchain/complete"
-fi
+need_wheel_toolchain
 
 say "Building the wheel"
 rm -rf "$build/wheel/made"
 compilers=$toolchain/bin/x86_64-conda-linux-gnu
 CC=$compilers-gcc CXX=$compilers-g++ LDFLAGS="-Wl,-rpath-link,$toolchain/lib" CFLAGS='' CXXFLAGS='' \
+  GLIBC_TUNABLES=$huge_pages \
   PKG_CONFIG_LIBDIR=$toolchain/lib/pkgconfig:$toolchain/share/pkgconfig \
   "$venv/bin/python" -m pip wheel --quiet --disable-pip-version-check --no-deps --no-build-isolation \
   --wheel-dir "$build/wheel/made" --config-settings "build-dir=$build/wheel" \
