@@ -13,7 +13,7 @@ from pathlib import Path
 
 import duckdb
 import pytest
-from e2e_harness import lines, only, shell
+from e2e_harness import MIB, PYTHON, SOURCES, lines, only, shell
 from odd_job import FORMULA, MARKUP, trace_odd_job
 from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import CounterDescriptor, Trace, TrackEvent
 
@@ -126,23 +126,30 @@ def test_perfettos_own_definitions_give_our_peaks(machine, run):
                 one.track_event.counter_value for one in tracks[process["pid"], f"GPU 0 {name}"]
             ]
             assert max(values) == only(process["devices"])[name]["peak"]
+        assert (process["pid"], "GPU 0 dead") not in tracks  # these have no uses
         names = [one.track_event.name for one in tracks[process["pid"], "GPU 0 events"]]
         assert any(name.startswith("Out of memory") for name in names) == run.endswith("oom")
 
 
-@pytest.mark.skipif(not shutil.which("go"), reason="go, which has pprof, is not installed")
+needs_go = pytest.mark.skipif(
+    not shutil.which("go"), reason="go, which has pprof, is not installed"
+)
+
+
+def pprof(file, *options):
+    command = ["go", "tool", "pprof", "-unit=B", "-nodefraction=0", *options, file]
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
+@needs_go
 @pytest.mark.parametrize("run", ["llama-lora-after_backward", "no-pools"])
 def test_pprof_gives_our_peak_and_our_categories(machine, run):
-    def pprof(*options):
-        command = ["go", "tool", "pprof", "-unit=B", "-nodefraction=0", *options, file]
-        return subprocess.run(command, capture_output=True, text=True, check=True).stdout
-
     file = export(machine, KEPT / run, "pprof")
     device = machine.device(run=KEPT / run)
-    assert f" of {device['allocated']['peak']}B total" in pprof("-top")
-    assert "[module]" in pprof("-top")
+    assert f" of {device['allocated']['peak']}B total" in pprof(file, "-top")
+    assert "[module]" in pprof(file, "-top")
     workspace = sum(site["bytes"] for site in device["sites"] if site["category"] == "workspace")
-    assert f"accounting for {workspace}B," in pprof("-top", "-tagfocus=category=workspace")
+    assert f"accounting for {workspace}B," in pprof(file, "-top", "-tagfocus=category=workspace")
 
 
 @each_run
@@ -169,6 +176,67 @@ def test_duckdb_gives_our_peak_from_the_rows(machine, run):
     for site in device["sites"]:
         expected[site["category"]] += site["bytes"]
     assert (peak, dict(alive)) == (device["allocated"]["peak"], expected)
+
+
+# Of the blocks at the peak, that of 64 MiB is dead, and that of 1 MiB is never seen in use.
+USING = """\
+from driver import allocate, free, kernel, use_cuda
+use_cuda()
+launch = kernel(0x1000, [8])
+early, kept, unseen = allocate(64 << 20), allocate(32 << 20), allocate(1 << 20)
+launch(early)
+late = allocate(128 << 20)
+launch(late)
+launch(kept)
+free(early)
+free(late)
+"""
+LAST_LINES = {64 * MIB: 5, 128 * MIB: 7, 32 * MIB: 8}
+
+
+def trace_uses(machine):
+    (machine.folder / "using.py").write_text(USING)
+    machine.succeed([*PYTHON, "using.py"], PYTHONPATH=str(SOURCES))
+
+
+def test_the_rows_and_the_snapshot_have_each_last_use_that_is_known(machine, memory_viz):
+    trace_uses(machine)
+    with export(machine, machine.out, "csv").open(newline="") as file:
+        rows = {int(row["bytes"]): row for row in csv.DictReader(file)}
+    assert [rows[MIB][name] for name in ("last_use", "last_use_file", "last_use_line")] == [""] * 3
+    assert float(rows[64 * MIB]["born"]) < float(rows[64 * MIB]["last_use"])
+    assert float(rows[64 * MIB]["last_use"]) < float(rows[128 * MIB]["born"])
+
+    snapshot = pickle.loads(export(machine, machine.out, "torch").read_bytes())
+    assert memory_viz.trace(snapshot) and memory_viz.segsum(snapshot)
+    ends = [one for one in only(snapshot["device_traces"]) if one["action"] == "free_requested"]
+    ends += [block for segment in snapshot["segments"] for block in segment["blocks"]]
+    blocks = {block["size"]: block for block in ends}
+    assert not {"last_use_us", "last_use_frames"} & set(blocks[MIB])
+    assert blocks[64 * MIB]["last_use_us"] < blocks[64 * MIB]["time_us"]
+    for size, line in LAST_LINES.items():
+        assert rows[size]["last_use_line"] and rows[size]["last_use_file"].endswith(".py")
+        assert blocks[size]["last_use_frames"][-1]["line"] == line
+
+
+@needs_go
+def test_pprof_has_the_dead_bytes_but_opens_on_all(machine):
+    trace_uses(machine)
+    file = export(machine, machine.out, "pprof")
+    assert f" of {225 * MIB}B total" in pprof(file, "-top")
+    dead = pprof(file, "-top", "-sample_index=dead_space", "-tagfocus=last_use=.py:")
+    assert f"accounting for {64 * MIB}B, 100% of" in dead
+
+
+def test_perfetto_counts_dead_bytes_also_of_a_block_that_was_dead_for_long(machine):
+    machine.play(
+        *("alloc a 64M", "alloc b 32M", "alloc c 1M", "memset a"),
+        *["quiet alloc x 1", "quiet free x"] * 66_000,  # more than the export holds back
+        *("memset b", "alloc d 1M", "free a", "alloc e 1M", "memset c", "alloc f 1M", "free b"),
+    )
+    tracks = perfetto_tracks(export(machine, machine.out, "perfetto"))
+    counter = only([track for (_, name), track in tracks.items() if name == "GPU 0 dead"])
+    assert [one.track_event.counter_value // MIB for one in counter] == [64, 96, 32, 33, 1]
 
 
 def test_a_cell_never_becomes_a_formula(machine):

@@ -95,6 +95,7 @@ def test_it_opens_on_the_figures_of_the_json(machine, show, run):
     for dtype, shape, size in page.eval_on_selector_all("#sites tbody tr", script):
         shown[dtype, shape] += size
     assert shown == expected
+    assert "dead" not in page.inner_text("main").lower()  # these have no uses
     check_adds_up(page)
     assert sum(sizes(page, "#map > div")) == device["at"]["reserved"] - sum(
         one["bytes"] for one in device["direct"]
@@ -295,6 +296,32 @@ def test_a_trace_past_its_size_limit_has_its_late_peak_and_says_what_is_missing(
     assert allocated(page) == 900 * MIB
     assert "size limit" in page.inner_text(".warning")
     assert page.locator("path.coarse").count() == 1
+
+
+def dead(page):
+    total = sum(sizes(page, "#instant .dead"))
+    assert sum(sizes(page, "#sites .dead span")) == total
+    return total
+
+
+def test_a_block_is_dead_from_its_last_use_until_it_is_freed(machine, show):
+    machine.play(
+        *("alloc a 64M", "alloc b 32M", "kernel a b", "alloc c 16M", "kernel a c"),
+        *("alloc d 128M", "kernel c d", "free b", "free d", "alloc e 1M", "kernel c e"),
+        *("free a", "free c", "free e"),
+    )
+    page = show("report", machine.out)
+    assert dead(page) == machine.device()["dead"]["bytes"] == 96 * MIB
+    assert "Not in use at the peak" in page.inner_text("main")
+    assert page.locator("#timeline .dead").count() == page.locator(".legend .dead").count() == 1
+    page.locator("circle.peak").hover(force=True)
+    assert sizes(page, "#tip span") == [96 * MIB]
+    seen = {}
+    page.press("#timeline", "Home")
+    for _ in range(int(page.get_attribute("#timeline", "aria-valuemax"))):
+        seen[allocated(page) // MIB] = dead(page) // MIB
+        page.press("#timeline", "ArrowRight")
+    assert seen.items() >= {96: 0, 112: 32, 208: 192, 80: 64, 81: 64, 17: 17, 1: 1}.items()
 
 
 def test_a_run_with_only_a_context_has_a_page(machine, show):

@@ -2,6 +2,7 @@
 
 #include "tools/load/lifetime_reader.h"
 #include "tools/output/export/formats.h"
+#include "tools/output/export/last_use.h"
 #include "tools/output/text/names.h"
 #include "tools/output/text/words.h"
 
@@ -54,6 +55,7 @@ void write_rows(const DeviceReport& device, const Sink& write) {
   std::unordered_map<const Place*, std::string> places;
   const auto write_row = [&](const Lifetime& life) {
     const Block block = attribute(life);
+    const std::optional<Moment> last_use = last_use_of(life, device);
     const auto [place, is_new] = places.try_emplace(block.place);
     if (is_new) {
       place->second = place_cells(*block.place);
@@ -69,7 +71,7 @@ void write_rows(const DeviceReport& device, const Sink& write) {
                  cell(block.module),
                  block.retainer != nullptr ? cell(path_of(*block.retainer)) : "",
                  block.retainer != nullptr ? (block.retainer_is_inferred ? "1" : "0") : "",
-                 life.uses.unused_since ? time_cell(life.uses.unused_since->time) : "",
+                 last_use ? time_cell(last_use->time) : "",
                  block.used_at != nullptr ? line_cells(*block.used_at) : ","));
     births.erase(life.id);
   };

@@ -1,5 +1,6 @@
 #include "tools/load/lifetime_reader.h"
 #include "tools/output/export/formats.h"
+#include "tools/output/export/last_use.h"
 #include "tools/output/text/explanation.h"
 #include "tools/output/text/names.h"
 #include "tools/output/text/words.h"
@@ -65,6 +66,12 @@ void add_device(const DeviceReport& device, uint64_t process, uint64_t start, Tr
   };
   const std::array counters = {add_counter("allocated"), add_counter("reserved"),
                                add_counter("footprint")};
+  if (has_seen_uses(device)) {
+    const uint64_t dead = add_counter("dead");
+    for_each_dead_level(device, [&](uint64_t time, uint64_t bytes) {
+      tracks.put(dead, Tracks::kCounter, start + time).set_value(static_cast<int64_t>(bytes));
+    });
+  }
   const uint64_t events = tracks.add(process, gpu + " events").uuid();
   const uint64_t backward = tracks.add(process, gpu + " backward").uuid();
   const auto name_of = [&](const Event& event) {

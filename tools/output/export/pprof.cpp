@@ -2,6 +2,7 @@
 
 #include "proto/ring/text.h"
 #include "tools/output/export/formats.h"
+#include "tools/output/export/last_use.h"
 #include "tools/output/text/names.h"
 #include "tools/output/text/words.h"
 #include "viewers.pb.h"
@@ -11,13 +12,13 @@ namespace {
 
 class Profile {
  public:
-  Profile() {
+  explicit Profile(bool has_dead) : has_dead_(has_dead) {
     index_of("");
-    for (const auto& [name, unit] :
-         {std::pair("inuse_objects", "count"), {"inuse_space", "bytes"}}) {
-      viewers::PprofProfile::Type& type = *profile_.add_types();
-      type.set_name(index_of(name));
-      type.set_unit(index_of(unit));
+    add_type("inuse_objects", "count");
+    add_type("inuse_space", "bytes");
+    if (has_dead) {
+      add_type("dead_space", "bytes");
+      profile_.set_default_type(index_of("inuse_space"));
     }
   }
 
@@ -25,6 +26,9 @@ class Profile {
     viewers::PprofProfile::Sample& sample = *profile_.add_samples();
     sample.add_values(static_cast<int64_t>(site.count));
     sample.add_values(static_cast<int64_t>(site.bytes));
+    if (has_dead_) {
+      sample.add_values(static_cast<int64_t>(site.dead));
+    }
     // pprof ranks by the innermost frame, which in a framework is always its allocator. So the
     // native frames inside Python give way to the operator.
     const std::vector<Frame>& frames = site.place->stack.frames;
@@ -44,6 +48,10 @@ class Profile {
     label(sample, "pool", site.pool);
     label(sample, "library", site.place->origin.asked_by);
     label(sample, "tensor", site.shape != nullptr ? tensor_text(*site.shape) : "");
+    if (const auto line =
+            site.last_use != nullptr ? line_of(site.last_use->origin) : std::nullopt) {
+      label(sample, "last_use", file_and_line(*line, device.process().directory()));
+    }
   }
 
   [[nodiscard]] std::string bytes() const { return profile_.SerializeAsString(); }
@@ -55,6 +63,12 @@ class Profile {
       profile_.add_strings(printable(text));
     }
     return entry->second;
+  }
+
+  void add_type(std::string_view name, std::string_view unit) {
+    viewers::PprofProfile::Type& type = *profile_.add_types();
+    type.set_name(index_of(name));
+    type.set_unit(index_of(unit));
   }
 
   void label(viewers::PprofProfile::Sample& sample, std::string_view key, std::string_view text) {
@@ -93,6 +107,7 @@ class Profile {
     return location->second;
   }
 
+  bool has_dead_;
   viewers::PprofProfile profile_;
   std::map<std::string, int64_t> strings_;
   std::map<std::pair<int64_t, int64_t>, uint64_t> functions_;
@@ -102,8 +117,10 @@ class Profile {
 }  // namespace
 
 void write_pprof(const Report& report, const Sink& write) {
-  Profile profile;
-  for (const DeviceReport* device : devices_of(report)) {
+  const Devices devices = devices_of(report);
+  Profile profile(std::ranges::any_of(
+      devices, [](const DeviceReport* device) { return has_seen_uses(*device); }));
+  for (const DeviceReport* device : devices) {
     for (const Site& site : device->sites) {
       profile.add(site, *device);
     }

@@ -7,6 +7,7 @@
 #include "tools/load/lifetime_reader.h"
 #include "tools/load/segments.h"
 #include "tools/output/export/formats.h"
+#include "tools/output/export/last_use.h"
 #include "tools/output/export/pickle.h"
 #include "tools/output/text/words.h"
 
@@ -76,8 +77,8 @@ class SnapshotWriter {
   }
 
  private:
-  void write_frames(uint32_t stack) {
-    out_.text("frames");
+  void write_frames(uint32_t stack, std::string_view key = "frames") {
+    out_.text(key);
     if (const auto known = stacks_.find(stack); known != stacks_.end()) {
       out_.recall(known->second);
       return;
@@ -99,6 +100,17 @@ class SnapshotWriter {
     stacks_[stack] = out_.remember();
   }
 
+  // PyTorch has no such keys, and its readers ignore them.
+  void write_last_use(const Uses& uses) {
+    if (uses.unused_since) {
+      out_.text("last_use_us")
+          .number(process_.trace.process().start_unix_us() + uses.unused_since->time);
+    }
+    if (uses.stack != 0) {
+      write_frames(uses.stack, "last_use_frames");
+    }
+  }
+
   void begin_event(std::string_view action, uint64_t size, uint64_t stream, const Event& cause) {
     out_.begin_dict().text("action").text(action).text("size").number(size);
     out_.text("stream").number(stream);
@@ -115,6 +127,7 @@ class SnapshotWriter {
     begin_event(action, memory.size, memory.stream.value_or(0), *cause_);
     const pb::Segment* segment = contents.segment_at(memory.address);
     write_pool("pool_id", segment != nullptr ? segment->private_pool() : 0);
+    write_last_use(memory.uses);
     out_.text("addr").number(memory.address).end_dict().append();
   }
 
@@ -138,6 +151,7 @@ class SnapshotWriter {
   void end_block(uint64_t address, Contents& contents) {
     if (const auto block = contents.blocks.extract(address)) {
       write_event("free_requested", block.mapped(), contents);
+      block.mapped().uses = {};  // they are told once
       write_event("free_completed", block.mapped(), contents);
     }
   }
@@ -170,7 +184,17 @@ class SnapshotWriter {
         ooms[failure.facts->time()] = failure.facts;
       }
     }
+    const auto note_uses = [&](const Lifetime& block) {
+      const auto own = contents.made_up.find(block.id);
+      const auto kept = contents.blocks.find(own != contents.made_up.end() ? own->second.address()
+                                                                           : block.address);
+      if (kept != contents.blocks.end()) {
+        kept->second.uses = block.uses;
+        kept->second.uses.unused_since = last_use_of(block, device);
+      }
+    };
     const auto on_death = [&](const Lifetime& block) {
+      note_uses(block);
       if (const auto own = contents.made_up.extract(block.id)) {
         change_segment(own.mapped(), false, contents);
       } else {
@@ -181,6 +205,7 @@ class SnapshotWriter {
         device.trace, device.figures,
         {.on_birth = [&](const Lifetime& block) { begin_block(block, contents); },
          .on_death = on_death,
+         .on_survivor = note_uses,
          .on_segment = [&](const pb::Segment& segment,
                            bool is_gained) { change_segment(segment, is_gained, contents); }});
     while ((cause_ = reader.peek()) != nullptr) {
@@ -192,6 +217,7 @@ class SnapshotWriter {
         out_.end_dict().append();
       }
     }
+    reader.play_all();
   }
 
   void write_block(const Lifetime& block, bool is_active) {
@@ -199,6 +225,7 @@ class SnapshotWriter {
     out_.text("requested_size").number(block.requested_or_size());
     out_.text("state").text(is_active ? "active_allocated" : "inactive");
     write_frames(block.birth.stack);
+    write_last_use(block.uses);
     out_.end_dict().append();
   }
 

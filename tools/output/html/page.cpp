@@ -60,6 +60,12 @@ std::string html_of(Json data, std::vector<std::string> warnings) {
 <body>
 <noscript>This report needs JavaScript. It uses no network.</noscript>
 <main id="page"></main>
+<svg class="patterns" aria-hidden="true">
+<pattern id="hatch" patternTransform='rotate(45)' patternUnits="userSpaceOnUse"
+         width="6" height="6">
+<rect width="6" height="6"/><rect width="1.5" height="6"/>
+</pattern>
+</svg>
 <div id="tip" role="tooltip" hidden></div>
 <script id="data" type="application/gzip">{}</script>
 <script>/* d3: Copyright Mike Bostock, under the BSD 3-clause licence */

@@ -12,6 +12,7 @@ namespace {
 constexpr size_t kMostGuessedLines = 10;
 
 constexpr size_t kMostRegions = 50;
+constexpr size_t kMostSectionRows = 20;
 
 Json advice_json(const Advice& advice) {
   return {{"message", advice.message}, {"evidence", advice.evidence}, {"remedy", advice.remedy}};
@@ -57,6 +58,22 @@ Json figures_json(const DeviceReport& device) {
   return json;
 }
 
+// The text report's sections on uses and overhead, without those that are empty.
+Json sections_json(const DeviceReport& device, const std::string& directory) {
+  const char* instant = device.chosen == &device.figures.at_peak() ? "the peak" : "the OOM";
+  const std::pair<std::string, std::string> sections[] = {
+      {format("Not in use at {}", instant), unused_text(device, kMostSectionRows, directory)},
+      {format("The jitted call running at {}", instant), jitted_call_text(device, directory)},
+      {"Calls that raised CUDA's overhead", overhead_text(device, kMostSectionRows, directory)}};
+  Json json = Json::array();
+  for (const auto& [title, text] : sections) {
+    if (!text.empty()) {
+      json.push_back({{"title", title}, {"text", text}});
+    }
+  }
+  return json;
+}
+
 }  // namespace
 
 Json summary_json(const DeviceReport& device) {
@@ -85,6 +102,7 @@ Json summary_json(const DeviceReport& device) {
       {"figures", figures_json(device)},
       {"notes", notes},
       {"regions", regions_text(device, kMostRegions)},
+      {"sections", sections_json(device, directory)},
       {"verdict", device.verdict ? verdict_json(*device.verdict, directory) : Json()},
       {"findings", list(device.findings, finding_json)}};
 }

@@ -4,6 +4,8 @@
 
 #include <map>
 
+#include "tools/output/export/last_use.h"
+
 namespace vramtap::tools {
 namespace {
 
@@ -43,6 +45,12 @@ class GroupTable {
   std::map<uint32_t, size_t> shapes_;  // by stack
 };
 
+void add_change(DeadChanges& changes, uint32_t group, int64_t bytes) {
+  if ((changes[group] += bytes) == 0) {
+    changes.erase(group);
+  }
+}
+
 KeyInstant describe(KeyInstant key, const DeviceReport& device, GroupTable& groups) {
   key.blocks = device.blocks_at(*key.snapshot);
   std::multimap<uint64_t, size_t, std::greater<>> largest_first;
@@ -55,6 +63,9 @@ KeyInstant describe(KeyInstant key, const DeviceReport& device, GroupTable& grou
     const Block& block = key.blocks[index];
     key.group_of_block[index] = groups.index_of(block, block.category, true);
     amounts[key.group_of_block[index]].add(block, 1);
+    if (block.usage == Usage::kDead) {
+      add_change(key.dead, key.group_of_block[index], static_cast<int64_t>(block.size));
+    }
   }
   key.amounts.assign(amounts.begin(), amounts.end());
   return key;
@@ -109,6 +120,7 @@ class TimelineBuilder {
  public:
   TimelineBuilder(const DeviceReport& device, size_t shares)
       : device_(device),
+        attribute_(device),
         groups_(timeline_.groups, kMostGroups / shares),
         budget_(kMostChanges / shares) {
     uint64_t changes = device.figures.allocations() + device.figures.frees();
@@ -133,10 +145,9 @@ class TimelineBuilder {
  private:
   std::vector<uint64_t> choose_instants() {
     PeakSampler sampler(change_width_, time_width_);
-    const LifetimeAttributor attribute(device_);
     const auto on_end = [&](const Lifetime& life) {
       categories_.resize(std::max<size_t>(categories_.size(), life.id + 1));
-      categories_[life.id] = attribute(life).category;
+      categories_[life.id] = attribute_(life).category;
     };
     for_each_change(
         device_, {.on_death = on_end, .on_survivor = on_end},
@@ -150,16 +161,44 @@ class TimelineBuilder {
     return sampler.finish();
   }
 
-  void count_block(const Lifetime& life) {
+  uint32_t group_of(const Lifetime& life) {
     // The file may have grown since the first pass.
     const Category category =
         life.id < categories_.size() ? categories_[life.id] : Category::kOther;
-    const uint32_t index = groups_.index_of(life, category, false);
+    return groups_.index_of(life, category, false);
+  }
+
+  void count_block(const Lifetime& life) {
+    const uint32_t index = group_of(life);
     tallies_.resize(timeline_.groups.size());
     Tally& tally = tallies_[index];
     tally.now.add(life, life.death ? -1 : 1);
     if (!std::exchange(tally.is_listed, true)) {
       touched_.push_back(index);
+    }
+  }
+
+  // A block's last use is known only at its end, so this amends samples that have been taken.
+  void count_dead(const Lifetime& life) {
+    const std::optional<Moment> since = last_use_of(life, device_);
+    if (!since) {
+      return;
+    }
+    const auto first =
+        std::ranges::upper_bound(timeline_.samples, std::pair(since->sequence, since->time), {},
+                                 [](const TimelinePoint& sample) {
+                                   return std::pair(sample.sequence, sample.instant.time);
+                                 });
+    if (first == timeline_.samples.end() || attribute_(life).usage != Usage::kDead) {
+      return;
+    }
+    const uint32_t group = group_of(life);
+    const auto size = static_cast<int64_t>(life.size);
+    changes_ -= first->dead.size();
+    add_change(first->dead, group, size);
+    changes_ += first->dead.size();
+    if (life.death) {
+      add_change(dead_freed_, group, -size);
     }
   }
 
@@ -172,24 +211,33 @@ class TimelineBuilder {
         sample.changed.emplace_back(index, tally.now);
       }
     }
-    changes_ += sample.changed.size();
+    sample.dead = std::exchange(dead_freed_, {});
+    sample.sequence = sequence_;
+    changes_ += sample.changed.size() + sample.dead.size();
     keep_within(8 * budget_);
   }
 
   void take_samples(const std::vector<uint64_t>& chosen) {
     auto next = chosen.begin();
-    const auto count = std::bind_front(&TimelineBuilder::count_block, this);
-    for_each_change(device_, {count, count},
-                    [&](const Event& /*event*/, TimelineInstant instant, const Levels& levels) {
-                      if (next != chosen.end() && *next == instant.number) {
-                        instant.is_pinned = std::ranges::binary_search(timeline_.marks, *next++, {},
-                                                                       &Timeline::Mark::number);
-                        add_sample(instant, levels);
-                      } else if (next != chosen.end() && !timeline_.samples.empty()) {
-                        timeline_.samples.back().highs =
-                            higher(timeline_.samples.back().highs, levels);
-                      }
-                    });
+    const auto on_birth = [&](const Lifetime& life) {
+      sequence_ = std::max(sequence_, life.birth.sequence);
+      count_block(life);
+    };
+    const auto on_death = [&](const Lifetime& life) {
+      count_block(life);
+      count_dead(life);
+    };
+    for_each_change(
+        device_, {on_birth, on_death, std::bind_front(&TimelineBuilder::count_dead, this)},
+        [&](const Event& /*event*/, TimelineInstant instant, const Levels& levels) {
+          if (next != chosen.end() && *next == instant.number) {
+            instant.is_pinned =
+                std::ranges::binary_search(timeline_.marks, *next++, {}, &Timeline::Mark::number);
+            add_sample(instant, levels);
+          } else if (next != chosen.end() && !timeline_.samples.empty()) {
+            timeline_.samples.back().highs = higher(timeline_.samples.back().highs, levels);
+          }
+        });
   }
 
   // Drops samples. The changes of a dropped one pass to the next, and its highs to the one before.
@@ -201,11 +249,15 @@ class TimelineBuilder {
     const std::vector<uint64_t> chosen = sampler.finish();
     std::vector<TimelinePoint> kept;
     std::map<uint32_t, Amount> changed;
+    DeadChanges dead;
     Levels highs;
     changes_ = 0;
     for (TimelinePoint& sample : timeline_.samples) {
       for (const auto& [index, amount] : sample.changed) {
         changed[index] = amount;
+      }
+      for (const auto& [index, bytes] : sample.dead) {
+        add_change(dead, index, bytes);
       }
       Levels& previous = kept.empty() ? highs : kept.back().highs;
       if (!std::ranges::binary_search(chosen, sample.instant.number)) {
@@ -214,7 +266,8 @@ class TimelineBuilder {
       }
       sample.highs = higher(sample.highs, std::exchange(highs, {}));
       sample.changed.assign(changed.begin(), changed.end());
-      changes_ += std::exchange(changed, {}).size();
+      sample.dead = std::exchange(dead, {});
+      changes_ += std::exchange(changed, {}).size() + sample.dead.size();
       kept.push_back(std::move(sample));
     }
     timeline_.samples = std::move(kept);
@@ -242,6 +295,7 @@ class TimelineBuilder {
   };
 
   const DeviceReport& device_;
+  const LifetimeAttributor attribute_;
   Timeline timeline_;
   GroupTable groups_;
   size_t budget_;
@@ -250,6 +304,8 @@ class TimelineBuilder {
   std::vector<Category> categories_;  // by the id of the lifetime
   std::vector<Tally> tallies_;        // by group
   std::vector<uint32_t> touched_;
+  DeadChanges dead_freed_;  // since the last sample
+  uint64_t sequence_ = 0;   // of the last birth
   size_t changes_ = 0;
 };
 

@@ -1,6 +1,8 @@
 // What was alive on a device at some thousands of instants, in a bounded size.
 #pragma once
 
+#include <map>
+
 #include "tools/load/lifetime_reader.h"
 #include "tools/output/html/peak_sampler.h"
 #include "tools/report/report.h"
@@ -33,11 +35,16 @@ struct Amount {
 };
 using GroupAmounts = std::vector<std::pair<uint32_t, Amount>>;  // by the index of a group
 
+// By how much the dead bytes of each group changed. None is zero.
+using DeadChanges = std::map<uint32_t, int64_t>;
+
 struct TimelinePoint {
   TimelineInstant instant;
   Levels levels;
-  Levels highs;          // from here to the next sample
-  GroupAmounts changed;  // the new amounts of the groups that differ from the sample before
+  Levels highs;           // from here to the next sample
+  GroupAmounts changed;   // the new amounts of the groups that differ from the sample before
+  DeadChanges dead;       // since the sample before
+  uint64_t sequence = 0;  // of the last birth
 };
 
 // The peak, an OOM or the end. It is from the summary, so a thinned trace has it too.
@@ -47,6 +54,7 @@ struct KeyInstant {
   const pb::Snapshot* snapshot;
   const Failure* failure;
   GroupAmounts amounts;
+  DeadChanges dead;  // from nothing
   Blocks blocks;
   std::vector<uint32_t> group_of_block;
 };

@@ -15,6 +15,14 @@ Json amounts_json(const GroupAmounts& amounts) {
   return flat;
 }
 
+Json dead_changes_json(const DeadChanges& changes) {
+  Json flat = Json::array();
+  for (const auto& [group, bytes] : changes) {
+    flat.insert(flat.end(), {group, bytes});
+  }
+  return flat;
+}
+
 // Neighbouring blocks smaller than `grain` are drawn as one piece.
 Json segment_json(const pb::Segment& segment, const KeyInstant& key, uint64_t grain,
                   const Catalog& catalog) {
@@ -68,6 +76,7 @@ Json key_instant_json(const KeyInstant& key, const Json& map) {
           {"reserved", key.snapshot->reserved()},
           {"request", key.failure != nullptr ? Json(key.failure->facts->size()) : Json()},
           {"amounts", amounts_json(key.amounts)},
+          {"dead", dead_changes_json(key.dead)},
           {"map", map}};
 }
 
@@ -115,7 +124,8 @@ Json timeline_json(const DeviceReport& device, size_t shares, bool with_maps) {
             {"reserved", sample.levels.reserved},
             {"reservedHigh", sample.highs.reserved},
             {"footprintHigh", optional_json(sample.highs.footprint)},
-            {"amounts", amounts_json(sample.changed)}};
+            {"amounts", amounts_json(sample.changed)},
+            {"dead", dead_changes_json(sample.dead)}};
   });
   json["landmarks"] = list(timeline.key_instants, [&](const KeyInstant& key) {
     const bool has_map = with_maps && key.what != KeyInstant::What::kEnd;

@@ -4,8 +4,8 @@
  * A key instant, or else a sample, which has no `what`. `key` names it in the URL. `sample` is the
  * index of its sample.
  * @typedef {Partial<KeyInstant> & {key: string, title: string, time: number, sample: number,
- *   allocated: number, reserved: number, amounts: Amounts}} Instant
- * @typedef {{group: Group, bytes: number, count: number, rounding: number}} LiveGroup
+ *   allocated: number, reserved: number, amounts: Amounts, dead: DeadChanges}} Instant
+ * @typedef {{group: Group, bytes: number, count: number, rounding: number, dead: number}} LiveGroup
  */
 
 /**
@@ -56,6 +56,23 @@ function instantOf(timeline, key) {
   return { ...sample, key, title, sample: Number(key) };
 }
 
+/** @param {Timeline} timeline */
+function hasDead({ samples, landmarks: keyInstants }) {
+  return [...keyInstants, ...samples].some((instant) => instant.dead.length > 0);
+}
+
+/**
+ * @param {number[]} sums
+ * @param {DeadChanges} changes
+ * @param {(index: number) => number} sumOf which of the sums a group counts towards
+ */
+function addDead(sums, changes, sumOf) {
+  for (let at = 0; at < changes.length; at += 2) {
+    sums[sumOf(changes[at])] += changes[at + 1];
+  }
+  return sums;
+}
+
 /**
  * @param {Timeline} timeline
  * @param {Instant} instant
@@ -64,13 +81,18 @@ function instantOf(timeline, key) {
 function liveGroupsAt(timeline, instant) {
   // A key instant lists all its groups, but a sample only those that changed.
   const lists = instant.what ? [instant] : timeline.samples.slice(0, instant.sample + 1);
+  const dead = timeline.groups.map(() => 0);
+  for (const list of lists) {
+    addDead(dead, list.dead, (index) => index);
+  }
   /** @type {Map<number, LiveGroup>} */
   const latest = new Map();
   for (const { amounts } of lists.reverse()) {
     for (let at = 0; at < amounts.length; at += 4) {
       if (!latest.has(amounts[at])) {
         const [index, bytes, count, rounding] = amounts.slice(at, at + 4);
-        latest.set(index, { group: timeline.groups[index], bytes, count, rounding });
+        const group = timeline.groups[index];
+        latest.set(index, { group, bytes, count, rounding, dead: dead[index] });
       }
     }
   }
@@ -103,9 +125,29 @@ function* levelsOf(timeline, count, seriesOf, roundingIsOther) {
 }
 
 /**
+ * For each sample, the dead bytes in each series.
+ * @param {Timeline} timeline
+ * @param {(group: Group) => number} seriesOf
+ */
+function deadLevelsOf(timeline, seriesOf) {
+  const series = timeline.groups.map(seriesOf);
+  const sumOf = (/** @type {number} */ index) => series[index];
+  const none = () => categories.map(() => 0);
+  const running = none();
+  const levels = timeline.samples.map(({ dead }) => [...addDead(running, dead, sumOf)]);
+  // Of a job that was cut short, the summary can judge more blocks than the events can.
+  const [peak] = keyInstantsOf(timeline);
+  if (timeline.samples[peak.sample].allocated === peak.allocated) {
+    levels[peak.sample] = addDead(none(), peak.dead, sumOf);
+  }
+  return levels;
+}
+
+/**
  * The series of a stacked timeline. `order` lists them from the bottom up, and `sizes` has their
- * bytes at each sample.
- * @typedef {{order: number[], names: string[], meanings: string[], sizes: number[][]}} Layers
+ * bytes at each sample. `dead` has how many of those are never used again.
+ * @typedef {{order: number[], names: string[], meanings: string[], sizes: number[][],
+ *   dead: number[][]}} Layers
  */
 
 // These vary most, so they lie on top, in this order. All other categories lie below them.
@@ -124,6 +166,7 @@ function layersByCategory(timeline) {
     names,
     meanings: categories.map((category) => category.meaning),
     sizes: Array.from(levels, (level) => [...level]),
+    dead: deadLevelsOf(timeline, (group) => group.category),
   };
 }
 
@@ -143,6 +186,7 @@ function layersBySite(timeline) {
     names: categories.map((_, index) => (index < names.length ? names[index] : "other sites")),
     meanings: categories.map(() => ""),
     sizes: Array.from(levelsOf(timeline, last + 1, seriesOf, false), (level) => [...level]),
+    dead: deadLevelsOf(timeline, seriesOf),
   };
 }
 

@@ -1,6 +1,16 @@
 // The page of one run.
 
-/** @typedef {Line & Omit<Group, keyof Leaves> & {bytes: number, count: number}} SiteRow */
+/**
+ * @typedef {Line & Omit<Group, keyof Leaves> &
+ *   {bytes: number, count: number, dead: number}} SiteRow
+ */
+
+/** @type {Column<SiteRow>} Its cell is empty if no byte is known to be dead. */
+const DEAD_COLUMN = {
+  name: "Dead",
+  value: (row) => row.dead,
+  cell: (row) => el("td.number.dead", {}, row.dead > 0 && sizeEl("span", row.dead)),
+};
 
 /**
  * @param {Timeline} timeline
@@ -9,10 +19,14 @@
 function sitesOf(timeline, live) {
   /** @type {Map<string, SiteRow>} */
   const rows = new Map();
-  for (const { group, bytes, count } of live) {
+  for (const { group, bytes, count, dead } of live) {
     const key = JSON.stringify([group.line, group.category, group.dtype, group.shape, group.pool]);
-    const row = rows.get(key) || { ...timeline.lines[group.line], ...group, bytes: 0, count: 0 };
-    rows.set(key, { ...row, bytes: row.bytes + bytes, count: row.count + count });
+    const line = timeline.lines[group.line];
+    const row = rows.get(key) || { ...line, ...group, bytes: 0, count: 0, dead: 0 };
+    row.bytes += bytes;
+    row.count += count;
+    row.dead += dead;
+    rows.set(key, row);
   }
   const total = sum(live.map((one) => one.bytes));
   /** @type {Column<SiteRow>[]} */
@@ -23,6 +37,7 @@ function sitesOf(timeline, live) {
       value: (row) => row.bytes,
       cell: (row) => el("td.number.faint", {}, percentText(row.bytes, total)),
     },
+    ...(hasDead(timeline) ? [DEAD_COLUMN] : []),
     { name: "Blocks", value: (row) => row.count, kind: "td.number" },
     ...PLACE_COLUMNS,
     { name: "Dtype", value: (row) => row.dtype, kind: "td.code" },
@@ -90,6 +105,7 @@ function reportPage({ first, survey, warnings }, devices, width) {
     { id: "unzoom", click: () => view.set({ from: "", to: "" }) },
     "Show the whole run",
   );
+  const dead = sum(live.map((one) => one.dead));
   const levels = el(
     "p.faint",
     { id: "instant" },
@@ -98,6 +114,7 @@ function reportPage({ first, survey, warnings }, devices, width) {
     " allocated · ",
     sizeEl("span", instant.reserved),
     " reserved",
+    dead > 0 && [" · ", sizeEl("span.dead", dead), " dead"],
   );
   return [
     pageHeader("vramtap", device, labels, chosen),
@@ -120,6 +137,7 @@ function reportPage({ first, survey, warnings }, devices, width) {
     section(`Alive at ${instant.title}`, choices, levels, categoriesOf(live)),
     live.length > 0 && flameSection(timeline.tree, weights, instant.paths, width, false),
     live.length > 0 && section("Sites", [], sitesOf(timeline, live)),
+    device.sections.map(({ title, text }) => section(title, [], el("pre.note", {}, text))),
     mapSection(timeline, instant, width),
     device.regions !== "" && section("Regions", [], el("pre.note", {}, device.regions)),
   ];

@@ -120,7 +120,7 @@ class TimelineChart {
 
   levels() {
     const { samples, coarse } = this.timeline;
-    const { order, sizes } = this.layers;
+    const { order, sizes, dead } = this.layers;
     const last = this.shown[this.shown.length - 1];
     const isCut = coarse && last === samples.length - 1;
     const end = isCut ? this.pixelOfSample(last) : this.right;
@@ -134,12 +134,21 @@ class TimelineChart {
     ];
     const layers = order.map((series, position) => {
       const upToHere = order.slice(0, position + 1);
-      const top = points((index) => sum(upToHere.map((one) => sizes[index][one])));
-      return el("path.layer", { d: area(top), style: `fill: ${seriesColour(series)}` });
+      const topAt = (/** @type {number} */ index) => sum(upToHere.map((one) => sizes[index][one]));
+      const top = points(topAt);
+      const layer = el("path.layer", { d: area(top), style: `fill: ${seriesColour(series)}` });
+      if (this.shown.every((index) => dead[index][series] === 0)) {
+        return [layer];
+      }
+      // Dead bytes include rounding, which a category leaves to "other".
+      const low = points(
+        (index) => topAt(index) - Math.min(dead[index][series], sizes[index][series]),
+      );
+      return [layer, el("path.dead", { d: bandPath(low, top) })];
     });
     return [
       // Each layer reaches down to the axis, and lower ones are painted over it. That avoids seams.
-      ...layers.reverse(),
+      ...layers.reverse().flat(),
       el("path.reserved", { d: line(points((index) => samples[index].reservedHigh)) }),
       samples[last].footprintHigh !== null &&
         el("path.footprint", { d: line(points((index) => samples[index].footprintHigh || 0)) }),
@@ -311,7 +320,7 @@ class TimelineChart {
   /** @param {number} index of a sample */
   describe(index) {
     const { time, allocated, reserved } = this.timeline.samples[index];
-    const { order, names, sizes } = this.layers;
+    const { order, names, sizes, dead } = this.layers;
     const parts = order
       .filter((series) => sizes[index][series] > 0)
       .map((series) => {
@@ -319,7 +328,14 @@ class TimelineChart {
         return el("span", {}, swatch(seriesColour(series)), text);
       });
     const levels = `${bytesText(allocated)} allocated, ${bytesText(reserved)} reserved`;
-    return [el("b", {}, timeText(time, 0.001)), levels, ...parts.reverse()];
+    const deadBytes = sum(dead[index]);
+    return [
+      el("b", {}, timeText(time, 0.001)),
+      levels,
+      ...parts.reverse(),
+      deadBytes > 0 &&
+        el("span", {}, el("span.swatch.dead"), sizeEl("span", deadBytes), " of that is dead"),
+    ];
   }
 
   legend() {
@@ -335,12 +351,25 @@ class TimelineChart {
       "div.legend",
       {},
       series,
+      hasDead(this.timeline) && el("span", {}, el("span.swatch.dead"), "dead: never used again"),
       line("reserved"),
       hasFootprint && line("footprint"),
       this.timeline.coarse &&
         el("span", {}, swatch("var(--free)"), "allocated, after events were no longer kept"),
     );
   }
+}
+
+/**
+ * The outline of the area between two lines of steps.
+ * @param {number[][]} low
+ * @param {number[][]} high at the same places along the axis
+ * @returns {string}
+ */
+function bandPath(low, high) {
+  const corners = low.map(([x, y], index) => [x, y, high[index][1]]);
+  const part = (/** @type {number} */ at) => (/** @type {number[]} */ corner) => corner[at];
+  return d3.area().curve(d3.curveStepAfter).y0(part(1)).y1(part(2))(corners);
 }
 
 /** @param {Sample} sample */

@@ -5,6 +5,10 @@
  * Four numbers for each group: its index, bytes, blocks, and how many of the bytes are rounding.
  * @typedef {number[]} Amounts
  *
+ * Two numbers for each group: its index, and by how much its dead bytes changed. A sample counts
+ * from the sample before, and a key instant from nothing.
+ * @typedef {number[]} DeadChanges
+ *
  * Three numbers for each node: its parent, the index of its name, and whose code it is.
  * @typedef {{names: string[], nodes: number[]}} CallTree
  *
@@ -25,14 +29,15 @@
  * `turn` is the number of its event. `amounts` has only the groups that changed since the sample
  * before. The two highs are the most that was reached before the next sample.
  * @typedef {{turn: number, time: number, allocated: number, reserved: number, reservedHigh: number,
- *   footprintHigh: ?number, amounts: Amounts}} Sample
+ *   footprintHigh: ?number, amounts: Amounts, dead: DeadChanges}} Sample
  *
  * A block is [offset, size, group]. The group is -1 where several small blocks are drawn as one.
  * @typedef {{size: number, used: number, pool: string, stream: ?string, isPrivate: boolean,
  *   blocks: number[][]}} Segment
  * @typedef {{segments: Segment[], count: number}} SegmentMap
  * @typedef {{what: "peak" | "oom" | "end", time: number, allocated: number, reserved: number,
- *   request: ?number, amounts: Amounts, map: ?SegmentMap, paths: ?PathWeights}} KeyInstant
+ *   request: ?number, amounts: Amounts, dead: DeadChanges, map: ?SegmentMap,
+ *   paths: ?PathWeights}} KeyInstant
  *
  * `coarse` is set if the trace reached its size limit, and the samples therefore stop early.
  * @typedef {{duration: number, groups: Group[], lines: Line[], tree: CallTree, samples: Sample[],
@@ -48,7 +53,7 @@
  *   isUpperBound: boolean, need: string, others: string[]}} Figures
  * @typedef {{label: string, command: string, facts: string[], warnings: string[], figures: Figures,
  *   notes: string[], verdict: ?Verdict, findings: Advice[], regions: string,
- *   history: Timeline}} DeviceReport
+ *   sections: {title: string, text: string}[], history: Timeline}} DeviceReport
  *
  * @typedef {Line & {delta: number, how: string, category: number,
  *   sites: (Leaves & {delta: number})[]}} ChangedLine
