@@ -49,7 +49,7 @@ uint64_t Drain::read(Unfinished unfinished) {
         event.time = since_start(event.time);
         recorder_.add(event);
         if (event.kind == Kind::kArguments || event.kind == Kind::kUnseenUse) {
-          watch_schedule_.count_launch();
+          watch_schedule_.count_launches(event.has(flag::kContinues) ? 0 : 1);
           return;
         }
         limit_responder_.add(event);
@@ -174,11 +174,12 @@ void Drain::request_census(uint64_t time) {
 void Drain::steer_watch(uint64_t time) {
   const Watch watch =
       watch_schedule_.next(time, recorder_.ledger().figures_of_all().allocated_peak);
-  if (std::exchange(watch_, watch) == watch) {
+  const Watch before = std::exchange(watch_, watch);
+  if (before == watch) {
     return;
   }
   header_.wants_uses = watch != Watch::kOff ? 1 : 0;
-  if (watch == Watch::kEnding) {
+  if (before != Watch::kOff && watch != Watch::kOff) {
     recorder_.add({.time = time_, .size = static_cast<uint64_t>(watch), .kind = Kind::kWatch});
   }
 }

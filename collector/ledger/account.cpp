@@ -204,8 +204,8 @@ void DeviceAccount::change_allocated(PoolId pool, int64_t bytes, uint64_t time) 
 
 void DeviceAccount::change_reserved(int64_t bytes, uint64_t time) {
   reserved_.change(bytes, time);
-  if (overhead_) {
-    footprint_.set(reserved_.current - spilled_.current + *overhead_, time);
+  if (overhead_ && footprint_.set(reserved_.current - spilled_.current + *overhead_, time)) {
+    overhead_owners_.note_footprint_peak(*overhead_);
   }
 }
 
@@ -350,7 +350,9 @@ void DeviceAccount::take_sample(uint64_t footprint, uint64_t time) {
   if (first && reserved_.peak > reserved_.current && spilled_.peak == 0) {
     footprint_.set(reserved_.peak + *overhead_, reserved_.peak_time);
   }
-  footprint_.set(footprint, time);
+  if (footprint_.set(footprint, time) || first) {
+    overhead_owners_.note_footprint_peak(*overhead_);
+  }
 }
 
 DeviceFigures DeviceAccount::figures() const {
@@ -373,7 +375,6 @@ void DeviceAccount::note_failure(pb::Failure& failure, uint32_t thread) {
   if (!failure.is_oom()) {
     return;
   }
-  uses_.note_oom(last_serial_);
   oom_thread_ = thread;
   after_oom_ = {};
   if (ooms_.size() == kOomsKept) {

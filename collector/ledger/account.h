@@ -117,6 +117,8 @@ class DeviceAccount {
   // Does nothing unless the address is in a block of this device.
   void add_use(const Event& use);
   void add_unseen_use(uint64_t time) { uses_.add_unseen_use(time); }
+  // An OOM on any device cuts short the work on this one.
+  void note_oom_in_process() { uses_.note_oom(last_serial_); }
   [[nodiscard]] const UseTracker& uses() const { return uses_; }
   void note_overhead_call(const Event& call) { overhead_owners_.add_call(call); }
 

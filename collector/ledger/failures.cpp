@@ -85,6 +85,11 @@ void Failures::add(const Event& event) {
   if (event.device != kNoDevice) {
     accounts_.of(event.device).note_failure(failure, event.thread);
   }
+  for (auto& [device, account] : accounts_.by_device) {
+    if (failure.is_oom()) {
+      account.note_oom_in_process();
+    }
+  }
   if (kept_.size() == kMostKept) {
     kept_.erase(kept_.begin() + kMostKept / 2);
   }

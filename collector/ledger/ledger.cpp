@@ -276,11 +276,13 @@ void Ledger::set_watch(const Event& event) {
   if (watch > Watch::kEnding || (watch == Watch::kEnding && !is_watching())) {
     return;
   }
+  const bool begins = watch == Watch::kOn && !is_watching();
   accounts_.process.watch = watch;
   accounts_.process.watched_since = event.time;
   for (auto& [device, account] : accounts_.by_device) {
     std::vector<LiveMemory*> live;
-    for (const LiveMemory* memory : live_memory(device)) {
+    for (const LiveMemory* memory :
+         begins ? live_memory(device) : std::vector<const LiveMemory*>()) {
       live.push_back(const_cast<LiveMemory*>(memory));  // this ledger owns it
     }
     account.set_watch(watch, live, event.time);

@@ -27,15 +27,16 @@ class OverheadOwners {
   }
 
   void add_sample(uint64_t overhead) {
-    // The first sample has the context in it, and so confirms nothing. A limit needs no confirming:
-    // it is set too seldom to coincide with another process's allocation.
+    // The first sample has the context in it, and so confirms nothing. A stack limit needs no
+    // confirming, since the job has checked it against the number of the card's threads.
     const bool is_first = highest_ == 0;
     unowned_ = overhead - std::min(overhead, highest_);
     highest_ += unowned_;
     std::ranges::stable_sort(pending_, std::greater(), &Event::size);
     for (const Event& call : pending_) {
       const uint64_t bytes = std::min(call.size, unowned_);
-      if (bytes > call.size / 2 && (!is_first || call.address != 0)) {
+      if (bytes > call.size / 2 &&
+          (!is_first || static_cast<OverheadCause>(call.extra) == OverheadCause::kStackLimit)) {
         add_owner(call, bytes);
         unowned_ -= bytes;
       }
@@ -43,7 +44,10 @@ class OverheadOwners {
     pending_.clear();
   }
 
+  void note_footprint_peak(uint64_t overhead) { at_footprint_peak_ = overhead; }
+
   void write(pb::DeviceSummary& out) const {
+    out.set_overhead_off_peak(highest_ - std::min(highest_, at_footprint_peak_));
     for (const auto& [key, owner] : owners_) {
       *out.add_overhead_owners() = owner;
     }
@@ -65,6 +69,7 @@ class OverheadOwners {
   std::vector<Event> pending_;  // since the last sample
   std::map<std::pair<uint64_t, StackId>, pb::OverheadOwner> owners_;
   uint64_t highest_ = 0;
+  uint64_t at_footprint_peak_ = 0;
   uint64_t unowned_ = 0;  // of the rise at the last sample
 };
 

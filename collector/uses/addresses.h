@@ -39,8 +39,10 @@ void find_uses(const Event& arguments, const ledger::Ledger& ledger, Add add) {
 
 // Whether a kExposed tells of memory that is not known to be exposed yet.
 inline bool exposes_more(const Event& exposed, const ledger::Ledger& ledger) {
+  // Data can look like an address, but not like a long run of them.
+  constexpr uint64_t kLongRun = uint64_t{1} << 20;
   return !ledger.exposed().covers(exposed.address, exposed.size) &&
-         (ledger.allocation_at(exposed.address) != nullptr ||
+         (exposed.size >= kLongRun || ledger.allocation_at(exposed.address) != nullptr ||
           ledger.allocation_at(exposed.address + exposed.size - 1) != nullptr);
 }
 

@@ -10,9 +10,9 @@ namespace vramtap::collector {
 // Each launch that is watched spends one credit, and time earns them back.
 class WatchSchedule {
  public:
-  void count_launch() {
-    --credit_;
-    ++launches_;
+  void count_launches(int64_t count) {
+    credit_ -= count;
+    launches_ += count;
   }
 
   // Call it often. `time` is in microseconds, and `peak` is that of allocated bytes so far.
@@ -27,10 +27,10 @@ class WatchSchedule {
     const bool has_new_peak = peak > watched_peak_ + watched_peak_ / 10 && credit_ > -kMostDebt;
     if (watch_ == Watch::kOn && credit_ <= 0 && launches_ >= kShortestStretch) {
       change_to(Watch::kEnding);
+    } else if (watch_ != Watch::kOn && (credit_ >= kShortestStretch || has_new_peak)) {
+      change_to(Watch::kOn);
     } else if (watch_ == Watch::kEnding && launches_ >= kEnding) {
       change_to(Watch::kOff);
-    } else if (watch_ == Watch::kOff && (credit_ >= kShortestStretch || has_new_peak)) {
-      change_to(Watch::kOn);
     }
     return watch_;
   }

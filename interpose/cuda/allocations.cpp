@@ -4,6 +4,7 @@
 #include "interpose/cuda/handlers.h"
 #include "interpose/cuda/observation.h"
 #include "interpose/cuda/queries.h"
+#include "interpose/uses/handlers.h"
 
 namespace vramtap::interpose {
 namespace {
@@ -51,7 +52,8 @@ void on_alloc_host(Call& call, void** out, size_t size, unsigned /*flags*/) {
   });
 }
 
-void on_host_register(Call& call, void* address, size_t size, unsigned /*flags*/) {
+void on_host_register(Call& call, void* address, size_t size, unsigned flags) {
+  note_registered_memory(flags);
   observe_allocation(call, [&](bool /*succeeded*/) {
     return Event{
         .address = reinterpret_cast<uintptr_t>(address), .size = size, .memory = Memory::kPinned};

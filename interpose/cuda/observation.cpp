@@ -84,7 +84,7 @@ void Observation::describe(Event& event) {
 void Observation::publish(const Event& event) {
   define_device(*recording_, event.device);
   if (event.kind == Kind::kAllocate || event.kind == Kind::kMap) {
-    widen_address_range(event.address, event.size);
+    KnownAddresses::add(event.address, event.size);
   }
   recording_->push(event);
 }

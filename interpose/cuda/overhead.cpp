@@ -1,5 +1,7 @@
 #include "interpose/cuda/overhead.h"
 
+#include <algorithm>
+
 #include "interpose/cuda/observation.h"
 #include "interpose/cuda/queries.h"
 #include "interpose/process/exit.h"
@@ -43,14 +45,20 @@ bool run_and_measure(Call& call, OverheadCause cause, uint64_t limit) {
   Observation observation(recording, Observation::Effect::kUsuallyNone);
   const uint64_t changes = header.driver_changes;
   const std::optional<CardMemory> before = read_card(*time, device);
+  const std::optional<uint64_t> most =
+      cause == OverheadCause::kStackLimit ? bytes_for_stack_limit(device, limit) : std::nullopt;
   const bool succeeded = call.run();
   const std::optional<CardMemory> after = read_card(*time, device);
   // Another thread's allocation also lowers the free bytes.
   const bool was_alone = header.driver_changes == changes;
-  if (before && after && was_alone && before->free >= after->free + kSmallestJump) {
+  const uint64_t fall = before && after ? before->free - std::min(before->free, after->free) : 0;
+  const uint64_t bytes = std::min(fall, most.value_or(fall));
+  if (before && after && before->free != after->free) {
     observation.changed_reserved();  // so that the collector samples soon
+  }
+  if (was_alone && bytes >= kSmallestJump) {
     observation.describe_and_publish({.address = limit,
-                                      .size = before->free - after->free,
+                                      .size = bytes,
                                       .extra = static_cast<uint64_t>(cause),
                                       .kind = Kind::kOverheadCall,
                                       .device = device});

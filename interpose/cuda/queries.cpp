@@ -2,6 +2,7 @@
 
 #include <cudaTypedefs.h>
 
+#include <algorithm>
 #include <cstring>
 #include <iterator>
 
@@ -32,6 +33,9 @@ constinit DriverFunction<PFN_cuDeviceGetGraphMemAttribute_v11040> get_graph{
     Original("cuDeviceGetGraphMemAttribute")};
 
 constinit DriverFunction<PFN_cuMemGetInfo_v3020> get_info{Original("cuMemGetInfo_v2")};
+constinit DriverFunction<PFN_cuCtxGetLimit_v3010> get_limit{Original("cuCtxGetLimit")};
+constinit DriverFunction<PFN_cuDeviceGetAttribute_v2000> get_attribute{
+    Original("cuDeviceGetAttribute")};
 
 struct DefinedDevices {
   std::atomic<bool> defined[kNoDevice];
@@ -43,7 +47,7 @@ constinit PerProcess<DefinedDevices> devices;
 void find_queries() {
   const auto find = [](auto&... queries) { (queries.original.get(), ...); };
   find(get_device, get_context, get_name, get_uuid, get_old_uuid, get_total, get_state, get_capture,
-       get_range, get_pointer, get_pool, get_graph, get_info);
+       get_range, get_pointer, get_pool, get_graph, get_info, get_limit, get_attribute);
 }
 
 DeviceOrdinal current_device() {
@@ -107,6 +111,18 @@ std::optional<CardMemory> card_memory(DeviceOrdinal device) {
 uint64_t free_bytes_plus_one(DeviceOrdinal device) {
   const std::optional<CardMemory> card = card_memory(device);
   return card ? policy::limited_free(device, card->free) + 1 : 0;
+}
+
+std::optional<uint64_t> bytes_for_stack_limit(DeviceOrdinal device, uint64_t limit) {
+  size_t before = 0;
+  int multiprocessors = 0;
+  int threads = 0;
+  if (!get_limit(&before, CU_LIMIT_STACK_SIZE) ||
+      !get_attribute(&multiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device) ||
+      !get_attribute(&threads, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR, device)) {
+    return std::nullopt;
+  }
+  return (limit - std::min(limit, before)) * multiprocessors * threads;
 }
 
 PoolMembership pool_of(CUdeviceptr address) {

@@ -40,6 +40,9 @@ std::optional<CardMemory> card_memory(DeviceOrdinal device);
 // the current one.
 uint64_t free_bytes_plus_one(DeviceOrdinal device);
 
+// What the driver would add to the threads' stacks for this limit. Nothing if that is unknown.
+std::optional<uint64_t> bytes_for_stack_limit(DeviceOrdinal device, uint64_t limit);
+
 struct PoolMembership {
   CUmemoryPool pool = nullptr;
   DeviceOrdinal device = kNoDevice;

@@ -6,6 +6,9 @@
 namespace vramtap::interpose {
 namespace {
 
+// Pinned memory may then be another device's registers, which even a read can change.
+constinit std::atomic<bool> has_registers_of_device = false;
+
 // These calls matter even between two watched stretches.
 Recording* recording_for_uses() { return settings().watches_uses ? Recording::current() : nullptr; }
 
@@ -14,7 +17,8 @@ Recording* recording_for_uses() { return settings().watches_uses ? Recording::cu
 bool can_read(CUdeviceptr address, CUstream stream) {
   const PoolMembership memory = pool_of(address);
   return address != 0 && !memory.is_managed &&
-         ((memory.on_host && memory.has_context) || (memory.is_pageable && !is_capturing(stream)));
+         ((memory.on_host && memory.has_context && !has_registers_of_device) ||
+          (memory.is_pageable && !is_capturing(stream)));
 }
 
 void publish_sharing(Call& call, const Event& event) {
@@ -37,10 +41,23 @@ void publish_upload(Recording* watcher, const Copy& copy, CUstream stream) {
   }
   // Most uploads are data, so reading stops at the first piece that has no address.
   constexpr size_t kPiece = 4096;
+  // A longer table would hold the job up, so it is taken to have every address.
+  constexpr size_t kLongestTable = size_t{256} << 10;
   const auto* bytes = reinterpret_cast<const char*>(copy.from);
-  for (size_t done = 0; done < copy.size && expose_addresses_in(*recording, bytes + done,
-                                                                std::min(kPiece, copy.size - done));
-       done += kPiece) {
+  for (size_t done = 0; done < copy.size; done += kPiece) {
+    if (done == kLongestTable) {
+      recording->push(KnownAddresses().all_exposed());
+      return;
+    }
+    if (!expose_addresses_in(*recording, bytes + done, std::min(kPiece, copy.size - done))) {
+      return;
+    }
+  }
+}
+
+void note_registered_memory(unsigned flags) {
+  if ((flags & CU_MEMHOSTREGISTER_IOMEMORY) != 0) {
+    has_registers_of_device = true;
   }
 }
 

@@ -95,6 +95,9 @@ void on_batch(Call& call, CUdeviceptr* to, CUdeviceptr* from, size_t* sizes, siz
   }
 }
 
+// For cuMemHostRegister.
+void note_registered_memory(unsigned flags);
+
 void on_share(Call& call, const void* out, CUdeviceptr address);
 void on_share_range(Call& call, void* out, CUdeviceptr address, size_t size,
                     CUmemRangeHandleType type, unsigned long long flags);

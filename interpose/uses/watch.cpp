@@ -21,6 +21,11 @@ constinit PerProcess<WatchState> watch_state;
 
 constinit std::atomic<uint64_t> lowest_address = UINT64_MAX;
 constinit std::atomic<uint64_t> end_of_addresses = 0;
+// Pools lie far below other memory, and between the two, any pair of small integers looks like an
+// address. So there is also a bit for each 32 MiB. Only the pages with a bit set take memory.
+constexpr int kGranuleBits = 25;
+constexpr uint64_t kGranules = uint64_t{1} << 22;
+constinit std::atomic<uint64_t> granule_bits[kGranules / 64] = {};
 
 // The flag is on from before the first event to after the second, so that no launch between the two
 // goes unrecorded.
@@ -71,9 +76,13 @@ void publish_unseen_use() {
   }
 }
 
-void widen_address_range(uint64_t address, uint64_t size) {
+void KnownAddresses::add(uint64_t address, uint64_t size) {
   if (address == 0) {
     return;
+  }
+  for (uint64_t granule = address >> kGranuleBits; granule <= (address + size) >> kGranuleBits;
+       ++granule) {
+    granule_bits[granule % kGranules / 64] |= uint64_t{1} << granule % 64;
   }
   for (uint64_t seen = lowest_address; address < seen;) {
     lowest_address.compare_exchange_weak(seen, address);
@@ -83,13 +92,18 @@ void widen_address_range(uint64_t address, uint64_t size) {
   }
 }
 
-AddressRange AddressRange::so_far() {
-  const uint64_t start = lowest_address.load(std::memory_order_relaxed);
-  return {start, std::max(start, end_of_addresses.load(std::memory_order_relaxed)) - start};
+KnownAddresses::KnownAddresses()
+    : start_(lowest_address.load(std::memory_order_relaxed)),
+      size_(std::max(start_, end_of_addresses.load(std::memory_order_relaxed)) - start_) {}
+
+bool KnownAddresses::may_have(uint64_t word) const {
+  const uint64_t granule = (word >> kGranuleBits) % kGranules;
+  return word - start_ < size_ &&
+         (granule_bits[granule / 64].load(std::memory_order_relaxed) >> granule % 64 & 1) != 0;
 }
 
 void ArgumentWords::add(uint64_t word) {
-  if (range_.has(word) && std::ranges::find(words_, word) == words_.end()) {
+  if (known_.may_have(word) && std::ranges::find(words_, word) == words_.end()) {
     words_[count_++] = word;
     if (count_ == words_.size()) {
       flush();
@@ -113,6 +127,7 @@ void ArgumentWords::flush() {
                    .stack = stack_,
                    .kind = Kind::kArguments,
                    .flags = flags_});
+  flags_ |= flag::kContinues;
   words_ = {};
   count_ = 0;
 }
@@ -122,11 +137,11 @@ bool expose_addresses_in(Recording& recording, const void* bytes, size_t size) {
   constexpr uint64_t kGrain = 256;
   // A table often has an address for each row of one tensor, and those make one range.
   constexpr uint64_t kLongestStride = uint64_t{64} << 10;
-  const AddressRange range = AddressRange::so_far();
+  const KnownAddresses known;
   Event run{.kind = Kind::kExposed};
   const auto publish_run = [&] { return run.size != 0 && (recording.push(run), true); };
   for_each_word(bytes, size, [&](uint64_t word) {
-    if (!range.has(word)) {
+    if (!known.may_have(word)) {
       return;
     }
     word -= word % kGrain;

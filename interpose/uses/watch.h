@@ -16,15 +16,21 @@ void stop_watching_for_good();
 // For work that may use any block.
 void publish_unseen_use();
 
-// A word could be an address if it lies between the lowest and the highest that the driver gave
-// out.
-void widen_address_range(uint64_t address, uint64_t size);
-struct AddressRange {
-  uint64_t start;
-  uint64_t size;
+// The addresses that the driver has ever given out, roughly.
+class KnownAddresses {
+ public:
+  static void add(uint64_t address, uint64_t size);
 
-  static AddressRange so_far();
-  [[nodiscard]] bool has(uint64_t word) const { return word - start < size; }
+  KnownAddresses();
+  [[nodiscard]] bool may_have(uint64_t word) const;
+  // A kExposed for all of them.
+  [[nodiscard]] Event all_exposed() const {
+    return {.address = start_, .size = size_, .kind = Kind::kExposed};
+  }
+
+ private:
+  uint64_t start_;
+  uint64_t size_;
 };
 
 // Publishes the words of one launch or copy that could be addresses.
@@ -45,7 +51,7 @@ class ArgumentWords {
 
   Recording& recording_;
   uint8_t flags_;
-  AddressRange range_ = AddressRange::so_far();
+  KnownAddresses known_;
   StackId stack_ = StackId::kNone;
   std::array<uint64_t, 4> words_{};
   size_t count_ = 0;

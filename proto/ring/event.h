@@ -156,6 +156,8 @@ namespace flag {
 inline constexpr uint8_t kDeferred = 1;
 // On kArguments: they are a kernel's, and not a copy's.
 inline constexpr uint8_t kOfKernel = 1;
+// On kArguments: the same call has had an event already.
+inline constexpr uint8_t kContinues = 2;
 // On a driver event: `pool`'s own code made the call, so that pool will probably claim the memory.
 inline constexpr uint8_t kAskedByPool = 2;
 // On a driver event, set by the collector: the memory backs a segment of `pool`, so it counts as

@@ -110,9 +110,8 @@ def measure(jobs, seconds):
 def print_watched(job):
     command = [VRAMTAP, "report", job.folder, "--json"]
     report = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
-    for process in report["processes"]:
-        watched = json.dumps(process["watched"]) if "watched" in process else "not in the report"
-        print(f"{job.name} watched: {watched}", flush=True)
+    (process,) = report["processes"]
+    print(f"{job.name} watched: {json.dumps(process['devices'][0]['watched'])}", flush=True)
 
 
 def main(seconds):

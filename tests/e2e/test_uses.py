@@ -1,5 +1,6 @@
 """Last uses, dead and idle memory, and what must stay unknown."""
 
+import csv
 import textwrap
 
 import pytest
@@ -93,7 +94,6 @@ def test_a_block_that_is_used_later_is_in_use(machine, how):
     assert (dead["bytes"], dead["unknown"], kinds(machine)) == (0, 0, [])
 
 
-UPLOAD = "cuda.cuMemcpyHtoD_v2(c_uint64(allocate(64)), (c_uint64 * 2)(7, kept + 8), c_size_t(16))"
 HIDDEN_USES = {
     "a graph": {
         "before": "graph, executable = c_void_p(), c_void_p(); cuda.cuGraphCreate(byref(graph), 0); "
@@ -102,7 +102,15 @@ HIDDEN_USES = {
     },
     "NCCL": {"after": "kernel(2, [8], '_Z25ncclDevKernel_AllReduce')(0)"},
     "a kernel with no arguments": {"after": "kernel(2, [])()"},
-    "an uploaded table": {"before": UPLOAD},
+    "an uploaded table": {
+        "before": "table = c_uint64(allocate(64)); "
+        "cuda.cuMemcpyHtoD_v2(table, (c_uint64 * 2)(7, kept + 8), c_size_t(16))",
+        "after": "use(table)",
+    },
+    "a table too long to read": {
+        "before": "table = c_uint64(allocate(MIB)); rows = (c_uint64 * 40000)(*[table.value] * 39999, kept); "
+        "cuda.cuMemcpyHtoD_v2(table, rows, c_size_t(320000))",
+    },
     "a filled table": {"before": "kernel(2, [4, 8], 'FillFunctorIlE')(c_int(), kept)"},
     "a table in pinned memory": {
         "before": "table = c_uint64(); cuda.cuMemAllocHost_v2(byref(table), c_size_t(64))",
@@ -202,6 +210,23 @@ def test_at_an_oom_a_block_that_keeps_its_rhythm_is_not_dead(machine):
     assert kinds(machine) == ["oom.capacity"]
 
 
+def test_a_kill_makes_nothing_dead(machine):
+    running = machine.start_traced(shell())
+    running.do("context 0", "alloc a 1G", "kernel a", "alloc b 1G", "repeat 2 kernel b")
+    running.kill()
+    running.finish()
+    assert machine.device()["dead"]["bytes"] == 0
+
+
+def test_what_outlives_the_events_of_a_full_trace_has_no_last_use(machine):
+    churn = "repeat 60000 quiet alloc x $i1 ; quiet kernel x ; quiet free x"
+    machine.play("alloc a 1G", "kernel a", "sleep 300", churn, "kernel a", VRAMTAP_MAX_SIZE="64K")
+    assert machine.process()["thinned"]
+    table = machine.vramtap("export", machine.out, "--format", "csv", "-o", "-").stdout
+    rows = [row for row in csv.DictReader(table.splitlines()) if row["bytes"] == str(GIB)]
+    assert only(rows)["last_use"] == ""
+
+
 def test_a_long_job_is_watched_at_first_and_then_left_alone(machine):
     step = ["alloc old 1G", "kernel old", "alloc new 1G", "repeat 5000 quiet kernel new"]
     machine.play("alloc rare 512M", "kernel rare", *[*step, "free old", "free new"] * 280)
@@ -227,3 +252,17 @@ def test_a_jump_of_overhead_is_tied_to_its_call(machine):
     finding = only(machine.process()["findings"])
     assert (finding["kind"], finding["bytes"]) == ("overhead", owner["bytes"])
     assert "a stack limit of 16.0 KiB" in finding["message"]
+
+
+def test_overhead_that_is_gone_by_the_peak_is_no_finding(machine):
+    source = """
+        import time
+        assert cuda.cuCtxSetLimit(0, c_size_t(8192)) == 0
+        time.sleep(0.3)
+        assert cuda.cuCtxSetLimit(0, c_size_t(1024)) == 0
+        time.sleep(0.3)
+        work(4096 * MIB)
+    """
+    job(machine, source)
+    assert only(machine.device()["overhead_owners"])["bytes"] > GIB
+    assert kinds(machine) == []

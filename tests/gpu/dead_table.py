@@ -14,7 +14,7 @@ PREDICTED = {
     "jax_no_donation": Expected("no_donation", "donate_argnums"),
     "kernel_stack_limit": Expected("overhead", "default of 1 KiB"),
     "pairwise_distances": Expected("scratch", "8 chunks"),
-    "averaged_model": Expected("second_copy", "on the CPU"),
+    "reference_model": Expected("second_copy", "compute its outputs beforehand"),
     "gradient_buckets": Expected("second_copy", "gradient_as_bucket_view=True"),
 }
 

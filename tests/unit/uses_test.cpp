@@ -98,9 +98,9 @@ uint64_t launches_watched(uint64_t seconds, uint64_t per_second,
   for (uint64_t look = 0; look < seconds * kLooksPerSecond; ++look) {
     const uint64_t peak = 1 + look * look * peak_gain_per_second;
     const bool is_on = schedule.next(look * 1'000'000 / kLooksPerSecond, peak) != Watch::kOff;
-    for (uint64_t left = is_on ? per_second / kLooksPerSecond : 0; left > 0; --left, ++watched) {
-      schedule.count_launch();
-    }
+    const uint64_t launches = is_on ? per_second / kLooksPerSecond : 0;
+    schedule.count_launches(static_cast<int64_t>(launches));
+    watched += launches;
   }
   return watched;
 }
@@ -143,7 +143,7 @@ TEST_CASE("ten minutes of launches are watched for well under 1% of the time") {
 TEST_CASE("a peak that is much higher than any watched starts a stretch") {
   collector::WatchSchedule schedule;
   while (schedule.next(0, 1000) != Watch::kOff) {
-    schedule.count_launch();
+    schedule.count_launches(1000);
   }
   CHECK(schedule.next(0, 1050) == Watch::kOff);
   CHECK(schedule.next(0, 1200) == Watch::kOn);

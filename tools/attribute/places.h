@@ -13,6 +13,10 @@ struct Place {
   Activity activity;
 };
 
+inline bool is_optimizers(const Place& place) {
+  return place.activity.role == Role::kOptimizer || place.activity.role == Role::kOptimizerState;
+}
+
 class Places {
  public:
   Places(const Catalog& catalog, std::vector<std::string> own_packages)

@@ -50,7 +50,15 @@ Blocks ProcessDevice::blocks_at(const pb::Snapshot& instant) const {
   if (!has_census()) {
     find_unmarked_parameters(all);
   }
-  judge_usage(all, trace, figures);
+  const auto failure = std::ranges::find(failures, &instant, &Failure::snapshot);
+  const auto youngest =
+      std::ranges::max_element(all, {}, [](const Block& block) { return block.birth.time; });
+  const bool was_just_made = youngest != all.end() && youngest->birth.time == instant.time();
+  judge_usage(all,
+              failure != failures.end() ? failure->place
+              : was_just_made           ? youngest->place
+                                        : nullptr,
+              trace, figures);
   return all;
 }
 

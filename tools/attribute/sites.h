@@ -61,6 +61,9 @@ struct LargestLine {
   }
 };
 LargestLine largest_line(const Blocks& blocks, const std::function<bool(const Block&)>& is_chosen);
+inline LargestLine largest_line(const Blocks& blocks) {
+  return largest_line(blocks, [](const Block& /*block*/) { return true; });
+}
 
 // What was taken straight from the driver, by the library that asked. Largest first.
 struct DirectUse {

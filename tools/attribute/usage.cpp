@@ -8,8 +8,6 @@
 namespace vramtap::tools {
 namespace {
 
-// One kernel or two set a block up. With this many uses, it is part of a loop.
-constexpr uint64_t kUsesInLoop = 4;
 // Ragged steps differ by about twice, so a block is overdue only after this many of its longest
 // gaps.
 constexpr uint64_t kOverdueGaps = 3;
@@ -17,7 +15,7 @@ constexpr uint64_t kOverdueGaps = 3;
 constexpr uint64_t kIdleQuartiles = 8;
 
 bool is_cut_short(const Uses& uses, const Trace& trace, const pb::DeviceSummary& device) {
-  return uses.met_oom || (!trace.ended_well() && uses.end == device.uses().ticks());
+  return uses.met_oom || (!trace.ended_well() && uses.end >= device.uses().ticks());
 }
 
 bool is_model(const Block& block) {
@@ -71,11 +69,28 @@ bool awaits_backward(const Block& block, const Trace& trace) {
 }
 
 bool is_applied_gradient(const Block& block) {
-  return block.category == Category::kGradients && block.used_at->activity.role == Role::kOptimizer;
+  return block.category == Category::kGradients && is_optimizers(*block.used_at);
+}
+
+auto line_and_category(const Block& block) {
+  return std::pair(line_of(block.place->origin), block.category);
+}
+using YoungestBlocks = std::map<std::pair<std::optional<Frame>, Category>, const Block*>;
+
+// The job has finished with it, and its line has since made its successor: the last step's graph,
+// or the last trial's model.
+bool is_superseded(const Block& block, const YoungestBlocks& latest) {
+  const Block& youngest = *latest.at(line_and_category(block));
+  const bool has_served = is_model(block) ? block.uses.count >= kUsesInLoop
+                                          : block.category == Category::kActivations &&
+                                                block.used_at->activity.in_backward;
+  return has_served && youngest.birth.phase >= block.birth.phase + 2 &&
+         youngest.uses.born >= block.uses.previous;
 }
 
 // For a block whose future is not known.
-Usage usage_by_rhythm(const Block& block, std::optional<uint64_t> round, const Trace& trace,
+Usage usage_by_rhythm(const Block& block, std::optional<uint64_t> round,
+                      const YoungestBlocks& latest, const Trace& trace,
                       const pb::DeviceSummary& device) {
   const Uses& uses = block.uses;
   const bool is_overdue = round && !awaits_backward(block, trace) &&
@@ -86,9 +101,10 @@ Usage usage_by_rhythm(const Block& block, std::optional<uint64_t> round, const T
   }
   // A model that has not run yet is waiting for its turn.
   const bool may_wait = is_model(block) && uses.count < kUsesInLoop;
-  return is_applied_gradient(block) || (is_overdue && !may_wait) ? Usage::kDead
-         : is_overdue                                            ? Usage::kIdle
-                                                                 : Usage::kUnknown;
+  return is_applied_gradient(block) || is_superseded(block, latest) || (is_overdue && !may_wait)
+             ? Usage::kDead
+         : is_overdue ? Usage::kIdle
+                      : Usage::kUnknown;
 }
 
 // What the blocks of an UnusedGroup share.
@@ -114,12 +130,18 @@ bool is_surely_dead(const Lifetime& life, const Trace& trace, const pb::DeviceSu
   return life.uses.unused_since && !trace.has_gap() && !is_cut_short(life.uses, trace, device);
 }
 
-void judge_usage(Blocks& blocks, const Trace& trace, const pb::DeviceSummary& device) {
+void judge_usage(Blocks& blocks, const Place* running, const Trace& trace,
+                 const pb::DeviceSummary& device) {
   if (!device.has_uses() || trace.has_gap()) {
     return;
   }
   const std::optional<uint64_t> round = length_of_round(blocks);
   const std::optional<uint64_t> idle_gap = shortest_idle_gap(blocks);
+  YoungestBlocks latest;
+  for (const Block& block : blocks) {
+    const Block*& youngest = latest[line_and_category(block)];
+    youngest = youngest == nullptr || youngest->birth.time < block.birth.time ? &block : youngest;
+  }
   for (Block& block : blocks) {
     const Uses& uses = block.uses;
     if (uses.count == 0) {
@@ -130,16 +152,19 @@ void judge_usage(Blocks& blocks, const Trace& trace, const pb::DeviceSummary& de
                            uses.next - uses.previous >= *idle_gap && !uses.is_exposed &&
                            device.uses().unseen() == 0 && !awaits_backward(block, trace);
       block.usage = is_idle ? Usage::kIdle : Usage::kInUse;
+    } else if (block.category == Category::kGradients && running != nullptr &&
+               is_optimizers(*running)) {
+      block.usage = Usage::kInUse;  // the optimizer drops none until its step is over
     } else if (is_surely_dead(block, trace, device)) {
       block.usage = Usage::kDead;
     } else {
-      block.usage = usage_by_rhythm(block, round, trace, device);
+      block.usage = usage_by_rhythm(block, round, latest, trace, device);
       block.is_judged_by_rhythm = true;
     }
   }
 }
 
-std::vector<UnusedGroup> unused_groups(const Blocks& blocks) {
+std::vector<UnusedGroup> unused_groups(const Blocks& blocks, Places& places) {
   std::map<decltype(reason_of(Block{})), Blocks> alike;
   for (const Block& block : blocks) {
     if (block.usage >= Usage::kIdle) {
@@ -148,9 +173,10 @@ std::vector<UnusedGroup> unused_groups(const Blocks& blocks) {
   }
   std::vector<UnusedGroup> groups;
   for (const auto& [reason, members] : alike) {
-    const LargestLine line = largest_line(members, [](const Block&) { return true; });
+    const LargestLine line = largest_line(members);
     UnusedGroup& group = groups.emplace_back(
         UnusedGroup{members[0].usage, line.total, members.size(), *line.blocks[0]});
+    group.freed_at = group.largest.death ? &places.at(group.largest.death->stack) : nullptr;
     group.kept = kept_together(members);
     for (const Block& block : members) {
       group.stacks.insert(block.birth.stack);

@@ -89,7 +89,11 @@ void LifetimeReader::play_all() {
   std::ranges::sort(live, {}, &ledger::LiveMemory::serial);
   for (const ledger::LiveMemory* block : live) {
     if (visitor_.on_survivor && block->is_allocated()) {
-      visitor_.on_survivor(lifetime_of(*block, ledger_));
+      Lifetime life = lifetime_of(*block, ledger_);
+      if (life.uses.end < device_->uses().ticks()) {  // the trace was thinned, and uses went on
+        life.uses.unused_since.reset();
+      }
+      visitor_.on_survivor(life);
     }
   }
 }

@@ -15,14 +15,18 @@ std::optional<SplitLevels> SplitLevels::read(const ProcessDevice& device, const 
   }
   // At first `part` has only its change from the level before.
   std::vector<Level> levels(2);
+  std::vector<std::optional<uint32_t>> births;
   uint64_t allocated = 0;
   const auto begin = [&](const Lifetime& life) {
     levels.resize(life.birth.sequence + 2);
+    births.resize(life.birth.sequence);
+    births.emplace_back(life.birth.stack);
     levels[life.birth.sequence].all = allocated += life.size;
   };
   const auto end = [&](const Lifetime& life) {
     allocated -= life.size;
-    if (const std::optional<uint64_t> last = choose(life); last && *last + 1 < levels.size()) {
+    if (const std::optional<uint64_t> last = choose(life, births);
+        last && *last + 1 < levels.size()) {
       levels[*last + 1].part += life.size;
       levels.back().part -= life.size;
     }
@@ -40,7 +44,7 @@ std::optional<SplitLevels> SplitLevels::read(const ProcessDevice& device, const 
 
 std::optional<SplitLevels> SplitLevels::read(const ProcessDevice& device,
                                              const std::set<uint32_t>& stacks) {
-  return read(device, [&](const Lifetime& life) {
+  return read(device, [&](const Lifetime& life, Births /*births*/) {
     return stacks.contains(life.birth.stack) ? std::optional(life.birth.sequence - 1)
                                              : std::nullopt;
   });

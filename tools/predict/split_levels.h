@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "tools/attribute/process_device.h"
@@ -11,9 +12,11 @@ namespace vramtap::tools {
 
 class SplitLevels {
  public:
+  // The stack of each birth so far, by sequence. Some numbers have no birth.
+  using Births = std::span<const std::optional<uint32_t>>;
   // Given a lifetime at its end, returns the last birth at which it is still in the rest. Nothing
   // if it always is.
-  using Choice = std::function<std::optional<uint64_t>(const Lifetime&)>;
+  using Choice = std::function<std::optional<uint64_t>(const Lifetime&, Births)>;
 
   // Nothing if the trace lacks events, or would take long to read.
   static std::optional<SplitLevels> read(const ProcessDevice& device, const Choice& choose);

@@ -71,7 +71,7 @@ void list_sites(ReportedInstant at, const std::optional<MarkedSummary>& marked,
   device.modules = module_groups(blocks);
   device.large_variables = large_variables(blocks, Category::kKvCache);
   device.usage = usage_sums(blocks);
-  device.unused = unused_groups(blocks);
+  device.unused = unused_groups(blocks, device.places);
   device.jitted_call = jitted_call_at(blocks, device.figures);
   if (at == ReportedInstant::kRegion && marked) {
     const auto added = std::ranges::stable_partition(

@@ -74,8 +74,11 @@ CUresult limit_set(CUlimit limit, size_t value) {
     return CUDA_ERROR_UNSUPPORTED_LIMIT;
   }
   size_t& current = this_context().limits.at(limit);
-  if (limit == CU_LIMIT_STACK_SIZE && value > current) {
-    if (const CUresult status = add_overhead((value - current) * settings().card.threads())) {
+  if (limit == CU_LIMIT_STACK_SIZE) {
+    // The default's stacks are part of the context. A fall wraps around, and so does the sum.
+    constexpr size_t kDefault = 1024;
+    const size_t change = std::max(value, kDefault) - std::max(current, kDefault);
+    if (const CUresult status = add_overhead(change * settings().card.threads())) {
       return status;
     }
   }

@@ -64,10 +64,9 @@ inline bool is_in_optimizer(const pb::Retainer& retainer) {
          std::ranges::any_of(retainer.steps(), says_so);
 }
 
-// True for the buckets into which DistributedDataParallel copies the gradients.
-inline bool is_gradient_bucket(const pb::Retainer& retainer) {
-  return retainer.role() == pb::Retainer::NONE &&
-         std::ranges::count(retainer.steps(), ".reducer") != 0;
+// DistributedDataParallel's own memory in the pool is the buckets that it copies gradients into.
+inline bool is_in_data_parallel(const Place& place) {
+  return has_frame(place, &Frame::file, {"/torch/nn/parallel/distributed.py"});
 }
 
 // True while the modelled pool is serving a request.

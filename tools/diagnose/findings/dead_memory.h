@@ -17,7 +17,6 @@ struct DeadMemory : FindingBase {
   std::vector<UnusedGroup> groups;  // largest first
   uint64_t allocated = 0;
   bool is_at_oom = false;
-  const Place* freed_at = nullptr;  // of the largest group; null if it never was
   // These know one way in which it comes about, and need no uses. This finding stands for them.
   std::vector<std::variant<NoBackward, LateFree, DuplicateLoad>> known_as;
 
@@ -49,10 +48,15 @@ struct DeadMemory : FindingBase {
     return finding;
   }
 
-  // True if one of the stacks that made the dead blocks is this place.
+  // True if one of the stacks that made the largest group is this place.
   [[nodiscard]] bool covers(const Place* other, const ProcessDevice& device) const {
-    return std::ranges::any_of(stacks(),
+    return std::ranges::any_of(groups[0].stacks,
                                [&](uint32_t stack) { return &device.places.at(stack) == other; });
+  }
+
+  [[nodiscard]] bool is_by_rhythm() const {
+    return std::ranges::any_of(
+        groups, [](const UnusedGroup& group) { return group.largest.is_judged_by_rhythm; });
   }
 
   [[nodiscard]] std::set<uint32_t> stacks() const {
@@ -64,19 +68,12 @@ struct DeadMemory : FindingBase {
   }
 
   void name_groups(Blocks blocks, const ProcessDevice& device) {
-    const auto youngest =
-        std::ranges::max_element(blocks, {}, [](const Block& one) { return one.birth.time; });
-    // The optimizer drops no gradient until its step is over.
-    const bool is_in_optimizer = youngest != blocks.end() &&
-                                 youngest->place->activity.role == Role::kOptimizer &&
-                                 youngest->category == Category::kTemporaries;
     std::erase_if(blocks, [&](const Block& block) {
       return block.usage != Usage::kDead || block.category == Category::kWorkspace ||
              (!block.is_judged_by_rhythm && block.uses.silence() < threshold::kShortestDeath) ||
-             (block.category == Category::kGradients && is_in_optimizer) ||
              (block.category == Category::kParameters && !is_left_behind(block));
     });
-    groups = unused_groups(blocks);
+    groups = unused_groups(blocks, device.places);
     std::erase_if(groups, [&](const UnusedGroup& group) {
       return group.bytes < threshold::kDeadGroup.of(allocated) || is_bounded_cache(group);
     });
@@ -88,7 +85,6 @@ struct DeadMemory : FindingBase {
       place = largest.place;
       shape = largest.shape;
       retainer = groups[0].kept ? groups[0].kept->main : nullptr;
-      freed_at = largest.death && !is_at_oom ? &device.places.at(largest.death->stack) : nullptr;
     }
   }
 
@@ -103,17 +99,35 @@ struct DeadMemory : FindingBase {
 
   // In a job's last pass, each layer's weights are dead once it has run. That is of no use to know.
   static bool is_left_behind(const Block& weight) {
-    return weight.is_judged_by_rhythm || weight.uses.silence() / 2 > weight.uses.longest_gap;
+    const bool has_rhythm =
+        weight.uses.count >= kUsesInLoop || weight.used_at->activity.role != Role::kForward;
+    return weight.is_judged_by_rhythm ||
+           (has_rhythm && weight.uses.silence() / 2 > weight.uses.longest_gap);
   }
 
   [[nodiscard]] PredictedPeak predict(const ProcessDevice& device, uint64_t if_all_freed) const {
-    const auto dead_after = [&, own = stacks()](const Lifetime& life) -> std::optional<uint64_t> {
+    std::pair<uint64_t, uint64_t> step{1, 0};  // the births of an optimizer's step
+    const auto dead_after = [&, own = stacks()](
+                                const Lifetime& life,
+                                SplitLevels::Births births) -> std::optional<uint64_t> {
       const std::optional<Moment>& since = life.uses.unused_since;
-      return since && own.contains(life.birth.stack) &&
-                     (groups[0].largest.is_judged_by_rhythm ||
-                      is_surely_dead(life, device.trace, device.figures))
-                 ? std::optional(since->sequence)
-                 : std::nullopt;
+      if (!since || !own.contains(life.birth.stack) ||
+          !(is_by_rhythm() || is_surely_dead(life, device.trace, device.figures))) {
+        return std::nullopt;
+      }
+      if (!is_optimizers(device.places.at(life.uses.stack))) {
+        return since->sequence;
+      }
+      // What an optimizer has read can be dropped only when its step is over.
+      if (since->sequence < step.first || since->sequence > step.second) {
+        step = {since->sequence, since->sequence};
+        while (step.second + 1 < births.size() &&
+               (!births[step.second + 1] ||
+                is_optimizers(device.places.at(births[step.second + 1].value_or(0))))) {
+          ++step.second;
+        }
+      }
+      return step.second;
     };
     const std::optional<SplitLevels> levels =
         is_watched_whole(device.figures) ? SplitLevels::read(device, dead_after) : std::nullopt;

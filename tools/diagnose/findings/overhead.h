@@ -1,4 +1,5 @@
-// One line's calls made CUDA take much memory for itself. `bytes` is how much.
+// One line's calls made CUDA take much memory for itself. `bytes` is what is left of that at the
+// footprint's peak.
 #pragma once
 
 #include "tools/attribute/overhead.h"
@@ -15,10 +16,12 @@ struct Overhead : FindingBase {
   static std::optional<Overhead> find(const ProcessDevice& device) {
     const std::vector<OverheadOwner> owners = overhead_owners_of(device);
     const uint64_t footprint = device.figures.footprint().peak();
-    if (owners.empty() || owners[0].bytes < threshold::kOwnedOverhead.of(footprint)) {
+    const uint64_t most = owners.empty() ? 0 : owners[0].bytes;
+    const uint64_t at_peak = most - std::min(most, device.figures.overhead_off_peak());
+    if (at_peak < threshold::kOwnedOverhead.of(footprint)) {
       return std::nullopt;
     }
-    return Overhead{{owners[0].bytes, owners[0].place}, owners[0], footprint};
+    return Overhead{{at_peak, owners[0].place}, owners[0], footprint};
   }
 };
 

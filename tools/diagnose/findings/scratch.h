@@ -1,6 +1,8 @@
 // Most of the peak is the intermediate results of one line. `bytes` is their sum.
 #pragma once
 
+#include "tools/attribute/frameworks/calls.h"
+#include "tools/attribute/usage.h"
 #include "tools/diagnose/finding_base.h"
 #include "tools/predict/split_levels.h"
 
@@ -14,7 +16,7 @@ struct Scratch : FindingBase {
 
   static std::optional<Scratch> find(const ProcessDevice& device) {
     const Blocks scratch = scratch_of_last_call(device);
-    const LargestLine line = largest_line(scratch, [](const Block&) { return true; });
+    const LargestLine line = largest_line(scratch);
     const uint64_t peak = device.snapshot->allocated();
     if (device.oom ||
         line.total < std::max(threshold::kScratch.of(peak), threshold::kScratchSaving.of(peak))) {
@@ -49,12 +51,18 @@ struct Scratch : FindingBase {
       const bool is_result =
           block.category == Category::kTemporaries || block.category == Category::kOther ||
           (block.category == Category::kActivations && !block.place->stack.records_graph);
-      // The last blocks of a job are short-lived whatever they are for.
-      return !is_result || block.place->activity.in_backward || block.shape == nullptr ||
-             block.lived.value_or(UINT64_MAX) > threshold::kLongestScratchLife || !block.death ||
-             device.places.at(block.death->stack).stack.python_chain == 0;
+      // The last blocks of a job are short-lived whatever they are for, and no line frees them.
+      const uint32_t freed_by =
+          block.death ? device.places.at(block.death->stack).stack.python_chain : 0;
+      const bool is_short_lived =
+          block.lived && freed_by != 0 &&
+          ((*block.lived <= threshold::kLongestScratchLife && block.uses.count <= kUsesInLoop) ||
+           (freed_by == block.place->stack.python_chain &&
+            block.category == Category::kTemporaries));
+      return !is_result || block.pool == 0 || !is_short_lived ||
+             block.place->activity.in_backward || is_in_jitted_call(*block.place);
     });
-    const LargestLine line = largest_line(blocks, [](const Block&) { return true; });
+    const LargestLine line = largest_line(blocks);
     const std::optional<Frame> frame =
         line.place() != nullptr ? line_of(line.place()->origin) : std::nullopt;
     std::erase_if(blocks, [&](const Block& block) {

@@ -2,7 +2,6 @@
 
 #include "tools/load/lifetime_reader.h"
 #include "tools/output/export/formats.h"
-#include "tools/output/export/last_use.h"
 #include "tools/output/text/names.h"
 #include "tools/output/text/words.h"
 
@@ -55,7 +54,7 @@ void write_rows(const DeviceReport& device, const Sink& write) {
   std::unordered_map<const Place*, std::string> places;
   const auto write_row = [&](const Lifetime& life) {
     const Block block = attribute(life);
-    const std::optional<Moment> last_use = last_use_of(life, device);
+    const std::optional<Moment> last_use = life.uses.unused_since;
     const auto [place, is_new] = places.try_emplace(block.place);
     if (is_new) {
       place->second = place_cells(*block.place);

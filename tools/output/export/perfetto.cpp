@@ -1,6 +1,6 @@
 #include "tools/load/lifetime_reader.h"
+#include "tools/output/export/dead_levels.h"
 #include "tools/output/export/formats.h"
-#include "tools/output/export/last_use.h"
 #include "tools/output/text/explanation.h"
 #include "tools/output/text/names.h"
 #include "tools/output/text/words.h"

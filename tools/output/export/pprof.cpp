@@ -1,8 +1,8 @@
 #include <map>
 
 #include "proto/ring/text.h"
+#include "tools/output/export/dead_levels.h"
 #include "tools/output/export/formats.h"
-#include "tools/output/export/last_use.h"
 #include "tools/output/text/names.h"
 #include "tools/output/text/words.h"
 #include "viewers.pb.h"

@@ -7,7 +7,6 @@
 #include "tools/load/lifetime_reader.h"
 #include "tools/load/segments.h"
 #include "tools/output/export/formats.h"
-#include "tools/output/export/last_use.h"
 #include "tools/output/export/pickle.h"
 #include "tools/output/text/words.h"
 
@@ -190,7 +189,6 @@ class SnapshotWriter {
                                                                            : block.address);
       if (kept != contents.blocks.end()) {
         kept->second.uses = block.uses;
-        kept->second.uses.unused_since = last_use_of(block, device);
       }
     };
     const auto on_death = [&](const Lifetime& block) {

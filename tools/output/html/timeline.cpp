@@ -4,8 +4,6 @@
 
 #include <map>
 
-#include "tools/output/export/last_use.h"
-
 namespace vramtap::tools {
 namespace {
 
@@ -180,7 +178,7 @@ class TimelineBuilder {
 
   // A block's last use is known only at its end, so this amends samples that have been taken.
   void count_dead(const Lifetime& life) {
-    const std::optional<Moment> since = last_use_of(life, device_);
+    const std::optional<Moment> since = life.uses.unused_since;
     if (!since) {
       return;
     }

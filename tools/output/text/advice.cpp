@@ -37,14 +37,13 @@ Advice wording(const SecondCopy& finding) {
         format("The gradients are there twice: DDP's buckets hold {} beside them.", bytes),
         "Give DistributedDataParallel gradient_as_bucket_view=True." + prediction_text(finding)};
   }
-  const std::string message =
-      format("{} in {} has the same shapes as the weights that are trained in {}.", bytes,
-             path_text(finding.copy.path), path_text(finding.weights.path));
-  if (finding.form == SecondCopy::Form::kPlainTensors) {
+  const std::string message = format("{} in {} has the same shapes as the weights of {}.", bytes,
+                                     path_text(finding.copy), path_text(finding.original));
+  if (finding.form == SecondCopy::Form::kIdleTensors) {
     return {message, "It is seldom used, so keep it on the CPU." + prediction_text(finding)};
   }
-  return {message + " No optimizer has it.",
-          "Keep an average of the weights on the CPU. For a reference model, compute its outputs "
+  return {message + " It is not trained.",
+          "If both have the same values, share one. For a reference model, compute its outputs "
           "beforehand, or train an adapter and turn that off instead." +
               prediction_text(finding)};
 }

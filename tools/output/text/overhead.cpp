@@ -38,7 +38,7 @@ Advice wording(const Overhead& finding) {
   const Advice advice = cause_and_remedy(finding.owner);
   return {
       format("CUDA took {} for itself because of {}.", bytes_text(finding.bytes), advice.message),
-      format("{} Without that, the footprint would be about {}.", advice.remedy,
+      format("{} Without that, the footprint would be at best {}.", advice.remedy,
              bytes_text(finding.footprint - std::min(finding.footprint, finding.bytes)))};
 }
 

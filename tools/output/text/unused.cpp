@@ -50,37 +50,46 @@ std::string group_text(const UnusedGroup& group, const std::string& directory) {
   }
   if (const std::string used = line_text(block.used_at, directory); !used.empty()) {
     const std::string& called = block.used_at->origin.called;
-    text += ", last used at " + used +
+    text += ", last seen in use at " + used +
             (called.empty() || block.used_at->origin.forward ? "" : " by " + printable(called));
   }
   return text + ".";
 }
 
-std::string remedy_for(const DeadMemory& finding, const std::string& directory) {
-  const UnusedGroup& group = finding.groups.front();
+std::string remedy_for(const UnusedGroup& group) {
   const Block& block = group.largest;
   if (block.category == Category::kGradients) {
-    return block.used_at->activity.role == Role::kOptimizer
-               ? "They have been applied. Call optimizer.zero_grad() right after optimizer.step(), "
+    return is_optimizers(*block.used_at)
+               ? "The gradients have been applied. Call optimizer.zero_grad() right after "
+                 "optimizer.step(), "
                  "and leave set_to_none on."
-               : "No optimizer step has read them. Call zero_grad() on that model, or "
+               : "No optimizer step has read the gradients. Call zero_grad() on that model, or "
                  "requires_grad_(False) if it is not trained.";
   }
   if (block.category == Category::kKvCache && block.place->activity.role == Role::kForward) {
-    return "If nothing is generated from it, pass use_cache=False. Otherwise delete it once the "
+    return "If nothing is generated from the KV cache, pass use_cache=False. Otherwise delete it "
+           "once the "
            "generation is over.";
+  }
+  if (block.category == Category::kActivations && block.used_at->activity.in_backward &&
+      group.kept && group.kept->in_graphs != 0) {
+    return "A backward pass has read it, and frees it unless told to keep the graph. Take "
+           "retain_graph=True off the last backward() of each step.";
   }
   if (const std::string release = group.kept ? release_text(*group.kept) : ""; !release.empty()) {
     return release;
   }
-  std::string remedy =
-      format("Let go of {} after its last use, with del or by setting the variable to None",
-             finding.groups.size() == 1 ? "it" : "each");
-  if (group.kept && !group.kept->also.empty()) {
-    remedy += format(", also in {}", path_text(group.kept->also.front()));
+  if (block.place->origin.library && group.freed_at != nullptr &&
+      line_of(group.freed_at->origin) == line_of(block.used_at->origin) &&
+      line_of(block.place->origin) == line_of(block.used_at->origin)) {
+    return format(
+        "{} keeps it until it returns. Look for an option that turns off what you do not read, "
+        "such as extra outputs.",
+        printable(block.place->origin.called));
   }
-  const std::string freed = line_text(finding.freed_at, directory);
-  return remedy + (freed.empty() ? "." : format(". Now it lasts until {}.", freed));
+  const bool has_others = group.kept && !group.kept->also.empty();
+  return format("Let go after the last use, with del or by setting the variable to None{}.",
+                has_others ? ", also in " + path_text(group.kept->also.front()) : "");
 }
 
 }  // namespace
@@ -88,13 +97,19 @@ std::string remedy_for(const DeadMemory& finding, const std::string& directory) 
 Advice dead_memory_advice(const DeadMemory& finding, const std::string& remedy,
                           const std::string& directory) {
   constexpr size_t kMostNamed = 3;
-  const bool is_by_rhythm = finding.groups.front().largest.is_judged_by_rhythm;
-  Advice advice{
-      format("{} of the {} at the {} {}.", bytes_text(finding.bytes), bytes_text(finding.allocated),
-             finding.is_at_oom ? "OOM" : "peak",
-             is_by_rhythm ? "had gone unused while the job went on" : "is never used again"),
-      remedy.empty() ? remedy_for(finding, directory) : remedy};
-  if (is_by_rhythm && finding.groups.front().largest.category != Category::kGradients) {
+  Advice advice{format(
+      "{} of the {} at the {} {}.", bytes_text(finding.bytes), bytes_text(finding.allocated),
+      finding.is_at_oom ? "OOM" : "peak",
+      finding.is_by_rhythm() ? "had gone unused while the job went on" : "is never used again")};
+  std::vector<std::string> remedies;
+  for (const UnusedGroup& group : finding.groups) {
+    const std::string own = remedies.empty() && !remedy.empty() ? remedy : remedy_for(group);
+    if (std::ranges::count(remedies, own) == 0) {
+      remedies.push_back(own);
+    }
+  }
+  advice.remedy = format("{}", fmt::join(remedies, " "));
+  if (finding.is_by_rhythm() && finding.groups.front().largest.category != Category::kGradients) {
     advice.remedy += " If it is needed later, keep it on the CPU until then.";
   }
   advice.remedy += prediction_text(finding);

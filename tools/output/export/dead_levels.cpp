@@ -1,6 +1,6 @@
 // That a block was dead is known only at its end. So the changes are held back for a window of
 // births, and a first pass finds the few blocks that were dead for longer than that.
-#include "tools/output/export/last_use.h"
+#include "tools/output/export/dead_levels.h"
 
 #include <map>
 
@@ -18,7 +18,7 @@ class DeadLevels {
 
   void play() {
     const auto add_long = [&](const Lifetime& life) {
-      if (const std::optional<Moment> since = last_use_of(life, device_);
+      if (const std::optional<Moment> since = life.uses.unused_since;
           since && is_long(life, *since) && is_dead(life)) {
         change(*since, life, 1);
       }
@@ -46,7 +46,7 @@ class DeadLevels {
   }
 
   void add_death(const Lifetime& life) {
-    const std::optional<Moment> since = last_use_of(life, device_);
+    const std::optional<Moment> since = life.uses.unused_since;
     if (!since || !life.death || !is_dead(life)) {
       return;
     }
