@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
-from dead_table import PREDICTED, check_prediction
+from dead_table import PREDICTED, check_prediction, check_unused_at_oom
 from e2e_harness import only
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -46,6 +46,11 @@ def test_a_healthy_program_has_no_finding(machine, run, expected):
 def test_a_finding_predicts_the_peak_of_the_fixed_twin(machine, run, expected):
     faulty, fixed = (machine.process(run=run / name) for name in ("faulty", "fixed"))
     check_prediction(faulty, fixed, PREDICTED[expected["twins"]])
+
+
+@runs_with("unused")
+def test_an_oom_names_what_the_job_had_done_with(machine, run, expected):
+    check_unused_at_oom(machine.process(run=run), expected["unused"])
 
 
 @runs_with("cause")

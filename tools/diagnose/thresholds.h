@@ -41,6 +41,8 @@ constexpr Share kDonatable{1, 5, 256 * kMiB};
 constexpr Share kScratch{1, 2};
 // In allocations. An expression frees its intermediate results within a few operators.
 constexpr uint64_t kLongestScratchLife = 8;
+// An operator may launch several kernels on its result. With more uses, a loop works on the block.
+constexpr uint64_t kMostScratchUses = 16;
 // Chunking makes code slower and longer, so it has to save more than freeing does.
 constexpr Share kScratchSaving{1, 3, 512 * kMiB};
 // Of the most that chunking can save. The last of it takes ever more chunks, and they are slow.

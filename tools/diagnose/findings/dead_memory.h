@@ -70,6 +70,7 @@ struct DeadMemory : FindingBase {
   void name_groups(Blocks blocks, const ProcessDevice& device) {
     std::erase_if(blocks, [&](const Block& block) {
       return block.usage != Usage::kDead || block.category == Category::kWorkspace ||
+             block.category == Category::kCommunication ||
              (!block.is_judged_by_rhythm && block.uses.silence() < threshold::kShortestDeath) ||
              (block.category == Category::kParameters && !is_left_behind(block));
     });

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "tools/attribute/frameworks/calls.h"
-#include "tools/attribute/usage.h"
 #include "tools/diagnose/finding_base.h"
 #include "tools/predict/split_levels.h"
 
@@ -54,11 +53,11 @@ struct Scratch : FindingBase {
       // The last blocks of a job are short-lived whatever they are for, and no line frees them.
       const uint32_t freed_by =
           block.death ? device.places.at(block.death->stack).stack.python_chain : 0;
-      const bool is_short_lived =
-          block.lived && freed_by != 0 &&
-          ((*block.lived <= threshold::kLongestScratchLife && block.uses.count <= kUsesInLoop) ||
-           (freed_by == block.place->stack.python_chain &&
-            block.category == Category::kTemporaries));
+      const bool is_short_lived = block.lived && freed_by != 0 &&
+                                  ((*block.lived <= threshold::kLongestScratchLife &&
+                                    block.uses.count <= threshold::kMostScratchUses) ||
+                                   (freed_by == block.place->stack.python_chain &&
+                                    block.category == Category::kTemporaries));
       return !is_result || block.pool == 0 || !is_short_lived ||
              block.place->activity.in_backward || is_in_jitted_call(*block.place);
     });

@@ -1,6 +1,7 @@
 """DistributedDataParallel copies the gradients into buckets, and keeps both."""
 
 import sys
+import time
 
 import torch
 import torch.distributed as dist
@@ -15,4 +16,8 @@ for _ in range(6):
     model(torch.randn(64, 2048, device="cuda")).square().mean().backward()
     optimizer.step()
     optimizer.zero_grad()
+    # DDP makes new buckets in its second step. The thread that polls NCCL must have let go of the
+    # old ones by then, or the peak is left to chance.
+    torch.cuda.synchronize()
+    time.sleep(0.5)
 dist.destroy_process_group()

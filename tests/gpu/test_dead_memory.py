@@ -1,9 +1,9 @@
-"""Findings that say what the peak would be, against a run with their remedy; overhead's owners."""
+"""Dead memory, scratch, second copies and overhead, against what each program really does."""
 
 import importlib.util
 
 import pytest
-from dead_table import PREDICTED, check_prediction
+from dead_table import PREDICTED, UNUSED_AT_OOM, check_prediction, check_unused_at_oom
 from gpu_jobs import MIB, line_of, place, python, run
 
 
@@ -14,6 +14,11 @@ def test_a_finding_predicts_the_peak_of_the_fixed_twin(folder, name):
     faulty = run(python(f"reported/{name}.py"), folder / "faulty")
     fixed = run(python(f"reported/{name}.py", "fixed"), folder / "fixed")
     check_prediction(faulty.process(), fixed.process(), PREDICTED[name])
+
+
+@pytest.mark.parametrize("case", UNUSED_AT_OOM)
+def test_an_oom_names_what_the_job_had_done_with(folder, case):
+    check_unused_at_oom(run(python("ooms/unused.py", case), folder, status=1).process(), case)
 
 
 @pytest.mark.whole_card
