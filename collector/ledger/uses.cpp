@@ -78,7 +78,9 @@ uint64_t UseTracker::needed_until(const LiveMemory& block) const {
 
 void UseTracker::forget_need(const LiveMemory& block) {
   const auto entry = needed_until_.find(needed_until(block));
-  if (entry != needed_until_.end() && (entry->second -= block.event.size) == 0) {
+  if (entry != needed_until_.end() && entry->second > block.event.size) {
+    entry->second -= block.event.size;
+  } else if (entry != needed_until_.end()) {
     needed_until_.erase(entry);
   }
 }

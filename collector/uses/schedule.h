@@ -39,7 +39,7 @@ class WatchSchedule {
   // Five steps of a very large model.
   static constexpr int64_t kFirstCredit = 1'000'000;
   // Watching a launch costs about a thousandth of this.
-  static constexpr uint64_t kEarningTime = 1000;
+  static constexpr uint64_t kEarningTime = 2000;
   static constexpr int64_t kMostDebt = 400'000;
   // Each of these should hold a whole step.
   static constexpr int64_t kShortestStretch = 200'000;

@@ -46,6 +46,11 @@ constexpr size_t kWrappers = 4;
 // it is not recorded again.
 constinit thread_local bool inside_driver = false;
 
+// These handlers do nothing between two watched stretches.
+constexpr bool is_only_watched(std::string_view handler) {
+  return handler == "on_launch" || handler == "on_copy" || handler == "on_unread_work";
+}
+
 template <class Row, class Signature>
 struct Hook;
 
@@ -76,7 +81,11 @@ struct Hook<Row, CUresult (*)(Arguments...)> {
 
   template <size_t Index>
   static CUresult looked_up(Arguments... arguments) {
-    return handle(targets[Index].load(std::memory_order_acquire), arguments...);
+    void* real = targets[Index].load(std::memory_order_acquire);
+    if (Row::kIsOnlyWatched && skips_launches.load(std::memory_order_relaxed) && real != nullptr) {
+      return reinterpret_cast<CUresult (*)(Arguments...)>(real)(arguments...);
+    }
+    return handle(real, arguments...);
   }
 
   static void* wrapper(size_t index) {
@@ -92,6 +101,7 @@ struct Hook<Row, CUresult (*)(Arguments...)> {
 #define ROW(symbol, name, version, handle, ...)                                                 \
   struct Row_##symbol {                                                                         \
     static constexpr const char* kSymbol = #symbol;                                             \
+    static constexpr bool kIsOnlyWatched = is_only_watched(#handle);                            \
     static void handler(Call& call, auto... arguments) { handle(call, arguments...); }          \
     static CUresult alter(auto... all) {                                                        \
       return policy::FIRST(__VA_OPT__(__VA_ARGS__, ) as_is)(all...);                            \

@@ -201,6 +201,10 @@ void Recording::push(Event event) {
   event.time = ring::now_ns();
   event.thread = thread_id();
   ring::Writer(*header_, slot_count_).push(event);
+  if (header_->wants_uses.load(std::memory_order_relaxed) != 0 &&
+      skips_launches.load(std::memory_order_relaxed)) {
+    skips_launches = false;
+  }
   if (event.kind == Kind::kPoolFailure || event.kind == Kind::kDriverFailure) {
     ring::ring_doorbell(*header_);  // the job, and the collector with it, may be killed next
   }

@@ -52,6 +52,11 @@ class Recording {
   std::atomic<const char*> notes_given_[16];
 };
 
+// While this is set, launches go straight to the driver. Between two launches a framework leaves no
+// cache warm, so even a look at the ring would cost a launch-bound step over 1%. The next event
+// after the collector has asked for uses clears it.
+inline constinit std::atomic<bool> skips_launches = false;
+
 inline ring::Bytes text_bytes(std::string_view text) { return std::as_bytes(std::span(text)); }
 
 }  // namespace vramtap::interpose

@@ -27,14 +27,17 @@ constexpr int kGranuleBits = 25;
 constexpr uint64_t kGranules = uint64_t{1} << 22;
 constinit std::atomic<uint64_t> granule_bits[kGranules / 64] = {};
 
-// The flag is on from before the first event to after the second, so that no launch between the two
-// goes unrecorded.
+// Launches are read from before the first event to after the second, so that no launch between the
+// two goes unrecorded.
 [[gnu::noinline]] void switch_watch(Recording& recording, WatchState& state, bool is_wanted) {
   const std::lock_guard hold(state.lock);
-  if (state.is_on.exchange(state.is_on || is_wanted) != is_wanted) {
+  if (state.is_on != is_wanted) {
+    state.is_on = true;
+    skips_launches = false;
     recording.push({.size = static_cast<uint64_t>(is_wanted ? Watch::kOn : Watch::kOff),
                     .kind = Kind::kWatch});
     state.is_on = is_wanted;
+    skips_launches = !is_wanted;
   }
 }
 

@@ -108,6 +108,8 @@ struct Header {
   std::atomic<uint64_t> gave_up_at;     // tail + 1 when a writer last timed out
   std::atomic<JobState> job;
   std::atomic<int32_t> exit_code;
+  // The collector changes this one, but seldom. It is here because each push reads it.
+  std::atomic<uint8_t> wants_uses;
   // A driver call that may have changed reserved bytes does three things in order: it publishes its
   // events, increments `driver_changes`, and decrements `driver_calls_in_flight`. So a footprint
   // sample matches the reserved bytes in the ring if `driver_changes` stayed the same from before
@@ -126,14 +128,11 @@ struct Header {
   // A futex: the request that `usage` answers, stored after it.
   std::atomic<uint32_t> usage_answered;
   std::atomic<uint32_t> reply_ticket;  // a futex: the ticket of `reply`, stored after it
-  // The job reads it at each launch, so it has a cache line to itself. The job sets its first
-  // value.
-  alignas(64) std::atomic<uint8_t> wants_uses;
   alignas(64) DeviceUsage usage[kMaxUsageDevices];
   Reply reply;
   char trace_path[4096];  // set before the collector is running
 };
-static_assert(sizeof(Header) == 5632);
+static_assert(sizeof(Header) == 5568);
 static_assert(std::atomic<uint64_t>::is_always_lock_free);
 
 constexpr size_t bytes_for_ring(uint64_t slots) { return sizeof(Header) + slots * sizeof(Slot); }

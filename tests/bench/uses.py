@@ -2,12 +2,15 @@
 
 python3 tests/bench/uses.py [SECONDS]
 
-Two processes watch and two do not. They take turns on the same two cores, so that they meet the
-same noise. A process is watched in full only at first, so each tenth of the run is shown apart.
+Four processes watch and four do not. They take turns on the same two cores, so that they meet the
+same noise. Steps are timed inside the first watched stretch, and again after it. Processes that
+take turns would be watched for a larger share of their steps than one that runs alone, so the
+average over ten minutes is worked out from the two.
 """
 
 import contextlib
 import json
+import math
 import os
 import random
 import statistics
@@ -15,17 +18,16 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
 from measuring import VRAMTAP, collector_of, traced
 
-MODES = ("off", "off", "on", "on")
+ALL_CORES = sorted(os.sched_getaffinity(0))
+EACH = 4
+MOST_WATCHED = 1_450_000  # launches in ten minutes, as a unit test holds the schedule to
 STEPS_IN_A_TURN = 12
-STATISTICS = {
-    "mean": statistics.fmean,
-    "quartile": lambda times: statistics.quantiles(times, n=4)[0],
-}
 
 
 @dataclass
@@ -42,9 +44,9 @@ def start(name, mode, folder):
     return Job(name, folder, subprocess.Popen(command, env=variables, text=True, **pipes))
 
 
-def take_turn(job):
+def ask(job, request):
     with contextlib.suppress(BrokenPipeError):
-        print(STEPS_IN_A_TURN, file=job.process.stdin, flush=True)
+        print(request, file=job.process.stdin, flush=True)
     line = job.process.stdout.readline()
     if not line:
         sys.exit(f"{job.name} has ended:\n{job.process.stderr.read()[-3000:]}")
@@ -58,8 +60,7 @@ def pin(pid, cores):
 
 
 def pin_all(jobs):
-    cores = sorted(os.sched_getaffinity(0))
-    for_jobs, for_others = cores[-2:], cores[:-2] or cores
+    for_jobs, for_others = ALL_CORES[-2:], ALL_CORES[:-2] or ALL_CORES
     print(f"jobs on cores {for_jobs}, collectors on {for_others}", flush=True)
     pin(os.getpid(), for_others)
     for job in jobs:
@@ -72,65 +73,59 @@ def take_turns(jobs, end):
     times = {job.name: [] for job in jobs}
     while True:
         for job in random.sample(jobs, len(jobs)):
-            times[job.name] += take_turn(job)
+            times[job.name] += ask(job, STEPS_IN_A_TURN)
         if time.monotonic() >= end:
             return times
 
 
-def print_heading(jobs):
-    print("Step times in ms. The quartile is the lower one. Steps are each process's, so far.")
-    print("A spread is how far apart the two like processes are.")
-    names = "".join(f"{job.name:>9}" for job in jobs)
-    print(f"tenth  steps {'':8}{names}   on/off  off spread  on spread", flush=True)
+def compare(label, times):
+    """Returns the step's seconds with no watching, what watching adds, and its standard error."""
+    scores = [statistics.quantiles(one, n=4)[0] for one in times.values()]
+    off, on = scores[:EACH], scores[EACH:]
+    step = statistics.fmean(off)
+    added = statistics.fmean(on) / step - 1
+    error = math.sqrt((statistics.variance(off) + statistics.variance(on)) / EACH) / step
+    each = " ".join(f"{1e3 * score:.2f}" for score in scores)
+    print(f"{label}: {added:+.2%} ± {error:.2%}; lower quartiles in ms, off then on: {each}")
+    return step, added, error
 
 
-def print_rows(label, steps, times):
-    for name, statistic in STATISTICS.items():
-        values = [statistic(one) for one in times.values()]
-        off, on = values[:2], values[2:]
-        cells = "".join(f"{1e3 * value:9.3f}" for value in values)
-        ratio = sum(on) / sum(off)
-        spreads = f"{max(off) / min(off) - 1:12.2%}{max(on) / min(on) - 1:11.2%}"
-        print(f"{label:>5}{steps:7} {name:8}{cells}{ratio:9.4f}{spreads}", flush=True)
+def watched_in(job):
+    command = [VRAMTAP, "report", job.folder, "--json"]
+    report = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+    return report["processes"][0]["devices"][0]["watched"]
 
 
 def measure(jobs, seconds):
-    print_heading(jobs)
-    overall = {job.name: [] for job in jobs}
-    began = time.monotonic()
-    for tenth in range(1, 11):
-        times = take_turns(jobs, began + seconds * tenth / 10)
-        for name, some in times.items():
-            overall[name] += some
-        steps = len(overall[jobs[0].name])
-        print_rows(tenth, steps, times)
-    print_rows("all", steps, overall)
-
-
-def print_watched(job):
-    command = [VRAMTAP, "report", job.folder, "--json"]
-    report = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
-    (process,) = report["processes"]
-    print(f"{job.name} watched: {json.dumps(process['devices'][0]['watched'])}", flush=True)
+    for job in jobs:
+        ask(job, STEPS_IN_A_TURN)  # warms it up, and starts its threads and its collector
+    pin_all(jobs)
+    _, watched, _ = compare("while watched", take_turns(jobs, time.monotonic() + seconds / 6))
+    assert watched_in(jobs[-1])["whole"], "the first stretch ended early: give fewer seconds"
+    with ThreadPoolExecutor(len(jobs)) as pool:
+        for job in jobs:
+            pin(job.process.pid, ALL_CORES)
+        list(pool.map(lambda job: ask(job, "launch"), jobs))
+    pin_all(jobs)
+    times = take_turns(jobs, time.monotonic() + seconds * 5 / 6)
+    step, between, error = compare("between stretches", times)
+    assert watched_in(jobs[-1])["stretches"] == 1, "a second stretch began: give fewer seconds"
+    launches = ask(jobs[0], "count")
+    share = MOST_WATCHED / launches * step / 600
+    print(f"{launches} launches a step, so at most {share:.1%} of ten minutes is watched")
+    print(f"over ten minutes: {share * watched + (1 - share) * between:+.2%} ± {error:.2%}")
 
 
 def main(seconds):
     with tempfile.TemporaryDirectory() as parent:
-        jobs = [
-            start(f"{mode} {number % 2 + 1}", mode, Path(parent) / str(number))
-            for number, mode in enumerate(MODES)
-        ]
+        modes = enumerate(["off"] * EACH + ["on"] * EACH)
+        jobs = [start(f"{mode} {n}", mode, Path(parent) / str(n)) for n, mode in modes]
         try:
-            for job in jobs:
-                take_turn(job)  # warms it up, and starts its threads and its collector
-            pin_all(jobs)
             measure(jobs, seconds)
         finally:
             for job in jobs:
                 job.process.communicate()  # the collector holds stderr, so this waits for it too
-        for job in jobs:
-            print_watched(job)
 
 
 if __name__ == "__main__":
-    main(float(sys.argv[1]) if len(sys.argv) > 1 else 300)
+    main(float(sys.argv[1]) if len(sys.argv) > 1 else 180)

@@ -1,4 +1,4 @@
-"""Trains a launch-bound Llama. For each number on stdin, prints the seconds of that many steps."""
+"""Trains a launch-bound Llama. Each line of stdin is a number of steps to time, or a request."""
 
 import json
 import sys
@@ -30,5 +30,20 @@ def seconds_of_step():
     return time.perf_counter() - start
 
 
-for line in sys.stdin:
-    print(json.dumps([seconds_of_step() for _ in range(int(line))]), flush=True)
+def use_up_first_stretch():
+    """Views that are not dense get a launch each."""
+    views = [torch.zeros(2, 2, device="cuda")[:, 0] for _ in range(100)]
+    for _ in range(12_000):
+        torch._foreach_add_(views, 1)
+
+
+def count_launches():
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        seconds_of_step()
+    return sum(event.device_type == torch.autograd.DeviceType.CUDA for event in profile.events())
+
+
+REQUESTS = {"launch": use_up_first_stretch, "count": count_launches}
+for word in map(str.strip, sys.stdin):
+    reply = REQUESTS[word]() if word in REQUESTS else [seconds_of_step() for _ in range(int(word))]
+    print(json.dumps(reply), flush=True)

@@ -96,7 +96,8 @@ def test_a_block_that_is_used_later_is_in_use(machine, how):
 
 HIDDEN_USES = {
     "a graph": {
-        "before": "graph, executable = c_void_p(), c_void_p(); cuda.cuGraphCreate(byref(graph), 0); "
+        "before": "graph, executable = c_void_p(), c_void_p(); "
+        "cuda.cuGraphCreate(byref(graph), 0); "
         "cuda.cuGraphInstantiateWithFlags(byref(executable), graph, c_uint64())",
         "after": "assert cuda.cuGraphLaunch(executable, None) == 0",
     },
@@ -108,7 +109,8 @@ HIDDEN_USES = {
         "after": "use(table)",
     },
     "a table too long to read": {
-        "before": "table = c_uint64(allocate(MIB)); rows = (c_uint64 * 40000)(*[table.value] * 39999, kept); "
+        "before": "table = c_uint64(allocate(MIB)); "
+        "rows = (c_uint64 * 40000)(*[table.value] * 39999, kept); "
         "cuda.cuMemcpyHtoD_v2(table, rows, c_size_t(320000))",
     },
     "a filled table": {"before": "kernel(2, [4, 8], 'FillFunctorIlE')(c_int(), kept)"},
@@ -238,6 +240,15 @@ def test_a_long_job_is_watched_at_first_and_then_left_alone(machine):
     finding = only(machine.process()["findings"])
     assert (finding["kind"], finding["predicted_peak"]) == ("dead_memory", 3 * GIB // 2)
     assert "at best" in finding["remedy"]
+
+
+def test_a_much_higher_peak_late_in_a_job_is_watched(machine):
+    early = ["alloc a 1M", "repeat 1200000 quiet kernel a", "sleep 300", "kernel a"]
+    step = ["alloc old 1G", "kernel old", "alloc new 1G", "repeat 20 quiet kernel new"]
+    machine.play(*early, *[*step, "free old", "free new", "sleep 100"] * 8)
+    assert machine.device()["watched"]["stretches"] == 2
+    finding = only(machine.process()["findings"])
+    assert (finding["kind"], finding["predicted_peak"]) == ("dead_memory", GIB + MIB)
 
 
 def test_a_jump_of_overhead_is_tied_to_its_call(machine):

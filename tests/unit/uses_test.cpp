@@ -130,14 +130,14 @@ TEST_CASE("the peak if freed is that of the lifetimes cut at their last uses") {
 
 TEST_CASE("a short job, or one with few launches, is watched whole") {
   CHECK(launches_watched(10, 100'000) == 1'000'000);
-  CHECK(launches_watched(3600, 900) == uint64_t{3600} * 900);
+  CHECK(launches_watched(3600, 400) == uint64_t{3600} * 400);
 }
 
-// At a microsecond each, 1% of ten minutes would be six million.
-TEST_CASE("ten minutes of launches are watched for well under 1% of the time") {
-  CHECK(launches_watched(600, 200'000) > 1'300'000);
-  CHECK(launches_watched(600, 200'000) < 2'000'000);
-  CHECK(launches_watched(600, 200'000, 1) < 2'500'000);
+// At 2.5 µs each, 1% of ten minutes would be 2.4 million. tests/bench/uses.py counts on the first.
+TEST_CASE("few launches are watched in ten minutes, and more later") {
+  CHECK(launches_watched(600, 200'000) < 1'450'000);
+  CHECK(launches_watched(600, 200'000, 1) < 2'000'000);
+  CHECK(launches_watched(1800, 200'000) > 1'600'000);
 }
 
 TEST_CASE("a peak that is much higher than any watched starts a stretch") {

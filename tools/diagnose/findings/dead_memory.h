@@ -85,7 +85,7 @@ struct DeadMemory : FindingBase {
       const Block& largest = groups[0].largest;
       place = largest.place;
       shape = largest.shape;
-      retainer = groups[0].kept ? groups[0].kept->main : nullptr;
+      retainer = groups[0].kept.value_or(KeptGroup{}).main;
     }
   }
 

@@ -44,7 +44,8 @@ class GroupTable {
 };
 
 void add_change(DeadChanges& changes, uint32_t group, int64_t bytes) {
-  if ((changes[group] += bytes) == 0) {
+  changes[group] += bytes;
+  if (changes[group] == 0) {
     changes.erase(group);
   }
 }

@@ -1,4 +1,4 @@
-"""unused.py CASE: runs out of memory under a cap, most often beside memory that it has done with."""
+"""unused.py CASE: runs out of memory, most often beside memory that it has done with."""
 
 import sys
 
