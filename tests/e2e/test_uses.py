@@ -248,7 +248,7 @@ def test_a_much_higher_peak_late_in_a_job_is_watched(machine):
     machine.play(*early, *[*step, "free old", "free new", "sleep 100"] * 8)
     assert machine.device()["watched"]["stretches"] == 2
     finding = only(machine.process()["findings"])
-    assert (finding["kind"], finding["predicted_peak"]) == ("dead_memory", GIB + MIB)
+    assert (finding["kind"], finding["predicted_peak"]) == ("dead_memory", GIB)
 
 
 def test_a_jump_of_overhead_is_tied_to_its_call(machine):

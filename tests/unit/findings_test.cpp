@@ -1,6 +1,6 @@
 // The diagnosis of recorded runs.
 #include "catch.h"
-#include "tools/report/report.h"
+#include "tools/output/text/advice.h"
 
 namespace vramtap::tools {
 namespace {
@@ -19,7 +19,12 @@ bool finds_without_requests(const std::string& fixture, uint64_t halves_growth =
   }
   const Report report = build_report(run, {}, ReplayDepth::kFit);
   return std::ranges::any_of(report.processes.at(0).devices.at(0).findings, [](const Finding& one) {
-    return std::holds_alternative<Wanted>(one);
+    const auto* dead = std::get_if<DeadMemory>(&one);
+    const auto is_wanted = [](const auto& known) {
+      return std::holds_alternative<Wanted>(as_finding(known));
+    };
+    return std::holds_alternative<Wanted>(one) ||
+           (dead != nullptr && std::ranges::any_of(dead->known_as, is_wanted));
   });
 }
 

@@ -61,8 +61,8 @@ Block attribute(const Lifetime& life, const pb::DeviceSummary& device, uint32_t 
 // What the censuses saw of a stack's blocks. Null if they saw none.
 const pb::StackRetainer* stack_retainer_of(const pb::DeviceSummary& device, uint32_t stack);
 
-// For a trace with no census, in which one block alone does not show a weight that was made
-// outside any module.
+// Where no census has said so, one block alone does not show a weight that was made outside any
+// module.
 void find_unmarked_parameters(Blocks& blocks);
 
 // They add up to the allocated bytes. What a pool added to a request by rounding is "other".

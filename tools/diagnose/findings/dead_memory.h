@@ -68,6 +68,7 @@ struct DeadMemory : FindingBase {
   }
 
   void name_groups(Blocks blocks, const ProcessDevice& device) {
+    find_unmarked_parameters(blocks);
     std::erase_if(blocks, [&](const Block& block) {
       return block.usage != Usage::kDead || block.category == Category::kWorkspace ||
              block.category == Category::kCommunication ||
@@ -100,8 +101,10 @@ struct DeadMemory : FindingBase {
 
   // In a job's last pass, each layer's weights are dead once it has run. That is of no use to know.
   static bool is_left_behind(const Block& weight) {
-    const bool has_rhythm =
-        weight.uses.count >= kUsesInLoop || weight.used_at->activity.role != Role::kForward;
+    const bool has_never_run = weight.used_at->activity.role == Role::kModelSetUp ||
+                               line_of(weight.used_at->origin) == line_of(weight.place->origin);
+    const bool has_rhythm = weight.uses.count >= kUsesInLoop ||
+                            (has_never_run && weight.used_at->activity.role != Role::kForward);
     return weight.is_judged_by_rhythm ||
            (has_rhythm && weight.uses.silence() / 2 > weight.uses.longest_gap);
   }

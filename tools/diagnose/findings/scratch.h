@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tools/attribute/frameworks/calls.h"
+#include "tools/attribute/usage.h"
 #include "tools/diagnose/finding_base.h"
 #include "tools/predict/split_levels.h"
 
@@ -43,6 +44,22 @@ struct Scratch : FindingBase {
         chunks};
   }
 
+  static bool is_short_lived(const Block& block, const ProcessDevice& device) {
+    const uint32_t freed_by =
+        block.death ? device.places.at(block.death->stack).stack.python_chain : 0;
+    // The last blocks of a job are short-lived whatever they are for, and no line frees them.
+    if (!block.lived || freed_by == 0) {
+      return false;
+    }
+    if (freed_by == block.place->stack.python_chain && block.category == Category::kTemporaries) {
+      return true;  // it never left its operator
+    }
+    // A result is written and then read.
+    const bool is_read = block.uses.count >= 2 || !is_watched_whole(device.figures);
+    return is_read && *block.lived <= threshold::kLongestScratchLife &&
+           block.uses.count <= threshold::kMostScratchUses;
+  }
+
   // The short-lived blocks that were made in the same call of a function as the largest of them.
   static Blocks scratch_of_last_call(const ProcessDevice& device) {
     Blocks blocks = device.blocks;
@@ -50,15 +67,7 @@ struct Scratch : FindingBase {
       const bool is_result =
           block.category == Category::kTemporaries || block.category == Category::kOther ||
           (block.category == Category::kActivations && !block.place->stack.records_graph);
-      // The last blocks of a job are short-lived whatever they are for, and no line frees them.
-      const uint32_t freed_by =
-          block.death ? device.places.at(block.death->stack).stack.python_chain : 0;
-      const bool is_short_lived = block.lived && freed_by != 0 &&
-                                  ((*block.lived <= threshold::kLongestScratchLife &&
-                                    block.uses.count <= threshold::kMostScratchUses) ||
-                                   (freed_by == block.place->stack.python_chain &&
-                                    block.category == Category::kTemporaries));
-      return !is_result || block.pool == 0 || !is_short_lived ||
+      return !is_result || block.pool == 0 || !is_short_lived(block, device) ||
              block.place->activity.in_backward || is_in_jitted_call(*block.place);
     });
     const LargestLine line = largest_line(blocks);
