@@ -142,7 +142,11 @@ bool expose_addresses_in(Recording& recording, const void* bytes, size_t size) {
   constexpr uint64_t kLongestStride = uint64_t{64} << 10;
   const KnownAddresses known;
   Event run{.kind = Kind::kExposed};
-  const auto publish_run = [&] { return run.size != 0 && (recording.push(run), true); };
+  const auto publish_run = [&] {
+    if (run.size != 0) {
+      recording.push(run);
+    }
+  };
   for_each_word(bytes, size, [&](uint64_t word) {
     if (!known.may_have(word)) {
       return;
@@ -155,7 +159,8 @@ bool expose_addresses_in(Recording& recording, const void* bytes, size_t size) {
     }
     run.size = std::max(run.size, word + kGrain - run.address);
   });
-  return publish_run();
+  publish_run();
+  return run.size != 0;
 }
 
 }  // namespace vramtap::interpose

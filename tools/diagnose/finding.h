@@ -1,5 +1,5 @@
 // Something about a device's memory that the user should know. Each kind is a file in findings/,
-// with its words in output/text/advice.cpp. Only Leak is apart: growth/ and output/text/growth.cpp.
+// with its words in output/text. Only Leak is apart: growth/ and output/text/growth.cpp.
 #pragma once
 
 #include "findings.gen.h"

@@ -42,7 +42,7 @@ Advice wording(const SecondCopy& finding) {
   if (finding.form == SecondCopy::Form::kIdleTensors) {
     return {message, "It is seldom used, so keep it on the CPU." + prediction_text(finding)};
   }
-  return {message + " It is not trained.",
+  return {message + " No optimizer was seen to have it.",
           "If both have the same values, share one. For a reference model, compute its outputs "
           "beforehand, or train an adapter and turn that off instead." +
               prediction_text(finding)};
@@ -182,6 +182,27 @@ Advice wording(const IdleContext& finding) {
           "call; pinning memory is one."};
 }
 
+Advice with_evidence(const auto& finding, const std::string& directory) {
+  Advice advice = wording(finding);
+  advice.evidence = {place_text(finding.place, finding.shape, directory)};
+  if (finding.retainer != nullptr) {
+    advice.evidence.front() += ", kept by " + path_text(path_of(*finding.retainer));
+  }
+  return advice;
+}
+
+Advice with_evidence(const Leak& leak, const std::string& directory) {
+  Advice advice = tools::wording(leak);
+  advice.evidence = {leak_place_text(leak, directory)};
+  return advice;
+}
+
+Advice with_evidence(const DeadMemory& dead, const std::string& directory) {
+  const auto remedy_of = [](const auto& kind) { return wording(kind).remedy; };
+  return dead_memory_advice(
+      dead, dead.known_as.empty() ? "" : std::visit(remedy_of, dead.known_as[0]), directory);
+}
+
 }  // namespace
 
 std::string prediction_text(const FindingBase& finding) {
@@ -192,29 +213,7 @@ std::string prediction_text(const FindingBase& finding) {
 }
 
 Advice advise(const Finding& finding, const std::string& directory) {
-  if (const auto* dead = std::get_if<DeadMemory>(&finding)) {
-    const auto remedy_of = [](const auto& kind) { return wording(kind).remedy; };
-    return dead_memory_advice(
-        *dead, dead->known_as.empty() ? "" : std::visit(remedy_of, dead->known_as[0]), directory);
-  }
-  Advice advice = std::visit(
-      []<class Kind>(const Kind& kind) {
-        if constexpr (std::is_same_v<Kind, DeadMemory>) {
-          return Advice{};
-        } else {
-          return wording(kind);
-        }
-      },
-      finding);
-  const auto* leak = std::get_if<Leak>(&finding);
-  advice.evidence = {leak != nullptr
-                         ? leak_place_text(*leak, directory)
-                         : place_text(base_of(finding).place, base_of(finding).shape, directory)};
-  if (const pb::Retainer* retainer = base_of(finding).retainer;
-      retainer != nullptr && leak == nullptr) {
-    advice.evidence.front() += ", kept by " + path_text(path_of(*retainer));
-  }
-  return advice;
+  return std::visit([&](const auto& kind) { return with_evidence(kind, directory); }, finding);
 }
 
 }  // namespace vramtap::tools

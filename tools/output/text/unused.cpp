@@ -61,15 +61,13 @@ std::string remedy_for(const UnusedGroup& group) {
   if (block.category == Category::kGradients) {
     return is_optimizers(*block.used_at)
                ? "The gradients have been applied. Call optimizer.zero_grad() right after "
-                 "optimizer.step(), "
-                 "and leave set_to_none on."
+                 "optimizer.step(), and leave set_to_none on."
                : "No optimizer step has read the gradients. Call zero_grad() on that model, or "
                  "requires_grad_(False) if it is not trained.";
   }
   if (block.category == Category::kKvCache && block.place->activity.role == Role::kForward) {
     return "If nothing is generated from the KV cache, pass use_cache=False. Otherwise delete it "
-           "once the "
-           "generation is over.";
+           "once the generation is over.";
   }
   if (block.category == Category::kActivations && block.used_at->activity.in_backward &&
       group.kept && group.kept->in_graphs != 0) {
@@ -144,10 +142,10 @@ std::string unused_text(const DeviceReport& device, size_t top, const std::strin
   if (rows.empty()) {
     return "";
   }
-  std::string text =
-      device.usage.has_rhythm_judgement
-          ? "Dead had gone unused for far longer than ever before; idle is not used in this phase."
-          : "Dead is never used again; idle is not used in this phase.";
+  std::string text = device.usage.has_rhythm_judgement
+                         ? "The job was cut short, so dead is what it seemed to have done with. "
+                           "Idle is not used in this phase."
+                         : "Dead is never used again; idle is not used in this phase.";
   if (const uint64_t peak = device.allocated_peak();
       !device.oom && device.peak_if_freed.value_or(peak) < peak - peak / 100) {
     text += format(" With every block freed at its last use, the peak would be {}",
