@@ -209,7 +209,6 @@ std::vector<KeptBlock> CensusReading::kept_among(std::span<const LiveMemory* con
   std::vector<FoundBlock> all = find_blocks(*this, blocks);
   choose_variables(*this, all);
   find_others_for_largest(*this, all);
-  const std::vector<ObjectRole> roles = find_roles(graph, modules);
   const std::multimap<uint32_t, uint32_t> holders = holders_of_buffers(graph);
   std::vector<KeptBlock> kept;
   for (const FoundBlock& found : all) {

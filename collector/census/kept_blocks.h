@@ -14,7 +14,11 @@ struct KeptBlock {
 
 struct CensusReading {
   explicit CensusReading(const HeapGraph& heap)
-      : graph(heap), routes(heap), paths(heap, routes, tree), modules(heap, routes, paths, tree) {}
+      : graph(heap),
+        routes(heap),
+        paths(heap, routes, tree),
+        modules(heap, routes, paths, tree),
+        roles(find_roles(heap, modules)) {}
 
   // `blocks` are in order of address, and so is the result.
   std::vector<KeptBlock> kept_among(std::span<const ledger::LiveMemory* const> blocks);
@@ -24,6 +28,7 @@ struct CensusReading {
   Routes routes;
   Paths paths;
   ModuleTree modules;
+  std::vector<ObjectRole> roles;
 };
 
 }  // namespace vramtap::collector

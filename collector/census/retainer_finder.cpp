@@ -5,17 +5,34 @@
 #include "collector/census/kept_blocks.h"
 
 namespace vramtap::collector {
+namespace {
 
-void RetainerFinder::define_module(uint32_t id, const std::string& path, uint32_t outer) {
-  pb::NnModule& module = *unwritten_.add_nn_modules();
-  module.set_id(id);
-  module.set_path(path);
-  module.set_outer(outer);
+struct Training {
+  uint32_t optimizer = kNowhere;
+  bool gets_gradients = false;
+};
+
+// By the module's node.
+std::unordered_map<uint32_t, Training> training_of_modules(const std::vector<ObjectRole>& roles) {
+  std::unordered_map<uint32_t, Training> all;
+  for (const ObjectRole& one : roles) {
+    if (one.role == pb::Retainer::PARAMETER) {
+      Training& training = all[one.module];
+      training.optimizer = one.optimizer != kNowhere ? one.optimizer : training.optimizer;
+      training.gets_gradients |= one.gets_gradient;
+    }
+  }
+  return all;
 }
+
+}  // namespace
 
 // One that has no variable, such as a compiler's graph, counts as a part of its caller.
 void RetainerFinder::define_call(const KnownModule& known, uint32_t id, uint32_t outer) {
-  define_module(id, known.has_variable || outer == 0 ? known.path : "", outer);
+  pb::NnModule& module = *unwritten_.add_nn_modules();
+  module.set_id(id);
+  module.set_path(known.has_variable || outer == 0 ? known.own.path() : "");
+  module.set_outer(outer);
 }
 
 void RetainerFinder::add_called_module(uint32_t id, const ring::NnModuleHead& head) {
@@ -35,23 +52,33 @@ void RetainerFinder::add_part(uint32_t number, std::string_view bytes) {
 }
 
 // A model gets its variable only once it is built, so a later census may know a better path.
-std::unordered_map<uint32_t, uint32_t> RetainerFinder::name_modules(const HeapGraph& graph,
-                                                                    const ModuleTree& tree) {
+std::unordered_map<uint32_t, uint32_t> RetainerFinder::describe_modules(
+    const CensusReading& census) {
+  const HeapGraph& graph = census.graph;
+  std::unordered_map<uint32_t, Training> training = training_of_modules(census.roles);
   std::unordered_map<uint32_t, uint32_t> ids;
   std::set<AddressAndType> alive;
-  for (const auto& [node, module] : tree.by_node()) {
+  for (const auto& [node, module] : census.modules.by_node()) {
     const AddressAndType key{graph[node].address, graph[node].number};
     alive.insert(key);
     KnownModule& known = modules_[key];
-    known.id = known.id != 0 ? known.id : ++last_module_;
-    ids[node] = known.id;
-    if (known.path != module.path && (module.has_variable || !known.has_variable)) {
-      known.path = module.path;
+    pb::NnModule& own = known.own;
+    const std::string before = own.SerializeAsString();
+    own.set_id(ids[node] = own.id() != 0 ? own.id() : ++last_module_);
+    own.set_type(std::string(graph[node].name));
+    own.set_gets_gradients(own.gets_gradients() || training[node].gets_gradients);
+    if (training[node].optimizer != kNowhere) {
+      own.set_optimizer(std::string(graph[training[node].optimizer].name));
+    }
+    if (own.path() != module.path && (module.has_variable || !known.has_variable)) {
+      own.set_path(module.path);
       known.has_variable = module.has_variable;
-      define_module(known.id, known.path, 0);
       for (const auto& [id, outer] : known.calls) {
         define_call(known, id, outer);
       }
+    }
+    if (own.SerializeAsString() != before) {
+      *unwritten_.add_nn_modules() = own;
     }
   }
   // Another module may get a dead one's address, and must not rename it.
@@ -119,7 +146,7 @@ std::vector<Event> RetainerFinder::changes_at(const Event& census, const ledger:
   std::ranges::sort(blocks, {}, [](const ledger::LiveMemory* one) { return one->event.address; });
 
   CensusReading reading(*graph);
-  std::unordered_map<uint32_t, uint32_t> module_ids = name_modules(*graph, reading.modules);
+  std::unordered_map<uint32_t, uint32_t> module_ids = describe_modules(reading);
   const std::vector<KeptBlock> kept = reading.kept_among(blocks);
   const std::set<std::string> left =
       graph->is_at_exit() ? left_by_the_end(kept) : std::set<std::string>();

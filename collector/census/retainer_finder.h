@@ -14,7 +14,7 @@
 namespace vramtap::collector {
 
 class HeapGraph;
-class ModuleTree;
+struct CensusReading;
 struct KeptBlock;
 
 class RetainerFinder {
@@ -32,9 +32,8 @@ class RetainerFinder {
 
  private:
   struct KnownModule {
-    uint32_t id = 0;
+    pb::NnModule own;                                  // the definition that its weights refer to
     std::vector<std::pair<uint32_t, uint32_t>> calls;  // the job's ids, each with its outer one
-    std::string path;
     bool has_variable = false;
   };
   struct Traits {
@@ -44,9 +43,7 @@ class RetainerFinder {
   using AddressAndType = std::pair<uint64_t, uint64_t>;
 
   // Returns their ids by node.
-  std::unordered_map<uint32_t, uint32_t> name_modules(const HeapGraph& graph,
-                                                      const ModuleTree& tree);
-  void define_module(uint32_t id, const std::string& path, uint32_t outer);
+  std::unordered_map<uint32_t, uint32_t> describe_modules(const CensusReading& census);
   void define_call(const KnownModule& known, uint32_t id, uint32_t outer);
   uint32_t id_for(const pb::Retainer& retainer);
   [[nodiscard]] Traits traits_of(uint32_t retainer) const;

@@ -27,7 +27,7 @@ class RoleFinder {
                                              ? graph_.attribute(node, "param_groups")
                                              : kNowhere;
                  groups != kNowhere) {
-        assign_trained(groups);
+        assign_trained(groups, node);
         states.push_back(graph_.attribute(node, "state"));
       }
     }
@@ -41,6 +41,10 @@ class RoleFinder {
                             entry.key != kNowhere ? roles_[entry.key].module : kNowhere});
         }
       }
+    }
+    for (const HeapEdge& edge : graph_.edges()) {
+      roles_[edge.from].gets_gradient |= edge.kind == EdgeKind::kGrad;
+      roles_[edge.to].gets_gradient |= edge.kind == EdgeKind::kLeaf;
     }
     return std::move(roles_);
   }
@@ -56,11 +60,12 @@ class RoleFinder {
   }
 
   // An optimizer may train plain tensors.
-  void assign_trained(uint32_t groups) {
+  void assign_trained(uint32_t groups, uint32_t optimizer) {
     for (const HeapEdge& group : edges_once(groups)) {
       for (const HeapEdge& entry : edges_once(group.to)) {
         for (const HeapEdge& weight : edges_once(entry.name == "params" ? entry.to : kNowhere)) {
           assign(weight.to, {pb::Retainer::PARAMETER});
+          roles_[weight.to].optimizer = optimizer;
         }
       }
     }

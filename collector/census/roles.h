@@ -8,6 +8,9 @@ namespace vramtap::collector {
 struct ObjectRole {
   pb::Retainer::Role role = pb::Retainer::NONE;
   uint32_t module = kNowhere;  // the node of the module that it is for
+  // Of a weight.
+  uint32_t optimizer = kNowhere;
+  bool gets_gradient = false;
 };
 
 // For each node.

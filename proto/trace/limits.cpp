@@ -48,6 +48,8 @@ bool is_within_limits(const pb::Definitions& definitions) {
          has_short(definitions.devices(), &pb::Device::name) &&
          has_short(definitions.dry_facts(), &pb::DryFact::name) &&
          has_short(definitions.nn_modules(), &pb::NnModule::path) &&
+         has_short(definitions.nn_modules(), &pb::NnModule::type) &&
+         has_short(definitions.nn_modules(), &pb::NnModule::optimizer) &&
          std::ranges::all_of(definitions.retainers(), is_short_path) &&
          has_short(definitions.notes(), std::identity{});
 }

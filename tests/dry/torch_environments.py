@@ -13,6 +13,7 @@ ALL_VERSIONS = (
     *("2.11.0", "2.12.1", "2.13.0", "2.14.1", "2.15.0", "2.16.0"),  # CUDA 13
 )
 PACKAGES = ("transformers==5.27.1", "accelerate", "torchvision", "setuptools")
+PACKAGES += ("peft==0.22.0", "bitsandbytes==0.51.0", "lightning==2.6.6")
 
 
 class Unavailable(Exception):
@@ -29,7 +30,7 @@ def python_with(version):
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     folder = cache / "vramtap" / f"whole-torch-{version}"
     python, mark = folder / "bin/python", folder / "complete"
-    if not mark.exists():
+    if not mark.exists() or mark.read_text() != " ".join(PACKAGES):
         uv = [sys.executable, "-m", "uv", "--quiet"]
         try:
             subprocess.run([*uv, "venv", "--clear", "--python", sys.executable, folder], check=True)
@@ -37,7 +38,7 @@ def python_with(version):
             subprocess.run(install, check=True)
         except subprocess.CalledProcessError as error:
             raise Unavailable(f"torch {version} could not be installed (offline?)") from error
-        mark.touch()
+        mark.write_text(" ".join(PACKAGES))
     return python
 
 

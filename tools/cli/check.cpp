@@ -28,7 +28,7 @@ int check(const CheckOptions& options) {
       .footprint = parse_option("--max-footprint", options.max_footprint, parse_size),
       .no_growth = options.no_growth};
   const Run run = load_run_to_judge(runs_to_judge(options.runs, false));
-  const Report report = build_report(run, options.selection, ReplayDepth::kVerdicts);
+  const Report report = build_report(run, options.selection, ReplayDepth::kSummary);
   const GateResult gate = judge(report, limits);
   print_result(
       gate_text(gate, nullptr, {.top = options.top.value_or(5), .colour = stdout_takes_colour()}));

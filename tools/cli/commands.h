@@ -107,6 +107,7 @@ struct FitOptions : ReadOptions {
   std::optional<std::string> gpu;
   std::optional<std::string> free;
   std::optional<std::string> batch;
+  std::vector<std::string> with;
 };
 int fit(const FitOptions& options);
 

@@ -6,6 +6,7 @@
 #include "tools/cli/commands.h"
 #include "tools/cli/console.h"
 #include "tools/cli/environment.h"
+#include "tools/cli/remedy_list.h"
 #include "tools/output/json/json.h"
 #include "tools/output/text/words.h"
 
@@ -59,6 +60,12 @@ int fit(const FitOptions& options) {
   const std::optional<Target> target = target_of(options);
   const std::optional<uint64_t> batch = parse_option("--batch", options.batch, parse_batch);
   const std::map<uint64_t, std::string> labelled = labelled_runs(options.runs);
+  const Remedies with = parse_remedies(options.with);
+  if (!with.empty() && (!labelled.empty() || options.runs.size() > 1)) {
+    throw std::invalid_argument(
+        "--with takes one run, and its remedies have commas between them, as in: vramtap fit RUN "
+        "--with bf16,lora");
+  }
   if (labelled.empty() && (batch || options.runs.size() > 1)) {
     throw std::invalid_argument(
         "give one run, or for --batch two or more with their sizes, as in: vramtap fit 8=small "
@@ -81,8 +88,9 @@ int fit(const FitOptions& options) {
   if (labelled.empty()) {
     load(0, runs_to_judge(options.runs, options.json));
   }
-  const Fit result = labelled.empty() ? fit_run(reports.begin()->second, target)
-                                      : fit_batches(reports, target, batch, progress);
+  const Fit result = !with.empty()      ? fit_with(reports.begin()->second, target, with)
+                     : labelled.empty() ? fit_run(reports.begin()->second, target)
+                                        : fit_batches(reports, target, batch, progress);
 
   print_result(options.json ? fit_json(result)
                             : fit_text(result, {.colour = stdout_takes_colour()}));

@@ -5,6 +5,7 @@
 #include "tools/cli/commands.h"
 #include "tools/cli/console.h"
 #include "tools/cli/environment.h"
+#include "tools/cli/remedy_list.h"
 #include "tools/output/export/formats.h"
 #include "tools/output/text/words.h"
 
@@ -166,7 +167,11 @@ Perform define_fit(CLI::App& command) {
   CLI::Option* gpu = add_text(command, "--gpu", options.gpu,
                               "Judge it for this card, or one sold as this size", "NAME|SIZE");
   add_text(command, "--free", options.free, "Judge it for this much free memory")->excludes(gpu);
-  add_text(command, "--batch", options.batch, "Predict this batch size", "N");
+  CLI::Option* batch = add_text(command, "--batch", options.batch, "Predict this batch size", "N");
+  command.add_option("--with", options.with, "Predict the need with these: " + remedy_names())
+      ->type_name("REMEDY[,REMEDY…]")
+      ->allow_extra_args(false)
+      ->excludes(batch);
   command.add_flag("--json", options.json, kJsonHelp);
   add_selection(command, options.selection);
   return [] { return fit(options); };
@@ -238,8 +243,9 @@ constexpr Command kCommands[] = {
      "Example: vramtap check after --max-allocated 20GiB --no-growth"},
     {"top", define_top, "Watch a running job's figures and largest sites",
      "Example: vramtap top before --rank 3"},
-    {"fit", define_fit, "Show how much memory a run needs, or the largest batch",
-     "Examples: vramtap fit before --gpu 24GiB\n          vramtap fit 8=small 16=large --gpu "
+    {"fit", define_fit, "Show how much memory a run needs, and what would make it fit",
+     "Examples: vramtap fit before --gpu 24GiB\n          vramtap fit before --with "
+     "checkpointing,bf16\n          vramtap fit 8=small 16=large --gpu "
      "24GiB"},
     {"export", define_export, "Write a run for another viewer",
      "Example: vramtap export before --format torch -o snapshot.pickle"},

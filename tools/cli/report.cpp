@@ -43,7 +43,7 @@ int report(const ReportOptions& options) {
   }
   const Run run = load_run(options.runs, options.brief ? Reading::kQuick : Reading::kWhole);
   const ReplayDepth depth = !options.part.empty()              ? ReplayDepth::kNone
-                            : options.brief || options.verdict ? ReplayDepth::kVerdicts
+                            : options.brief || options.verdict ? ReplayDepth::kSummary
                                                                : ReplayDepth::kReport;
   const Report result = build_report(run, selection, depth);
   if (!options.part.empty()) {

@@ -32,6 +32,9 @@ std::vector<std::pair<Required, bool>> needs_of_cards(const Devices& devices,
     for (const DeviceReport* other : devices) {
       if (shares_card(*device, *other)) {
         const Required one = need_of(*other);
+        if (sum.completed || one.completed) {
+          sum.completed = sum.bytes() + one.bytes();
+        }
         sum.least += one.least;
         sum.most = sum.most && one.most ? std::optional(*sum.most + *one.most) : std::nullopt;
         sum.lacks_overhead |= one.lacks_overhead;
@@ -201,9 +204,40 @@ class RunScaler {
   const OnTrial& on_trial_;
 };
 
-}  // namespace
+// The fewest equal parts of `effective` that surely fit, now that the gradients stay.
+std::optional<Fit::Accumulation> find_accumulation(const Fit& fit, uint64_t effective,
+                                                   uint64_t free) {
+  const uint64_t traced = fit.batches.back();
+  // The runs' numbers may be of something else, such as a sequence length.
+  if (fit.neediest == nullptr || fit.is_shared ||
+      fit.neediest->predictor->workload().facts->batch_size != traced) {
+    return std::nullopt;
+  }
+  const Predictor& predictor = *fit.neediest->predictor;
+  constexpr uint64_t kMostParts = 4096;
+  for (uint64_t parts = 2; parts <= std::min(effective, kMostParts); ++parts) {
+    if (const uint64_t part = effective / parts; effective % parts == 0 && part <= fit.largest) {
+      Workload workload = predictor.workload();
+      accumulate_share(workload, static_cast<double>(part) / static_cast<double>(traced));
+      if (const PredictedNeed need = predictor.need_of(workload);
+          need.required.fits_in(free) == true) {
+        return Fit::Accumulation{effective, parts, need};
+      }
+    }
+  }
+  return std::nullopt;
+}
 
-Fit fit_run(const Report& report, std::optional<Target> target) {
+// What is left for one device, beside the processes that share its card.
+uint64_t room_for(const DeviceReport& device, const Fit& fit) {
+  uint64_t room = fit.target ? fit.target->free : device.remedies.room;
+  for (const DeviceReport* other : fit.target ? devices_of(*fit.report) : Devices()) {
+    room -= shares_card(device, *other) ? std::min(room, other->need.required.enough()) : 0;
+  }
+  return room;
+}
+
+Fit judge_run(const Report& report, std::optional<Target> target) {
   Fit fit{.report = &report, .target = target};
   const Devices devices = devices_of(report);
   if (std::ranges::any_of(devices, [](const DeviceReport* one) {
@@ -214,12 +248,70 @@ Fit fit_run(const Report& report, std::optional<Target> target) {
   } else {
     fit.refusal = "No GPU memory was allocated. Check that the job does its work on the GPU.";
   }
+  for (const DeviceReport* device : devices) {
+    if (device->predictor && (fit.neediest == nullptr || device->need.required.bytes() >
+                                                             fit.neediest->need.required.bytes())) {
+      fit.neediest = device;
+    }
+  }
+  return fit;
+}
+
+}  // namespace
+
+Fit fit_run(const Report& report, std::optional<Target> target) {
+  Fit fit = judge_run(report, target);
+  if (fit.neediest != nullptr) {
+    const uint64_t room = room_for(*fit.neediest, fit);
+    const bool is_needed =
+        target ? fit.neediest->need.required.bytes() > room : fit.neediest->remedies.is_needed;
+    fit.remedies = rank_remedies(*fit.neediest->predictor, room, is_needed, kMostEventsPlayed);
+  }
+  return fit;
+}
+
+Fit fit_with(const Report& report, std::optional<Target> target, const Remedies& remedies) {
+  Fit fit = judge_run(report, target);
+  fit.fits.reset();
+  fit.saving_setting.reset();
+  if (fit.neediest == nullptr) {
+    fit.refusal =
+        !fit.refusal.empty()
+            ? fit.refusal
+            : "Remedies cannot be predicted for this run. They need a PyTorch job that has begun "
+              "its work, does not leak, uses no CUDA graphs or other pools, and replays as it "
+              "was recorded.";
+    return fit;
+  }
+  const Predictor& main = *fit.neediest->predictor;
+  for (const Remedy& remedy : remedies) {
+    if (main.obstacle(remedy.kind) != Obstacle::kNone) {
+      fit.obstacle = {remedy.kind, main.obstacle(remedy.kind)};
+      return fit;
+    }
+  }
+  fit.with = with_amounts(main, remedies, room_for(*fit.neediest, fit));
+  std::map<const DeviceReport*, Required> needs;
+  uint64_t allocated = 0;
+  for (const DeviceReport* device : devices_of(report)) {
+    PredictedNeed need{device->allocated_peak(), device->need.required};
+    if (const Predictor* predictor = device->predictor.get()) {
+      Remedies own = fit.with;
+      std::erase_if(
+          own, [&](const Remedy& one) { return predictor->obstacle(one.kind) != Obstacle::kNone; });
+      need = predictor->need_of(predictor->changed_by(own));
+    }
+    needs[device] = need.required;
+    allocated = std::max(allocated, need.allocated);
+  }
+  judge_cards(devices_of(report), [&](const DeviceReport& one) { return needs[&one]; }, fit);
+  fit.prediction = {std::nullopt, allocated, fit.required.value_or(Required{})};
   return fit;
 }
 
 Fit fit_batches(const std::map<uint64_t, Report>& reports, std::optional<Target> target,
                 std::optional<uint64_t> batch, const OnTrial& on_trial) {
-  Fit fit = fit_run(reports.rbegin()->second, target);
+  Fit fit = judge_run(reports.rbegin()->second, target);
   for (const auto& [size, report] : reports) {
     fit.batches.push_back(size);
   }
@@ -234,6 +326,10 @@ Fit fit_batches(const std::map<uint64_t, Report>& reports, std::optional<Target>
     }
     fit.largest = fit.target ? scaler.largest_in(fit.target->free) : std::nullopt;
     scaler.predict(batch.value_or(fit.largest.value_or(1)), fit);
+    if (const uint64_t effective = batch.value_or(fit.batches.back());
+        fit.target && fit.largest && *fit.largest < effective) {
+      fit.accumulation = find_accumulation(fit, effective, fit.target->free);
+    }
   } catch (const CannotScale& mismatch) {
     fit.refusal = mismatch.what();
   }

@@ -18,7 +18,7 @@ struct Target {
 };
 
 struct Prediction {
-  uint64_t batch;
+  std::optional<uint64_t> batch;
   uint64_t allocated;  // on the device that needs most
   Required required;
 };
@@ -37,20 +37,35 @@ struct Fit {
     bool is_certain;  // otherwise the run did not get to its end, or its need has only bounds
   };
   std::optional<SavingSetting> saving_setting;
-  std::string refusal;  // why there is no answer
+  std::string refusal;                                      // why there is no answer
+  std::optional<std::pair<RemedyKind, Obstacle>> obstacle;  // or which remedy does not apply
+
+  const DeviceReport* neediest = nullptr;  // of those whose remedies can be predicted
+  Ranking remedies;                        // of that one
+  Remedies with;                           // that `prediction` is for
 
   std::vector<uint64_t> batches;  // of the runs
   std::optional<uint64_t> largest;
   std::optional<Prediction> prediction;
   double scaling_error = 0;
+  // How to train with a batch that is larger than the largest.
+  struct Accumulation {
+    uint64_t effective_batch;
+    uint64_t parts;
+    PredictedNeed need;
+  };
+  std::optional<Accumulation> accumulation;
 
   [[nodiscard]] bool is_judged() const {
-    return refusal.empty() && report->is_all_there() && (fits || !target);
+    return refusal.empty() && !obstacle && report->is_all_there() && (fits || !target);
   }
 };
 
 // The report, or that of the largest batch, must have been built with ReplayDepth::kFit.
 Fit fit_run(const Report& report, std::optional<Target> target);
+
+// The same, had the job used these remedies.
+Fit fit_with(const Report& report, std::optional<Target> target, const Remedies& remedies);
 
 // With neither `target` nor `batch`, the target is the card that the runs were made on.
 Fit fit_batches(const std::map<uint64_t, Report>& reports, std::optional<Target> target,

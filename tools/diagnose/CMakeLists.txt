@@ -1,4 +1,4 @@
 vramtap_add_folder(vramtap_diagnose)
 target_link_libraries(vramtap_diagnose PUBLIC vramtap_predict)
 vramtap_list_structs(vramtap_diagnose findings AnyFinding)
-vramtap_list_structs(vramtap_diagnose remedies AnyRemedy)
+vramtap_list_structs(vramtap_diagnose hints AnyHint)

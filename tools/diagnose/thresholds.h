@@ -19,6 +19,15 @@ struct Share {
   }
 };
 
+// ---- Remedies. A share is of the predicted need.
+
+// A remedy that saves less is not offered.
+constexpr Share kRemedySaving{1, 100};
+// How far a prediction may be off, and one for a step that had to be completed. docs/remedies.md
+// has the errors that were measured.
+constexpr Share kPredictionError{1, 20};
+constexpr Share kCompletionError{1, 10};
+
 // ---- Findings. A share is of the allocated bytes at the peak or the OOM, unless it says
 // otherwise. The floors keep small jobs, which are short of nothing, free of findings.
 
@@ -137,6 +146,8 @@ constexpr Share kKeptByLoader{1, 4};
 constexpr Share kKeptByPureFill{99, 100};
 // Fewer calls of a stack may be the items of a list, and not the steps of a loop.
 constexpr uint64_t kFewestCalls = 6;
+// One forward() may run a line for each of its experts. More calls come from a loop around it.
+constexpr uint64_t kMostCallsInModule = 64;
 // Fewer stretches show no pace.
 constexpr size_t kFewestRisingStretches = 4;
 // Of a loop's steps. A rise that begins later than this after the warm-up has no rate for a step.

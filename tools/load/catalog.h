@@ -93,6 +93,9 @@ class Catalog {
   // "model.layers.5.mlp". One that no census met, or that many layers share, is taken to be a part
   // of the module that called it.
   [[nodiscard]] std::string_view module_path(uint32_t id, int depth = 0) const;
+  [[nodiscard]] const std::unordered_map<uint32_t, pb::NnModule>& nn_modules() const {
+    return nn_modules_;
+  }
   [[nodiscard]] const std::vector<pb::Card>& cards() const { return cards_; }
   // The Python chains that made an autograd node which a backward pass later ran.
   [[nodiscard]] const std::set<uint32_t>& forward_chains() const { return forward_chains_; }

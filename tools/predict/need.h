@@ -8,6 +8,7 @@
 
 #include "tools/attribute/frameworks/pools.h"
 #include "tools/attribute/process_device.h"
+#include "tools/predict/allocator/settings.h"
 #include "tools/predict/margin.h"
 
 namespace vramtap::tools {
@@ -21,16 +22,18 @@ struct Required {
   uint64_t least = 0;
   std::optional<uint64_t> most;  // nothing if the run did not get to its end
   bool lacks_overhead = false;
-  std::optional<Margin> margin;  // of a dry run: a real card's need may lie that far outside
+  std::optional<Margin> margin;       // of a dry run: a real card's need may lie that far outside
+  std::optional<uint64_t> completed;  // had the job got through the step in which it ran out
 
   [[nodiscard]] Bound bound() const {
-    return !most || lacks_overhead ? Bound::kAtLeast
-           : margin                ? Bound::kEstimate
-           : *most == least        ? Bound::kExact
-                                   : Bound::kAtMost;
+    return completed && !lacks_overhead ? Bound::kEstimate
+           : !most || lacks_overhead    ? Bound::kAtLeast
+           : margin                     ? Bound::kEstimate
+           : *most == least             ? Bound::kExact
+                                        : Bound::kAtMost;
   }
   [[nodiscard]] uint64_t bytes() const {
-    return bound() == Bound::kAtLeast ? least : most.value_or(least);
+    return bound() == Bound::kAtLeast ? least : most.value_or(completed.value_or(least));
   }
   [[nodiscard]] uint64_t lowest() const { return margin.value_or(Margin{}).lowest(least); }
   [[nodiscard]] std::optional<uint64_t> highest() const {
@@ -39,7 +42,8 @@ struct Required {
   }
   // The figure to plan with.
   [[nodiscard]] uint64_t enough() const {
-    return highest().value_or(most.value_or(least) + (lacks_overhead ? kAssumedOverhead : 0));
+    return highest().value_or(most.value_or(completed.value_or(least)) +
+                              (lacks_overhead ? kAssumedOverhead : 0));
   }
   // Nothing if the bounds do not tell.
   [[nodiscard]] std::optional<bool> fits_in(uint64_t free) const {
@@ -122,6 +126,13 @@ struct AddressMargins {
   Margin required;
 };
 
+// How the job's allocator behaved, as a replay confirmed it.
+struct ReplayedAllocator {
+  AllocatorSettings settings;  // with the job's own changes
+  std::string text;            // of the settings with which it started
+  bool addresses_descend = false;
+};
+
 struct Need {
   Required required;
   AddressMargins by_address;            // of a dry run; `required.margin` includes its part
@@ -139,6 +150,7 @@ struct Need {
   // From a replay.
   bool is_replayed = false;
   std::optional<Audit> audit;
+  std::optional<ReplayedAllocator> allocator;  // only for a whole run with no private pool
   std::optional<CardUse> tightest;
   // With less free than this, the cache may be in the way when CUDA loads a kernel. 0 if `required`
   // is already enough for that.

@@ -51,6 +51,18 @@ std::optional<Caveat> doubt_about(const ReplayLog& log, const Audit& audit) {
   return audit.is_trusted() ? std::nullopt : std::optional(Caveat::kModelDisagrees);
 }
 
+std::optional<ReplayedAllocator> allocator_of(const ReplayLog& log) {
+  if (log.requests == 0 || !log.is_whole ||
+      std::ranges::any_of(log.caches, &CacheKey::private_pool)) {
+    return std::nullopt;
+  }
+  ReplayedAllocator allocator{log.settings, log.settings_text, log.placement.descends};
+  for (const SettingsChange& change : log.changes) {
+    change.apply_to(allocator.settings);
+  }
+  return allocator;
+}
+
 void describe_tightest(const ProcessDevice& device, const LeastCap& found, Need& need) {
   need.tightest = found.least.tightest;
   if (found.uncapped.held_at_last_load > found.bytes()) {
@@ -105,10 +117,12 @@ Replayer::Replayer(ReplayDepth depth, size_t devices, OnTrial on_trial)
 
 Need Replayer::narrow(const ProcessDevice& device, const Need& bounds, const OomRoom& room) {
   // Opening a trace costs as much as some thousands of its events.
-  const uint64_t cost = device.figures.allocations() + 4000;
+  const uint64_t events = device.figures.allocations() + 4000;
+  // The summary of a job that did not run out has less time, so each event counts for more.
+  const uint64_t haste = depth_ == ReplayDepth::kSummary && !device.oom ? 3 : 1;
+  const uint64_t cost = std::min(events, UINT64_MAX / haste) * haste;
   if (depth_ == ReplayDepth::kNone || cost > budget_.allocations || device.trace.has_gap() ||
-      bounds.has(Caveat::kUnmapped) ||
-      (depth_ == ReplayDepth::kVerdicts && !room.settings_may_help)) {
+      bounds.has(Caveat::kUnmapped)) {
     return bounds;
   }
   budget_.allocations -= cost;
@@ -123,14 +137,16 @@ Need Replayer::narrow(const ProcessDevice& device, const Need& bounds, const Oom
     }
   }
   need.is_replayed = true;
+  need.allocator = allocator_of(log);
   const auto [required, found] =
-      required_by(log, log.settings, bounds, {budget_.events_played / 2, on_trial_});
+      required_by(log, log.settings, bounds, {budget_.events_played / 2 / haste, on_trial_});
   need.required = required;
   if (found.is_finished && log.is_whole) {
     need.allow_for_card_sized();
     describe_tightest(device, found, need);
     widen_dry_range(log, found, {budget_.events_played, on_trial_}, need);
-    need.if_freed = required_if_freed(device, log, bounds);
+    need.if_freed =
+        depth_ != ReplayDepth::kSummary ? required_if_freed(device, log, bounds) : std::nullopt;
   } else {
     need.caveats.push_back(Caveat::kSearchCut);
   }

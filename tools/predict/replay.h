@@ -7,13 +7,25 @@ namespace vramtap::tools {
 
 enum class ReplayDepth : uint8_t {
   kNone,
-  kVerdicts,  // only where a setting might have averted an OOM, and only in a short run
-  kReport,    // the need itself, where that is quick
-  kFit,       // also the need with other settings, and the least cap for the pool alone
+  kSummary,  // the need if that takes under 0.3 s; at an OOM it may take longer
+  kReport,   // the need of a longer run too
+  kFit,      // also the need with other settings, and the least cap for the pool alone
 };
 
 inline constexpr size_t kMostEventsKept = size_t{1} << 24;
 inline constexpr uint64_t kMostEventsPlayed = 400'000'000;
+
+// What predicting remedies may take, for each of some devices.
+struct RemedyBudget {
+  size_t blocks;    // in the steps that are read
+  uint64_t events;  // played in the search for combinations
+};
+inline RemedyBudget remedy_budget(ReplayDepth depth, size_t devices) {
+  const RemedyBudget all = depth == ReplayDepth::kFit ? RemedyBudget{2'000'000, kMostEventsPlayed}
+                           : depth == ReplayDepth::kReport ? RemedyBudget{200'000, 40'000'000}
+                                                           : RemedyBudget{80'000, 12'000'000};
+  return {all.blocks, all.events / std::max<size_t>(devices, 1)};
+}
 
 // What a job had at an OOM, for trying other settings in the same room.
 struct OomRoom {

@@ -121,6 +121,48 @@ void diagnose(bool run_does_real_work, Replayer& replayer, DeviceReport& device)
   }
 }
 
+// Remedies cure a job that is simply too large, and not one that a leak or a neighbour stopped.
+bool is_too_large(const Verdict& verdict) {
+  const auto& cause = verdict.causes.front().kind;
+  return std::holds_alternative<Capacity>(cause) || std::holds_alternative<PoolLimit>(cause) ||
+         std::holds_alternative<Oversized>(cause) || std::holds_alternative<Fragmentation>(cause);
+}
+
+void find_remedies(ReplayDepth depth, size_t devices, DeviceReport& device) {
+  const bool ran_out = device.final_oom() != nullptr && device.verdict;
+  const bool is_asked = depth == ReplayDepth::kFit ||
+                        (ran_out ? is_too_large(*device.verdict) : depth == ReplayDepth::kReport);
+  if (!is_asked) {
+    return;
+  }
+  const RemedyBudget budget = remedy_budget(depth, devices);
+  device.predictor =
+      Predictor::of(device, device.need, device.findings,
+                    device.dry != nullptr ? device.dry->margins.required : Margin{}, budget.blocks);
+  if (!device.predictor) {
+    return;
+  }
+  uint64_t room = device.card().total();
+  if (ran_out) {
+    const OomRoom had = room_for_replay(device.verdict->account);
+    room = std::min(had.on_card.value_or(room),
+                    had.cap.value_or(kUnlimited) + device.predictor->workload().outside);
+    if (const std::optional<Completion>& completion = device.predictor->completion();
+        completion && completion->is_whole) {
+      Required& required = device.need.required;
+      required.completed = std::max(required.least, device.predictor->plain().required.bytes());
+    }
+  }
+  device.remedies.room = room;
+  device.remedies.is_needed = ran_out;
+  if (depth != ReplayDepth::kFit) {  // fit ranks them for the card that it is given
+    device.remedies = rank_remedies(*device.predictor, room, ran_out, budget.events);
+  }
+  if (ran_out) {
+    device.verdict->has_remedies = device.remedies.has_cure();
+  }
+}
+
 void find_margins(DryRun& dry, DeviceReport& device) {
   constexpr std::string_view kAddresses = "the order of addresses";
   const AddressMargins& by_address = device.need.by_address;
@@ -248,10 +290,8 @@ Report build_report(const Run& run, const Selection& selection, ReplayDepth dept
 
   // The need is what a dry run is for, and no real job is waiting for its summary.
   const auto is_dry = [](const Trace* trace) { return !dry_card_of(trace->process()).empty(); };
-  if (depth == ReplayDepth::kVerdicts && std::ranges::any_of(chosen, is_dry)) {
-    depth = ReplayDepth::kReport;
-  }
-  Replayer replayer(depth, devices, on_trial);
+  const bool can_wait = depth == ReplayDepth::kSummary && std::ranges::any_of(chosen, is_dry);
+  Replayer replayer(can_wait ? ReplayDepth::kReport : depth, devices, on_trial);
   const bool run_does_real_work = does_real_work(run);
   bool has_instant =
       selection.at == ReportedInstant::kPeak || selection.at == ReportedInstant::kExit;
@@ -259,6 +299,9 @@ Report build_report(const Run& run, const Selection& selection, ReplayDepth dept
     if (!selection.device || !chosen_devices(*trace, selection).empty()) {
       ProcessReport& process = report.processes.emplace_back(ProcessReport{*trace});
       report_process(selection, run_does_real_work, replayer, process);
+      for (DeviceReport& device : process.devices) {
+        find_remedies(depth, devices, device);
+      }
       has_instant |= process.at_mark || std::ranges::any_of(process.devices, &DeviceReport::chosen);
       report.complete &= trace->is_complete();
     }

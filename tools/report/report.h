@@ -11,6 +11,7 @@
 #include "tools/attribute/usage.h"
 #include "tools/diagnose/finding.h"
 #include "tools/diagnose/oom/verdict.h"
+#include "tools/diagnose/remedies/ranking.h"
 #include "tools/load/run.h"
 #include "tools/predict/dry_run.h"
 #include "tools/predict/replay.h"
@@ -49,6 +50,8 @@ struct DeviceReport : ProcessDevice {
   std::optional<Verdict> verdict;  // on `oom`
   std::vector<Finding> findings;   // without the leak that the verdict blames
   Need need;
+  std::shared_ptr<const Predictor> predictor;  // null if no remedy can be predicted
+  Ranking remedies;  // for the card that it ran on, or the room that it had at its OOM
   std::optional<uint64_t> peak_if_freed;
   std::vector<OverheadOwner> overhead_owners;
   const DryRun* dry = nullptr;  // its process's

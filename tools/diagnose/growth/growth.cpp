@@ -227,10 +227,32 @@ class RiseJudge {
                                                   : Leaking{kept_form(rise), has_stopped(rise)};
   }
 
+  // True if what the stack held at the OOM came from one module after another, and none twice.
+  [[nodiscard]] bool is_one_pass_over_modules(const Rise& rise) const {
+    std::multimap<uint64_t, std::string_view> by_time;
+    for (const Block& block : device_.blocks) {
+      if (at_oom_ && block.birth.stack == rise.history->stack()) {
+        by_time.emplace(block.birth.time, block.module);
+      }
+    }
+    std::set<std::string_view> seen;
+    std::string_view latest;
+    for (const auto& [time, module] : by_time) {
+      if (module.empty() ||
+          (std::exchange(latest, module) != module && !seen.insert(module).second)) {
+        return false;
+      }
+    }
+    return seen.size() > 1 && by_time.size() <= seen.size() * threshold::kMostCallsInModule;
+  }
+
   // For a loop with no backward pass in it.
   [[nodiscard]] Ruling rule_on_loop(const Rise& rise) const {
     const Place& place = place_of(rise);
     const bool stopped = has_stopped(rise);
+    if (place.activity.role == Role::kForward && is_one_pass_over_modules(rise)) {
+      return Healthy{};
+    }
     if (place.activity.role == Role::kForward && !recurs_with(rise, Role::kPlain) &&
         !rises_with(rise, Role::kPlain) &&
         (place.stack.records_graph || place.activity.is_kv_cache || !is_main_work(rise))) {

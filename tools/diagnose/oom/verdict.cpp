@@ -15,7 +15,7 @@ bool is(const OomCause& cause) {
   return std::holds_alternative<Kind>(cause.kind);
 }
 
-Remedy best_remedy(const Shortage& shortage) { return find_each<Remedy>(shortage).at(0); }
+Hint best_hint(const Shortage& shortage) { return find_each<Hint>(shortage).at(0); }
 
 // What the leaks had taken, if they were still growing when the request failed.
 uint64_t grown_by(const Growth& growth, const pb::Failure& failure) {
@@ -54,9 +54,8 @@ void add_causes_within_cap(const Shortage& shortage, bool was_replayed,
              account.cached >= std::max(shortfall, threshold::kOomCause.of(cap))) {
     causes.push_back({fragmentation_in(account, was_replayed)});
   }
-  causes.push_back(
-      {PoolLimit{share_variable_of(account.pool, shortage.device.catalog()),
-                 causes.empty() ? std::optional(best_remedy(shortage)) : std::nullopt}});
+  causes.push_back({PoolLimit{share_variable_of(account.pool, shortage.device.catalog()),
+                              causes.empty() ? std::optional(best_hint(shortage)) : std::nullopt}});
 }
 
 // The driver refused. Whatever held both the shortfall and a real share of the card is a cause.
@@ -80,7 +79,7 @@ void add_causes_on_card(const Shortage& shortage, uint64_t shortfall, bool was_r
   if (causes.empty() || (account.in_use > threshold::kFillsCard.of(account.total) &&
                          (is<OtherProcess>(causes[0]) || is<OtherPool>(causes[0])))) {
     const bool is_full = account.free <= threshold::kFullCard.of(account.total);
-    causes.insert(causes.begin(), {Capacity{best_remedy(shortage), is_full}});
+    causes.insert(causes.begin(), {Capacity{best_hint(shortage), is_full}});
   }
 }
 

@@ -1,13 +1,13 @@
 // Why a request failed, and what to do about it. output/text/oom_advice.cpp has the words.
 #pragma once
 
-#include "remedies.gen.h"
+#include "hints.gen.h"
 #include "tools/diagnose/growth/growth.h"
 #include "tools/diagnose/oom/account.h"
 
 namespace vramtap::tools {
 
-using Remedy = AnyRemedy<>;
+using Hint = AnyHint<>;
 
 // The causes. Each kName is the kind in JSON, which never changes.
 struct Oversized {  // the one request is more than the card, or than the pool's cap
@@ -37,12 +37,12 @@ struct OtherProcess {
 };
 struct PoolLimit {
   static constexpr std::string_view kName = "oom.limit";
-  std::string_view variable;     // that sets the pool's share of the card, if one does
-  std::optional<Remedy> remedy;  // if the job simply fills the limit, which people set on purpose
+  std::string_view variable;  // that sets the pool's share of the card, if one does
+  std::optional<Hint> hint;   // if the job simply fills the limit, which people set on purpose
 };
 struct Capacity {
   static constexpr std::string_view kName = "oom.capacity";
-  Remedy remedy;
+  Hint hint;
   bool is_full;
 };
 
@@ -65,6 +65,7 @@ struct Verdict {
   SettingsAreUseless settings_are_useless = SettingsAreUseless::kNotShown;
   bool is_simulated = false;  // the card is the one that --limit made
   bool could_spill = false;   // the host has room for what did not fit
+  bool has_remedies = false;  // some are predicted to make it fit, and take the place of a hint
 };
 
 // `what_ifs` are the other settings that were replayed, best first.

@@ -1,5 +1,5 @@
 # They share one scope, in this order.
-set(scripts types words dom view summary timeline flame table map instant report diff main)
+set(scripts types words dom view summary timeline flame table map instant remedies report diff main)
 list(TRANSFORM scripts REPLACE ".+" "${CMAKE_CURRENT_SOURCE_DIR}/scripts/\\0.js")
 set(script "${CMAKE_CURRENT_BINARY_DIR}/page.js")
 set(style "${CMAKE_CURRENT_SOURCE_DIR}/page.css")

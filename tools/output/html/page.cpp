@@ -111,9 +111,12 @@ std::string report_html(const Report& report, const RunOverview& overview) {
     devices.resize(kMostDevices);
   }
   return html_of(
-      {{"sides",
-        list(devices,
-             [&](const auto* device) { return device_json(*device, devices.size(), true); })},
+      {{"sides", list(devices,
+                      [&](const auto* device) {
+                        Json json = device_json(*device, devices.size(), true);
+                        json["remedies"] = remedies_section_json(*device, devices.size());
+                        return json;
+                      })},
        {"first", std::ranges::max_element(devices, {}, weight) - devices.begin()},
        {"survey", report.processes.size() > 1 ? overview_text(report, overview, false, {})
                                               : missing_ranks_warning(report.ranks, {})}},

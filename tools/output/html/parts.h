@@ -42,6 +42,8 @@ Json path_weights_json(const std::vector<PathChange>& modules,
 Json line_json(const Place& place, const std::string& directory);
 
 Json timeline_json(const DeviceReport& device, size_t shares, bool with_maps);
+// Null if no remedy is offered. `shares` is how many devices the page has.
+Json remedies_section_json(const DeviceReport& device, size_t shares);
 Json summary_json(const DeviceReport& device);
 Json changes_json(const PairDiff& pair);
 

@@ -1,7 +1,7 @@
 #include "tools/attribute/frameworks/pools.h"
 #include "tools/output/json/json.h"
 #include "tools/output/json/parts.h"
-#include "tools/output/text/explanation.h"
+#include "tools/output/text/remedies.h"
 
 namespace vramtap::tools {
 namespace {
@@ -18,6 +18,7 @@ Json need_json(const DeviceReport* device) {
   const Need& need = device->need;
   Json json = identity_json(*device);
   json["required"] = required_json(need.required);
+  json["completed"] = completed_json(*device);
   json["dry"] = dry_json(device->dry);
   json["allocated"] = device->allocated_peak();
   json["reserved"] = device->figures.reserved().peak();
@@ -38,11 +39,19 @@ Json need_json(const DeviceReport* device) {
             {"required", required_json(what_if.required)}};
   });
   json["follows_card"] = card_sized_json(need);
-  json["notes"] = list(need.caveats, caveat_text);
+  json["notes"] = list(need.caveats, [&](Caveat one) { return caveat_text(one, *device); });
   if (need.card_sized) {
     json["notes"].push_back(card_sized_text(*need.card_sized, device->process().directory()));
   }
   return json;
+}
+
+Json accumulation_json(const Fit::Accumulation& accumulation) {
+  return {{"effective_batch", accumulation.effective_batch},
+          {"parts", accumulation.parts},
+          {"batch", accumulation.effective_batch / accumulation.parts},
+          {"allocated", accumulation.need.allocated},
+          {"required", required_json(accumulation.need.required)}};
 }
 
 }  // namespace
@@ -54,16 +63,22 @@ std::string fit_json(const Fit& fit) {
        {"complete", fit.report->complete},
        {"devices", list(devices_of(*fit.report), need_json)},
        {"free", fit.target ? Json(fit.target->free) : Json()},
-       {"margin", fit.target && fit.required && fit.refusal.empty()
+       {"margin", fit.target && fit.required && refusal_text(fit).empty()
                       ? Json(static_cast<int64_t>(fit.target->free - fit.required->enough()))
                       : Json()},
        {"fits", optional_json(fit.fits)},
        {"largest", optional_json(fit.largest)},
-       {"prediction", prediction ? Json{{"batch", prediction->batch},
-                                        {"allocated", prediction->allocated},
-                                        {"required", required_json(prediction->required)}}
-                                 : Json()},
-       {"refusal", text_or_null(fit.refusal)}});
+       {"prediction",
+        prediction
+            ? Json{{"batch", optional_json(prediction->batch)},
+                   {"with", text_or_null(remedies_name(fit.with))},
+                   {"how", fit.with.empty() ? Json() : Json(how_text(fit.with, *fit.neediest))},
+                   {"allocated", prediction->allocated},
+                   {"required", required_json(prediction->required)}}
+            : Json()},
+       {"remedies", remedies_json(fit.remedies, fit.neediest)},
+       {"accumulation", fit.accumulation ? accumulation_json(*fit.accumulation) : Json()},
+       {"refusal", text_or_null(refusal_text(fit))}});
 }
 
 }  // namespace vramtap::tools

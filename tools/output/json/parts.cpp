@@ -1,5 +1,7 @@
 #include "tools/output/json/parts.h"
 
+#include "tools/output/text/remedies.h"
+
 namespace vramtap::tools {
 
 Json frame_json(const Frame& frame) {
@@ -38,10 +40,48 @@ Json required_json(const Required& required) {
   Json json = {{"bytes", required.bytes()},
                {"bound", kBounds[static_cast<size_t>(required.bound())]},
                {"at_least", required.lowest()}};
-  if (required.margin) {
+  if (required.margin || required.completed) {
     json["at_most"] = optional_json(required.highest());
   }
   return json;
+}
+
+Json remedy_json(const Remedy& remedy, const DeviceReport& device) {
+  const How how = how_to(remedy, device);
+  return {{"name", remedies_name({remedy})},
+          {"label", remedy_label(remedy, device)},
+          {"line", text_or_null(how.line)},
+          {"where", text_or_null(how.where)},
+          {"cost", cost_text(remedy, device)}};
+}
+
+Json remedies_json(const Ranking& ranking, const DeviceReport* device) {
+  return list(ranking.plans, [&](const Plan& plan) {
+    const auto step_json = [&](const Remedy& remedy) { return remedy_json(remedy, *device); };
+    Json json = {{"name", remedies_name(plan.remedies)},
+                 {"how", how_text(plan.remedies, *device)},
+                 {"allocated", plan.need.allocated},
+                 {"required", required_json(plan.need.required)},
+                 {"fits", optional_json(plan.need.required.fits_in(ranking.room))},
+                 {"changes_results", plan.effect == Effect::kOtherResults},
+                 {"steps", list(plan.remedies, step_json)},
+                 {"fewest_layers", nullptr}};
+    if (const std::optional<Plan::FewestLayers>& fewest = plan.fewest_layers) {
+      json["fewest_layers"] = {
+          {"count", fewest->count},
+          {"modules", first_layers_text(fewest->count, *device)},
+          {"how", how_text({{RemedyKind::kCheckpointing, fewest->count}}, *device)},
+          {"required", required_json(fewest->required)}};
+    }
+    return json;
+  });
+}
+
+Json completed_json(const DeviceReport& device) {
+  return device.need.required.completed && device.predictor
+             ? Json{{"allocated", device.predictor->plain().allocated},
+                    {"assumed", assumptions_of(device)}}
+             : Json();
 }
 
 Json dry_json(const DryRun* dry) {

@@ -42,6 +42,11 @@ Json shape_json(const pb::Shape* shape);
 void add_place(Json& json, const Place* known, const pb::Shape* shape);
 
 Json required_json(const Required& required);
+Json remedy_json(const Remedy& remedy, const DeviceReport& device);
+// `device` may be null if there are no plans.
+Json remedies_json(const Ranking& ranking, const DeviceReport* device);
+// Null unless the step in which the job died was completed.
+Json completed_json(const DeviceReport& device);
 Json dry_json(const DryRun* dry);
 
 Json region_json(const RegionFigures& region);

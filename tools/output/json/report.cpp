@@ -2,6 +2,7 @@
 #include "tools/output/json/parts.h"
 #include "tools/output/text/advice.h"
 #include "tools/output/text/explanation.h"
+#include "tools/output/text/remedies.h"
 #include "tools/output/text/words.h"
 
 namespace vramtap::tools {
@@ -161,6 +162,10 @@ Json findings_json(const ProcessReport& report) {
       const Verdict& verdict = *device.verdict;
       for (const OomCause& cause : verdict.causes) {
         causes.push_back(cause_json(cause, verdict, device.card()));
+        if (verdict.has_remedies && &cause == &verdict.causes.front()) {
+          auto& remedy = causes.back()["remedy"].get_ref<std::string&>();
+          remedy += (remedy.empty() ? "" : " ") + first_plan_text(device);
+        }
       }
     }
     for (const Finding& finding : device.findings) {
@@ -304,6 +309,8 @@ Json device_json(const DeviceReport& report) {
       {"overhead", or_null(figures.has_footprint(), report.overhead())},
       {"overhead_owners", list(report.overhead_owners, overhead_owner_json)},
       {"required", required_json(report.need.required)},
+      {"completed", completed_json(report)},
+      {"remedies", remedies_json(report.remedies, &report)},
       {"ranges", ranges_json(report)},
       {"follows_card", card_sized_json(report.need)},
       {"spilled", figure_json(figures.spilled())},

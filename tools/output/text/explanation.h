@@ -84,7 +84,7 @@ std::string need_line(const Need& need, const std::string& directory);
 // For a need that has a card-sized part.
 std::string card_sized_text(const Need::CardSized& card_sized, const std::string& directory);
 
-std::string caveat_text(Caveat caveat);
+std::string caveat_text(Caveat caveat, const DeviceReport& device);
 
 // "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True", for a shell.
 std::string setting_text(const std::string& settings);

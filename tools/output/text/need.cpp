@@ -4,6 +4,7 @@
 #include "tools/attribute/frameworks/pools.h"
 #include "tools/output/text/explanation.h"
 #include "tools/output/text/names.h"
+#include "tools/output/text/remedies.h"
 #include "tools/output/text/text.h"
 #include "tools/output/text/words.h"
 
@@ -37,6 +38,9 @@ std::string ends_text(uint64_t lowest, std::optional<uint64_t> highest) {
 
 // Empty unless it is an estimate.
 std::string real_card_text(const Required& required) {
+  if (required.bound() == Bound::kEstimate && required.completed) {
+    return format(" ({} to get past the request that failed)", rounded_text(required.least, false));
+  }
   return required.bound() == Bound::kEstimate
              ? format(" ({} on a real card)", ends_text(required.lowest(), required.highest()))
              : "";
@@ -73,7 +77,9 @@ std::string audit_text(const Audit& audit) {
 std::string what_ifs_text(const Need& need, const Style& style) {
   Rows rows;
   for (const SettingsWhatIf& what_if : need.what_ifs) {
-    const auto change = static_cast<int64_t>(what_if.required.bytes() - need.required.bytes());
+    // They are replayed only as far as the job got.
+    const uint64_t own = need.required.completed ? need.required.least : need.required.bytes();
+    const auto change = static_cast<int64_t>(what_if.required.bytes() - own);
     rows.push_back({required_text(what_if.required), signed_bytes_text(change),
                     setting_text(what_if.settings)});
   }
@@ -118,7 +124,7 @@ std::string device_need_text(const DeviceReport& device, bool with_what_ifs, Sty
               ? style.paint("33", paragraph(card_sized_text(*need.card_sized, style.directory)))
               : "";
   for (const Caveat caveat : need.caveats) {
-    text += style.paint("33", paragraph(caveat_text(caveat)));
+    text += style.paint("33", paragraph(caveat_text(caveat, device)));
   }
   text += device.dry != nullptr ? "\n" + dry_text(device, 3, style) : "";
   return text + (with_what_ifs ? what_ifs_text(need, style) : "");
@@ -134,7 +140,9 @@ std::string devices_need_text(const Fit& fit, const TextOptions& options) {
   const size_t listed = full + rows_to_show(devices.size() - full, options.top);
   std::string text;
   for (const DeviceReport* device : std::span(devices).first(full)) {
-    text += device_need_text(*device, fit.batches.empty(), {.colour = options.colour}) + "\n";
+    text += device_need_text(*device, fit.batches.empty() && fit.with.empty(),
+                             {.colour = options.colour}) +
+            "\n";
   }
   Rows rows;
   for (const DeviceReport* device : std::span(devices).first(listed).subspan(full)) {
@@ -169,7 +177,8 @@ std::string target_text(const Target& target) {
 }
 
 std::string margin_text(const Fit& fit, const Target& target, const Required& required) {
-  const std::string subject = fit.prediction ? format("Batch {}", fit.prediction->batch) : "It";
+  const std::string subject =
+      fit.prediction && fit.prediction->batch ? format("Batch {}", *fit.prediction->batch) : "It";
   if (fit.fits == true) {
     return format("{} fits, with a margin of {}.", subject,
                   bytes_text(target.free - required.enough()));
@@ -182,6 +191,10 @@ std::string margin_text(const Fit& fit, const Target& target, const Required& re
   }
   if (!fit.report->is_all_there()) {
     return "Cannot judge: some of the run is missing, and may need more.";
+  }
+  if (required.completed) {
+    return format("It probably {}, but it ran out before its whole need was seen.",
+                  required.bytes() <= target.free ? "fits" : "does not fit");
   }
   return format("Cannot judge: the need is {}, which leaves a margin of at most {}.",
                 required.bound() == Bound::kEstimate
@@ -202,10 +215,18 @@ std::string saving_setting_text(const Fit& fit, const Style& style) {
 
 std::string answer_text(const Fit& fit, const Style& style) {
   std::string text;
-  if (!fit.refusal.empty()) {
-    return style.paint("1;33", "Cannot judge") + "\n" + paragraph(printable(fit.refusal));
+  if (const std::string refusal = refusal_text(fit); !refusal.empty()) {
+    return style.paint("1;33", "Cannot judge") + "\n" + paragraph(printable(refusal));
   }
-  if (fit.prediction) {
+  if (fit.prediction && !fit.with.empty()) {
+    const Required& predicted = fit.prediction->required;
+    text += style.bold(format("With {} it needs {} free", remedies_name(fit.with),
+                              required_text(predicted))) +
+            format(", and allocates about {}.\n", bytes_text(fit.prediction->allocated)) +
+            paragraph(format("This is an estimate: the need is {}.",
+                             ends_text(predicted.lowest(), predicted.highest()))) +
+            steps_to_take_text(fit.with, *fit.neediest, "  ") + "\n";
+  } else if (fit.prediction) {
     const Required& predicted = fit.prediction->required;
     const bool is_open_ended = predicted.margin && !predicted.highest();
     text += format(
@@ -215,9 +236,16 @@ std::string answer_text(const Fit& fit, const Style& style) {
                                             is_open_ended ? "at most " : "", *fit.largest)) +
                               "\n"
                         : "";
-    text += style.bold(format("At {} it needs {} free", fit.prediction->batch,
+    text += style.bold(format("At {} it needs {} free", fit.prediction->batch.value_or(0),
                               required_text(fit.prediction->required))) +
             format(", and allocates {}.\n", bytes_text(fit.prediction->allocated));
+    if (const std::optional<Fit::Accumulation>& kept = fit.accumulation) {
+      text +=
+          wrapped(format("To keep an effective batch of {}, accumulate {} parts of {}. With the "
+                         "gradients kept, that needs {} free.",
+                         kept->effective_batch, kept->parts, kept->effective_batch / kept->parts,
+                         required_text(kept->need.required)));
+    }
   } else if (fit.is_shared && fit.required) {
     text +=
         format("The processes that share a card need {} together.\n", required_text(*fit.required));
@@ -248,7 +276,7 @@ std::string range_text(uint64_t bytes, const Margin& margin) {
 std::string required_text(const Required& required) {
   const std::string least = rounded_text(required.least, false);
   const std::string most = rounded_text(required.bytes(), true);
-  const bool is_one_figure = required.most == required.least;
+  const bool is_one_figure = required.most == required.least || required.completed;
   return required.bound() == Bound::kAtLeast ? "at least " + least
          : required.bound() == Bound::kExact ? most
          : is_one_figure                     ? "about " + most
@@ -261,8 +289,8 @@ std::string setting_text(const std::string& settings) {
 
 std::string need_line(const Need& need, const std::string& directory) {
   const bool could_be_narrowed = (!need.is_replayed && !need.audit) || need.has(Caveat::kSearchCut);
-  const bool has_two_bounds =
-      need.required.bound() != Bound::kAtLeast && need.required.most != need.required.least;
+  const bool has_two_bounds = need.required.most && need.required.bound() != Bound::kAtLeast &&
+                              need.required.most != need.required.least;
   return format(
       "  Needs {} free{}.{}\n{}", required_text(need.required),
       need.required.lacks_overhead ? ", and CUDA's overhead" : real_card_text(need.required),
@@ -278,9 +306,13 @@ std::string card_sized_text(const Need::CardSized& card_sized, const std::string
       place_text(card_sized.place, nullptr, directory));
 }
 
-std::string caveat_text(Caveat caveat) {
+std::string caveat_text(Caveat caveat, const DeviceReport& device) {
   switch (caveat) {
     case Caveat::kRanOut:
+      if (device.need.required.completed) {
+        return format("It ran out of memory, so the rest of its step is an estimate. Assumed: {}.",
+                      fmt::join(assumptions_of(device), "; "));
+      }
       return "It ran out of memory, so this is what it takes to get past that request. What would "
              "have come next is unknown.";
     case Caveat::kEndedEarly:
@@ -327,15 +359,23 @@ std::string caveat_text(Caveat caveat) {
   return "";
 }
 
+std::string refusal_text(const Fit& fit) {
+  return fit.obstacle ? obstacle_text(fit.obstacle->first, fit.obstacle->second) : fit.refusal;
+}
+
 std::string fit_text(const Fit& fit, const TextOptions& options) {
+  constexpr size_t kMostRemedies = 8;
   const Style style{.colour = options.colour};
   std::string text;
   for (const std::string& problem : fit.report->problems) {
     text += warning_text("Left out: " + problem, style);
   }
   text += missing_ranks_warning(fit.report->ranks, style);
-  return text + (fit.refusal.empty() ? devices_need_text(fit, options) : "") +
-         answer_text(fit, style);
+  text +=
+      (refusal_text(fit).empty() ? devices_need_text(fit, options) : "") + answer_text(fit, style);
+  return fit.remedies.plans.empty()
+             ? text
+             : text + "\n" + ranking_text(fit.remedies, *fit.neediest, kMostRemedies, style);
 }
 
 }  // namespace vramtap::tools

@@ -1,4 +1,4 @@
-// One wording() for each cause of an OOM, and one remedy_text() for each file in diagnose/remedies.
+// One wording() for each cause of an OOM, and one hint_text() for each file in diagnose/hints.
 #include <cmath>
 
 #include "tools/attribute/frameworks/pools.h"
@@ -23,55 +23,57 @@ std::string shrink_text(uint64_t request, uint64_t room) {
 
 std::string_view part_text(Part part) { return part.is_most ? "Most of it" : "The largest part"; }
 
-std::string remedy_text(const SmallerRequest& remedy) {
+std::string hint_text(const SmallerRequest& hint) {
   return "This one request is larger than all that is in use. " +
-         shrink_text(remedy.request, remedy.room) + ": work in chunks, or lower the batch size.";
+         shrink_text(hint.request, hint.room) + ": work in chunks, or lower the batch size.";
 }
 
-std::string remedy_text(const NoForeach& /*remedy*/) {
+std::string hint_text(const NoForeach& /*hint*/) {
   return "It failed in an optimizer step that makes its temporaries for all weights at once. Give "
          "the optimizer foreach=False, which makes them for one at a time.";
 }
 
-std::string remedy_text(const SmallerBatch& remedy) {
-  return remedy.can_checkpoint
+std::string hint_text(const SmallerBatch& hint) {
+  return hint.can_checkpoint
              ? format("{} is activations: lower the batch size, or checkpoint {}.",
-                      part_text(remedy.batch),
-                      remedy.method ? function_text(*remedy.method) : "the model's blocks")
+                      part_text(hint.batch),
+                      hint.method ? function_text(*hint.method) : "the model's blocks")
              : format(
                    "{} is activations and intermediate results: lower the batch size or the "
                    "sequence length.",
-                   part_text(remedy.batch));
+                   part_text(hint.batch));
 }
 
-std::string remedy_text(const FreeDead& remedy) {
+std::string hint_text(const FreeDead& hint) {
   return format(
       "{} of what was held had gone unused, which is enough for this request. The finding below "
       "says how to free it.",
-      bytes_text(remedy.bytes));
+      bytes_text(hint.bytes));
 }
 
-std::string remedy_text(const FreeUnneeded& /*remedy*/) {
+std::string hint_text(const FreeUnneeded& /*hint*/) {
   return "Free what is no longer needed, starting with the largest sites; --at oom lists those "
          "alive then.";
 }
 
-std::string remedy_text(const SmallerModel& remedy) {
+std::string hint_text(const SmallerModel& hint) {
   const std::string_view batch =
-      remedy.batch_is_small ? ", so a smaller batch will not help much" : "";
-  return remedy.is_mostly_training_state
+      hint.batch_is_small ? ", so a smaller batch will not help much" : "";
+  return hint.is_mostly_training_state
              ? format(
                    "{} is weights, gradients and optimizer state{}. Shard them (FSDP), use an "
                    "8-bit optimizer, or train fewer weights (LoRA).",
-                   part_text(remedy.model), batch)
+                   part_text(hint.model), batch)
              : format(
                    "{} is the weights{}{}. Load them in fewer bits, or spread them over more GPUs.",
-                   part_text(remedy.model), remedy.is_trained ? " and their training state" : "",
+                   part_text(hint.model), hint.is_trained ? " and their training state" : "",
                    batch);
 }
 
-std::string any_remedy_text(const Remedy& remedy) {
-  return std::visit([](const auto& kind) { return remedy_text(kind); }, remedy);
+// Empty where remedies were predicted, which say more.
+std::string any_hint_text(const Hint& hint, const Verdict& verdict) {
+  return verdict.has_remedies ? ""
+                              : std::visit([](const auto& kind) { return hint_text(kind); }, hint);
 }
 
 // Starts with a space, unless it is empty.
@@ -166,7 +168,9 @@ Advice wording(const PoolLimit& cause, const Verdict& verdict) {
           account.cap ? " and with a limit of " + bytes_text(*account.cap) : ""),
       format(fmt::runtime(framework_of(account.pool).to_raise_limit),
              fmt::arg("variable", cause.variable)) +
-          (cause.remedy ? " Or use less. " + any_remedy_text(*cause.remedy) : "")};
+          (cause.hint && !verdict.has_remedies
+               ? " Or use less. " + any_hint_text(*cause.hint, verdict)
+               : "")};
 }
 
 Advice wording(const Capacity& cause, const Verdict& verdict) {
@@ -175,7 +179,7 @@ Advice wording(const Capacity& cause, const Verdict& verdict) {
       !free ? "The request was refused; how much was free is unknown."
             : format("The card {} {} free.", cause.is_full ? "was full:" : "had only",
                      bytes_text(*free));
-  return {fullness + useless_settings_text(verdict), any_remedy_text(cause.remedy)};
+  return {fullness + useless_settings_text(verdict), any_hint_text(cause.hint, verdict)};
 }
 
 }  // namespace
@@ -189,7 +193,7 @@ Advice advise(const OomCause& cause, const Verdict& verdict, const std::string& 
     advice.remedy =
         format("Set {}: replayed with that, the run gets past this request, and needs {} free.{}",
                setting_text(setting->settings), required_text(setting->required),
-               is_fragmentation ? "" : link + advice.remedy);
+               is_fragmentation || advice.remedy.empty() ? "" : link + advice.remedy);
   }
   if (const auto* grew = std::get_if<GrewUntilOom>(&cause.kind);
       grew != nullptr && grew->leak.place != nullptr) {

@@ -5,6 +5,7 @@
 #include "tools/output/text/advice.h"
 #include "tools/output/text/explanation.h"
 #include "tools/output/text/names.h"
+#include "tools/output/text/remedies.h"
 #include "tools/output/text/text.h"
 #include "tools/output/text/words.h"
 
@@ -14,12 +15,15 @@ namespace {
 std::string sparkline(const pb::Timeline& timeline) {
   constexpr std::array kBars = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
   constexpr int kColumns = 24;
-  const auto& values = timeline.allocated();
+  // A job spends its first seconds on imports.
+  const std::vector<uint64_t> values(std::ranges::find_if(timeline.allocated(), std::identity()),
+                                     timeline.allocated().end());
+  const auto count = static_cast<int64_t>(values.size());
   const uint64_t highest = values.empty() ? 0 : *std::max_element(values.begin(), values.end());
   std::string bars;
   for (int column = 0; column < kColumns && highest != 0; ++column) {
-    const int64_t from = int64_t{column} * values.size() / kColumns;
-    const int64_t to = std::max(int64_t{column + 1} * values.size() / kColumns, from + 1);
+    const int64_t from = column * count / kColumns;
+    const int64_t to = std::max((column + 1) * count / kColumns, from + 1);
     const uint64_t high = *std::max_element(values.begin() + from, values.begin() + to);
     bars +=
         kBars[static_cast<size_t>(7 * (static_cast<double>(high) / static_cast<double>(highest)))];
@@ -64,6 +68,20 @@ class ReportWriter {
 
  private:
   static constexpr size_t kMostInFull = 2;
+  static constexpr size_t kMostRemedies = 3;
+
+  void write_cures(const DeviceReport& device) {
+    if (const std::vector<std::string> need = whole_need_sentences(device); !need.empty()) {
+      text_ += style_.bold(wrapped(need.front())) + paragraph(need.back()) + "\n";
+    }
+    if (device.remedies.is_needed && !device.remedies.plans.empty()) {
+      text_ +=
+          ranking_text(device.remedies, device,
+                       options_.brief || options_.verdict_only ? kMostRemedies : 2 * kMostRemedies,
+                       style_) +
+          "\n";
+    }
+  }
 
   void write_abridged(const ProcessReport& process) {
     text_ += "\n" + (options_.is_live ? "" : elsewhere_text(report_, process.trace, style_));
@@ -104,6 +122,7 @@ class ReportWriter {
     for (const DeviceReport& device : report.devices) {
       text_ += (&device == &report.devices.front() ? "" : "\n") + device_text(device) + "\n\n";
       text_ += device.verdict ? verdict_text(*device.verdict, style_) : "";
+      write_cures(device);
       if (options_.verdict_only || (is_abridged_ && device.verdict)) {
         continue;
       }
@@ -130,6 +149,9 @@ class ReportWriter {
         write_direct_uses(device);
         text_ += style_.section("Calls that raised CUDA's overhead",
                                 overhead_text(device, top, style_.directory));
+        if (!device.remedies.is_needed && !device.remedies.plans.empty()) {
+          text_ += "\n" + ranking_text(device.remedies, device, kMostRemedies, style_);
+        }
       }
     }
   }

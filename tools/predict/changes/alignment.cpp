@@ -37,12 +37,12 @@ class KeyRuns {
   std::vector<std::pair<uint64_t, size_t>> places_;
 };
 
-using Position = std::pair<size_t, size_t>;
+using KeyPosition = std::pair<size_t, size_t>;
 
 // The nearest place at which the two agree again.
-std::optional<Position> rejoin(const KeyRuns& first, const KeyRuns& second, Position at) {
+std::optional<KeyPosition> rejoin(const KeyRuns& first, const KeyRuns& second, KeyPosition at) {
   constexpr size_t kMostSkipped = 64;  // in the one that skips less
-  std::optional<Position> best;
+  std::optional<KeyPosition> best;
   const auto consider = [&](std::optional<size_t> one, std::optional<size_t> other) {
     if (one && other && (!best || *one + *other < best->first + best->second)) {
       best = {*one, *other};
@@ -59,15 +59,16 @@ std::optional<Position> rejoin(const KeyRuns& first, const KeyRuns& second, Posi
 
 }  // namespace
 
-std::vector<Position> align(std::span<const uint64_t> first, std::span<const uint64_t> second) {
+std::vector<KeyPosition> align(std::span<const uint64_t> first, std::span<const uint64_t> second) {
   const KeyRuns first_runs(first, 3);
   const KeyRuns second_runs(second, 3);
   const KeyRuns first_keys(first, 1);
   const KeyRuns second_keys(second, 1);
-  std::vector<Position> pairs;
-  for (Position at; at.first < first.size() && at.second < second.size(); ++at.first, ++at.second) {
+  std::vector<KeyPosition> pairs;
+  for (KeyPosition at; at.first < first.size() && at.second < second.size();
+       ++at.first, ++at.second) {
     if (first[at.first] != second[at.second]) {
-      std::optional<Position> next = rejoin(first_runs, second_runs, at);
+      std::optional<KeyPosition> next = rejoin(first_runs, second_runs, at);
       next = next ? next : rejoin(first_keys, second_keys, at);
       if (!next) {
         continue;

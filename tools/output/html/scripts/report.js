@@ -105,6 +105,7 @@ function reportPage({ first, survey, warnings }, devices, width) {
     { id: "unzoom", click: () => view.set({ from: "", to: "" }) },
     "Show the whole run",
   );
+  const remedies = device.remedies && remediesSection(device.remedies, width);
   const dead = sum(live.map((one) => one.dead));
   const levels = el(
     "p.faint",
@@ -121,6 +122,7 @@ function reportPage({ first, survey, warnings }, devices, width) {
     warningsOf([...warnings, ...device.warnings]),
     verdict && verdictOf(verdict),
     device.findings.map(findingOf),
+    verdict && remedies,
     figuresOf(device),
     survey !== "" && el("pre.note", {}, survey.trim()),
     section(
@@ -137,6 +139,7 @@ function reportPage({ first, survey, warnings }, devices, width) {
     section(`Alive at ${instant.title}`, choices, levels, categoriesOf(live)),
     live.length > 0 && flameSection(timeline.tree, weights, instant.paths, width, false),
     live.length > 0 && section("Sites", [], sitesOf(timeline, live)),
+    !verdict && remedies,
     device.sections.map(({ title, text }) => section(title, [], el("pre.note", {}, text))),
     mapSection(timeline, instant, width),
     device.regions !== "" && section("Regions", [], el("pre.note", {}, device.regions)),

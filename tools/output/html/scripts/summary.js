@@ -22,7 +22,7 @@ function seriesColour(index) {
  */
 function pageHeader(title, device, labels, chosen) {
   document.title = `${title} · ${device.command}`;
-  const reset = { at: "", from: "", to: "", focus: "" };
+  const reset = { at: "", from: "", to: "", focus: "", with: "" };
   const chooser = el(
     "select",
     {
@@ -52,7 +52,7 @@ function warningsOf(sentences) {
 /** @param {Advice} advice */
 function detailsOf(advice) {
   const evidence = advice.evidence.map((sentence) => el("p.place", {}, sentence));
-  return [...evidence, el("p.remedy", {}, advice.remedy)];
+  return [...evidence, advice.remedy !== "" && el("p.remedy", {}, advice.remedy)];
 }
 
 /** @param {AccountRow[]} account */

@@ -15,6 +15,25 @@ function timelineChoices() {
   ];
 }
 
+/**
+ * @param {any} y a scale of d3, from bytes to pixels
+ * @param {number} width
+ * @param {number} height
+ */
+function sizeAxis(y, width, height) {
+  const top = y.domain()[1];
+  const power = Math.floor(Math.log(Math.max(top, 1)) / Math.log(1024));
+  const unit = 1024 ** power;
+  const unitName = bytesText(unit).split(" ")[1];
+  const axis = d3
+    .axisLeft(d3.scaleLinear([0, top / unit], y.range()))
+    .ticks(height / 70)
+    .tickFormat((/** @type {number} */ size) => `${Number(size.toPrecision(4))} ${unitName}`)
+    .tickSize(MARGIN.left + MARGIN.right - width);
+  const group = el("g.axis", { transform: `translate(${MARGIN.left},0)` });
+  return d3.select(group).call(axis).node();
+}
+
 class TimelineChart {
   /**
    * @param {Timeline} timeline
@@ -75,27 +94,12 @@ class TimelineChart {
     const svg = el(
       "svg.timeline",
       { width, height, role: "img", "aria-label": label, ...slider },
-      [this.sizeAxis(), this.timeAxis()],
+      [sizeAxis(this.y, width, height), this.timeAxis()],
       this.levels(),
       this.flags(),
       instant && [this.cursor(instant), this.brush()],
     );
     return el("div", {}, svg, this.legend());
-  }
-
-  sizeAxis() {
-    const { width, height } = this.options;
-    const top = this.y.domain()[1];
-    const power = Math.floor(Math.log(Math.max(top, 1)) / Math.log(1024));
-    const unit = 1024 ** power;
-    const unitName = bytesText(unit).split(" ")[1];
-    const axis = d3
-      .axisLeft(d3.scaleLinear([0, top / unit], this.y.range()))
-      .ticks(height / 70)
-      .tickFormat((/** @type {number} */ size) => `${Number(size.toPrecision(4))} ${unitName}`)
-      .tickSize(MARGIN.left + MARGIN.right - width);
-    const group = el("g.axis", { transform: `translate(${MARGIN.left},0)` });
-    return d3.select(group).call(axis).node();
   }
 
   timeAxis() {

@@ -51,9 +51,17 @@
  *   account: AccountRow[], postscripts: string[]}} Verdict
  * @typedef {{allocated: number, reserved: number, footprint: ?number, total: number,
  *   isUpperBound: boolean, need: string, others: string[]}} Figures
+ *
+ * An outcome's index has a bit for each choice. Its levels are in MiB, with the overhead.
+ * @typedef {{label: string, line: ?string, where: ?string, cost: string}} Remedy
+ * @typedef {{name: string, required: number, fits: ?boolean, levels: number[]}} Outcome
+ * @typedef {{room: number, notes: string[], choices: Remedy[], best: number,
+ *   outcomes: Outcome[]}} Remedies
+ *
  * @typedef {{label: string, command: string, facts: string[], warnings: string[], figures: Figures,
  *   notes: string[], verdict: ?Verdict, findings: Advice[], regions: string,
- *   sections: {title: string, text: string}[], history: Timeline}} DeviceReport
+ *   sections: {title: string, text: string}[], history: Timeline,
+ *   remedies?: ?Remedies}} DeviceReport
  *
  * @typedef {Line & {delta: number, how: string, category: number,
  *   sites: (Leaves & {delta: number})[]}} ChangedLine

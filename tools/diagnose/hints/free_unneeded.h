@@ -1,7 +1,7 @@
 // There is more that is not recognised than there is of the model.
 #pragma once
 
-#include "tools/diagnose/remedy_base.h"
+#include "tools/diagnose/hint_base.h"
 
 namespace vramtap::tools {
 

@@ -3,7 +3,7 @@
 
 #include <climits>
 
-#include "tools/diagnose/remedy_base.h"
+#include "tools/diagnose/hint_base.h"
 
 namespace vramtap::tools {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "tools/attribute/frameworks/calls.h"
-#include "tools/diagnose/remedy_base.h"
+#include "tools/diagnose/hint_base.h"
 
 namespace vramtap::tools {
 

@@ -1,7 +1,7 @@
 // The failed request is larger than all that is in use.
 #pragma once
 
-#include "tools/diagnose/remedy_base.h"
+#include "tools/diagnose/hint_base.h"
 
 namespace vramtap::tools {
 

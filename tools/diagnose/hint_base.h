@@ -1,5 +1,6 @@
-// What each file in remedies/ builds on. A remedy is a way to use less, for a job that simply does
-// not fit. Of those whose find() accepts the shortage, the one with the lowest kRank is offered.
+// What each file in hints/ builds on. A hint is general advice for a job that simply does not fit,
+// where no remedy can be predicted: it needs neither PyTorch nor a replay. Of those whose find()
+// accepts the shortage, the one with the lowest kRank is given.
 #pragma once
 
 #include "tools/diagnose/finding_base.h"

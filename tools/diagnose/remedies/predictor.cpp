@@ -1,0 +1,85 @@
+#include "tools/diagnose/remedies/predictor.h"
+
+#include "tools/predict/workload/estimate.h"
+#include "tools/predict/workload/reader.h"
+
+namespace vramtap::tools {
+
+std::shared_ptr<const Predictor> Predictor::of(const ProcessDevice& device, const Need& need,
+                                               const std::vector<Finding>& findings,
+                                               Margin dry_margin, size_t most_blocks) {
+  std::set<uint32_t> dead_stacks;
+  for (const Finding& finding : findings) {
+    if (const auto* dead = std::get_if<DeadMemory>(&finding)) {
+      dead_stacks = dead->stacks();
+    }
+  }
+  std::optional<Workload> workload =
+      need.has(Caveat::kLeaks) || need.card_sized || need.has(Caveat::kUnmodelledPool)
+          ? std::nullopt
+          : read_workload(device, need, dead_stacks, most_blocks);
+  if (!workload) {
+    return nullptr;
+  }
+  Predictor predictor;
+  predictor.workload_ = std::move(*workload);
+  predictor.margin_ = dry_margin;
+  if (need.required.lacks_overhead) {
+    predictor.workload_.outside += kAssumedOverhead / 2;
+    predictor.margin_ += {kAssumedOverhead / 2, kAssumedOverhead / 2};
+  }
+  if (device.final_oom() != nullptr) {
+    predictor.completion_ = complete_step(predictor.workload_);
+    // It died while it was still loading, so there is no telling how much was to come.
+    if (predictor.completion_->died_in == Stage::kOther && !predictor.workload_.facts->trains) {
+      return nullptr;
+    }
+  }
+  const bool has_end =
+      predictor.completion_ ? predictor.completion_->is_whole : need.required.most.has_value();
+  predictor.margin_ += {0, has_end ? 0 : kUnknownMargin};
+  predictor.plain_ = predictor.need_of(predictor.workload_);
+  // The passes that were left out may have fragmented the pool further.
+  const uint64_t predicted = predictor.plain_.required.bytes();
+  predictor.margin_ += {0, need.required.least - std::min(need.required.least, predicted)};
+  for (const RemedyRow& row : kRemedies) {
+    predictor.obstacles_.push_back(row.obstacle(predictor.workload_));
+  }
+  return std::make_shared<const Predictor>(std::move(predictor));
+}
+
+Effect Predictor::effect(const Remedies& remedies) const {
+  const auto is_batch_norm = [](const auto& entry) {
+    return is_batch_norm_type(entry.second.type);
+  };
+  Effect effect = Effect::kSameResults;
+  for (const Remedy& remedy : remedies) {
+    const bool splits_statistics = remedy.kind == RemedyKind::kAccumulate &&
+                                   std::ranges::any_of(workload_.model().parts(), is_batch_norm);
+    effect = std::max(effect, splits_statistics ? Effect::kOtherResults : remedy.row().effect);
+  }
+  return effect;
+}
+
+Workload Predictor::changed_by(const Remedies& remedies) const {
+  Workload changed = workload_;
+  for (const Remedy& remedy : remedies) {
+    remedy.row().apply(changed, remedy.amount);
+  }
+  return changed;
+}
+
+PredictedNeed Predictor::need_of(const Workload& changed, uint64_t* work) const {
+  const ReplayedNeed need = replay_workload(changed);
+  if (work != nullptr) {
+    *work += need.work;
+  }
+  const bool was_guessed = completion_ && !completion_->repeats_pass;
+  const uint64_t error =
+      (was_guessed ? threshold::kCompletionError : threshold::kPredictionError).of(need.required);
+  return {
+      need.allocated,
+      {.least = need.required, .most = need.required, .margin = Margin{error, error} += margin_}};
+}
+
+}  // namespace vramtap::tools

@@ -1,0 +1,216 @@
+#include "tools/predict/remedies/precision.h"
+
+#include <unordered_map>
+
+namespace vramtap::tools {
+namespace {
+
+// A trace has no data flow. An operator that keeps its input's dtype is taken to follow the latest
+// block of its size, and in backward the block of its module that it is the gradient of.
+class PrecisionLowerer {
+ public:
+  PrecisionLowerer(Workload& workload, Precision precision, PlannedBlocks& added)
+      : blocks_(workload.blocks),
+        has_half_weights_(precision == Precision::kHalfWeights),
+        uses_autocast_(workload.uses_autocast || !has_half_weights_),
+        added_(added) {
+    const ModelPart* outermost = workload.facts->transformers_model;
+    is_causal_ = outermost != nullptr && is_causal_model_type(outermost->type);
+    for (const PlannedBlock& block : blocks_) {
+      upcasts_softmax_ |= outermost != nullptr && is_in_written_norm(block);
+    }
+    for (const auto& [input, output] : linear_calls(blocks_)) {
+      readers_[input].push_back(output);
+    }
+  }
+
+  void lower() {
+    for (PlannedBlock& block : blocks_) {
+      const bool is_covered = has_half_weights_ || block.stage >= Stage::kForward;
+      if (block.purpose != Purpose::kBatch || !is_covered) {
+        continue;
+      }
+      if (block.float_bytes == 4 && block.stage == Stage::kBackward) {
+        lower_gradient(block);
+      } else if (block.float_bytes == 4) {
+        lower_result(block);
+      } else if (block.made_by == Operator::kConvolution && block.dims.rank == 0) {
+        block.scale(0.5);
+      }
+      if (block.float_bytes != 0 && block.stage != Stage::kBackward) {
+        latest_[block.dims.elements] = by_module_[{block.module, block.dims.elements}] =
+            block.float_bytes;
+        latest_of_any_size_ = block.dims.rank >= 2 ? block.float_bytes : latest_of_any_size_;
+      }
+    }
+  }
+
+ private:
+  // Such a norm computes in float32, whatever it is given.
+  static bool is_in_written_norm(const PlannedBlock& block) {
+    return (block.made_by == Operator::kPower || block.made_by == Operator::kMultiply) &&
+           is_norm_type(block.module->type);
+  }
+
+  [[nodiscard]] Position next_birth(const PlannedBlock& block) const {
+    return &block != &blocks_.back() ? (&block)[1].birth : block.birth + 1;
+  }
+
+  [[nodiscard]] bool stays_float(const PlannedBlock& block) const {
+    switch (block.made_by) {
+      case Operator::kCast:
+        return true;
+      case Operator::kSoftmax:
+        return uses_autocast_ || upcasts_softmax_;
+      case Operator::kNorm:
+      case Operator::kPower:
+        return uses_autocast_ || is_in_written_norm(block);
+      case Operator::kEmbedding:
+      case Operator::kGroupedLinear:
+        return !has_half_weights_;
+      default:
+        break;
+    }
+    if (multiplies_matrices(block.made_by)) {
+      return false;
+    }
+    if (has_half_weights_) {
+      return (is_in_written_norm(block) && block.stage == Stage::kBackward) ||
+             (uses_autocast_ && block.saved_by == Operator::kNorm);
+    }
+    if (block.saved_by == Operator::kNorm || block.saved_by == Operator::kPower ||
+        block.saved_by == Operator::kGroupedLinear) {
+      return true;
+    }
+    if (const auto own = by_module_.find({block.module, block.dims.elements});
+        block.stage == Stage::kBackward && own != by_module_.end()) {
+      return own->second == 4;
+    }
+    const auto latest = latest_.find(block.dims.elements);
+    return (latest != latest_.end() ? latest->second : latest_of_any_size_) == 4;
+  }
+
+  // A cast of `block` that takes over its place in backward.
+  PlannedBlock& add_cast(const PlannedBlock& block, Position at, uint8_t float_bytes) {
+    PlannedBlock& cast = added_.emplace_back(block);
+    cast.birth = at;
+    cast.made_by = Operator::kCast;
+    cast.set_float_bytes(float_bytes);
+    return cast;
+  }
+
+  void lower_result(PlannedBlock& block) {
+    if (block.made_by == Operator::kLoss && block.dims.rank >= 2) {
+      lower_loss(block);
+    } else if (!stays_float(block)) {
+      block.set_float_bytes(2);
+      if (block.saved_by == Operator::kPower) {
+        upcast_for_norm(block);
+      }
+    } else if (multiplies_matrices(block.saved_by)) {
+      cast_for_products(block);
+    } else if (block.made_by == Operator::kSoftmax && block.dims.rank >= 3 &&
+               (&block == &blocks_.back() || (&block)[1].dims.elements != block.dims.elements)) {
+      add_cast(block, block.birth + kJust, 2);  // no dropout follows, so the product reads this
+    }
+  }
+
+  // Each Linear casts its input for itself.
+  void cast_for_products(PlannedBlock& block) {
+    Position last = block.birth + kJust;
+    const std::vector<const PlannedBlock*>& readers = readers_[&block];
+    for (const PlannedBlock* output : readers) {
+      add_cast(block, output->birth - kJust, 2).module = output->module;
+      last = output->birth;
+    }
+    if (readers.empty()) {
+      add_cast(block, last, 2);
+    }
+    block.drop_at(last + kJust);
+  }
+
+  // The block itself is the residual, which lives until the next one is made.
+  void upcast_for_norm(PlannedBlock& block) {
+    PlannedBlock& cast = add_cast(block, next_birth(block) - kJust, 4);
+    cast.module = (&block != &blocks_.back() ? (&block)[1] : block).module;
+    const PlannedBlock* next = &block;
+    do {
+      ++next;
+    } while (next != blocks_.data() + blocks_.size() && next->stage == block.stage &&
+             (next->saved_by != Operator::kPower || next->dims.elements != block.dims.elements));
+    block.drop_at(next != blocks_.data() + blocks_.size() ? next->birth + kJust : kNever);
+  }
+
+  // If the logits are not made float32 first, log_softmax is in bfloat16, and autocast makes
+  // float32 of its result for the likelihood, which saves that.
+  void lower_loss(PlannedBlock& block) {
+    upcasts_loss_ = is_causal_ || upcasts_logits(*block.place);
+    loss_elements_ = block.dims.elements;
+    loss_gradients_ = 0;
+    if (upcasts_loss_ && latest_[block.dims.elements] == 2) {
+      add_cast(block, block.birth - kJust, 4).drop_at(block.birth + kJust);
+    } else if (!upcasts_loss_) {
+      if (uses_autocast_) {
+        float_likelihood_ = added_.size();
+        add_cast(block, block.birth + kJust, 4);
+      }
+      block.set_float_bytes(2);
+    }
+  }
+
+  void lower_gradient(PlannedBlock& block) {
+    if (block.dims.elements != loss_elements_ || block.module->layer != kNoLayer) {
+      block.set_float_bytes(stays_float(block) ? 4 : 2);
+      return;
+    }
+    // The likelihood's gradient comes first, and then that of log_softmax.
+    const int in_float32 = upcasts_loss_ ? 2 : uses_autocast_ ? 1 : 0;
+    if (++loss_gradients_ > in_float32) {
+      block.set_float_bytes(2);
+    } else if (loss_gradients_ == in_float32) {
+      add_cast(block, next_birth(block) - 2 * kJust, 2);
+      block.drop_at(next_birth(block) - kJust);
+      if (const std::optional<size_t> saved = std::exchange(float_likelihood_, {})) {
+        added_[*saved].death = block.birth + kJust;
+      }
+    }
+  }
+
+  PlannedBlocks& blocks_;
+  bool has_half_weights_;
+  bool uses_autocast_;
+  PlannedBlocks& added_;
+  bool is_causal_ = false;
+  // transformers' models that write their norms out also ask for softmax in float32.
+  bool upcasts_softmax_ = false;
+  std::unordered_map<const PlannedBlock*, std::vector<const PlannedBlock*>> readers_;
+
+  // The bytes of an element.
+  std::unordered_map<uint64_t, uint8_t> latest_;
+  std::map<std::pair<const ModelPart*, uint64_t>, uint8_t> by_module_;
+  uint8_t latest_of_any_size_ = 4;
+
+  // Of the latest loss.
+  bool upcasts_loss_ = false;
+  uint64_t loss_elements_ = UINT64_MAX;
+  int loss_gradients_ = 0;
+  std::optional<size_t> float_likelihood_;  // in `added_`
+};
+
+}  // namespace
+
+void lower_activations(Workload& workload, Precision precision, PlannedBlocks& added) {
+  PrecisionLowerer(workload, precision, added).lower();
+}
+
+bool has_float32_weights(const Workload& workload) {
+  uint64_t all = 0;
+  uint64_t in_float32 = 0;
+  for (const auto& [path, part] : workload.model().parts()) {
+    all += part.weight_bytes;
+    in_float32 += part.weight_item_bytes == 4 ? part.weight_bytes : 0;
+  }
+  return in_float32 > all / 2;
+}
+
+}  // namespace vramtap::tools

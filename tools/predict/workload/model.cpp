@@ -1,0 +1,154 @@
+#include "tools/predict/workload/model.h"
+
+#include <algorithm>
+
+#include "tools/attribute/frameworks/training.h"
+#include "tools/predict/allocator/settings.h"
+
+namespace vramtap::tools {
+namespace {
+
+constexpr std::string_view kDigits = "0123456789";
+
+// Sorts "layers.9" before "layers.10".
+std::string with_padded_numbers(std::string_view path) {
+  constexpr size_t kWidth = 8;
+  std::string padded;
+  while (!path.empty()) {
+    const size_t digits = std::min(path.find_first_not_of(kDigits), path.size());
+    padded.append(digits != 0 ? kWidth - std::min(digits, kWidth) : 0, '0');
+    padded += path.substr(0, std::max<size_t>(digits, 1));
+    path.remove_prefix(std::max<size_t>(digits, 1));
+  }
+  return padded;
+}
+
+}  // namespace
+
+Dims dims_of(const pb::Shape* shape) {
+  if (shape == nullptr || shape->sizes().empty()) {
+    return {};
+  }
+  Dims dims{.elements = 1};
+  for (const int64_t size : shape->sizes()) {
+    dims.height = std::exchange(dims.width, static_cast<uint64_t>(size));
+    if (size <= 0 || __builtin_mul_overflow(dims.elements, dims.width, &dims.elements) ||
+        dims.elements != plausible(dims.elements)) {
+      return {};
+    }
+  }
+  dims.lead = static_cast<uint64_t>(shape->sizes(0));
+  dims.rank = static_cast<uint32_t>(shape->sizes_size());
+  return dims;
+}
+
+Model::Model(const Catalog& catalog) {
+  part("");
+  for (const auto& [id, module] : catalog.nn_modules()) {
+    if (!module.type().empty() && !module.path().empty()) {
+      ModelPart& own = part(module.path());
+      own.type = module.type();
+      own.optimizer = std::max<std::string_view>(own.optimizer, module.optimizer());
+      own.gets_gradients |= module.gets_gradients();
+    }
+  }
+}
+
+ModelPart& Model::part(std::string_view path) {
+  return parts_.try_emplace(path, ModelPart{.path = path}).first->second;
+}
+
+std::vector<ModelPart*> Model::inside(const ModelPart& module) {
+  const std::string start = std::string(module.path) + '.';
+  std::vector<ModelPart*> found;
+  for (auto next = parts_.lower_bound(start);
+       next != parts_.end() && next->first.starts_with(start); ++next) {
+    found.push_back(&next->second);
+  }
+  return found;
+}
+
+uint64_t Model::weight_bytes_in(const ModelPart& module) {
+  uint64_t bytes = module.weight_bytes;
+  for (const ModelPart* inner : inside(module)) {
+    bytes += inner->weight_bytes;
+  }
+  return bytes;
+}
+
+// A layer is a numbered module with submodules, of a type that occurs more than once. One that only
+// groups such modules, as a stage of a CNN does, gives way to them.
+void Model::find_layers_and_ties() {
+  constexpr size_t kDeepest = 16;
+  std::map<std::string_view, size_t> counts;
+  std::map<const ModelPart*, uint64_t> numbered;  // with their weights
+  std::map<std::pair<std::string_view, uint64_t>, size_t> equal_siblings;
+  for (const auto& [path, module] : parts_) {
+    if (!module.type.empty() && kDigits.find(path.back()) != std::string_view::npos &&
+        static_cast<size_t>(std::ranges::count(path, '.')) - 1 < kDeepest &&
+        !inside(module).empty()) {
+      ++counts[module.type];
+      ++equal_siblings[{module.parent(), numbered[&module] = weight_bytes_in(module)}];
+    }
+  }
+  std::erase_if(numbered, [&](const auto& one) { return counts[one.first->type] < 2; });
+  for (auto& [path, module] : parts_) {
+    if (module.layer != kNoLayer || !numbered.contains(&module)) {
+      continue;
+    }
+    const std::vector<ModelPart*> inner = inside(module);
+    const auto is_numbered = [&](const ModelPart* one) { return numbered.contains(one); };
+    const bool is_stage = equal_siblings[{module.parent(), numbered[&module]}] == 1 &&
+                          std::ranges::any_of(inner, is_numbered);
+    if (!is_stage) {
+      layers_.push_back({&module, numbered[&module]});
+      std::ranges::for_each(inner, [](ModelPart* one) { one->layer = 0; });
+    }
+  }
+  std::ranges::stable_sort(layers_, {},
+                           [](const Layer& one) { return with_padded_numbers(one.module->path); });
+  for (size_t index = 0; index < layers_.size(); ++index) {
+    ModelPart& module = part(layers_[index].module->path);
+    module.layer = static_cast<int>(index);
+    for (ModelPart* inner : inside(module)) {
+      inner->layer = module.layer;
+      layers_[index].channels += inner->weight.rank >= 2 ? inner->weight.lead : 0;
+    }
+  }
+  find_head();
+}
+
+// Of two tied modules, a census gives the weight to one.
+void Model::find_head() {
+  std::vector<ModelPart*> ends;
+  const ModelPart* largest = &outside();
+  for (auto& [path, module] : parts_) {
+    if (module.layer == kNoLayer &&
+        (is_linear_type(module.type) || is_embedding_type(module.type))) {
+      ends.push_back(&module);
+      largest = module.weight.elements > largest->weight.elements ? &module : largest;
+    }
+  }
+  for (ModelPart* module : ends) {
+    const bool has_children = !inside(*module).empty();
+    if (module->weight.rank != 2 && !has_children && largest->weight.rank == 2 &&
+        is_linear_type(module->type) != is_linear_type(largest->type) &&
+        (is_linear_type(module->type) || module->type == "Embedding")) {
+      module->weight = largest->weight;
+      module->weight_item_bytes = largest->weight_item_bytes;
+      module->is_tied = true;
+    }
+  }
+  for (const ModelPart* module : ends) {
+    const auto is_its_embedding = [&](const ModelPart* other) {
+      return is_embedding_type(other->type) && other->weight.lead == module->weight.lead;
+    };
+    if (is_linear_type(module->type) && module->weight.rank == 2 &&
+        (head_ == nullptr || module->weight.lead > head_->weight.lead) &&
+        std::ranges::any_of(ends, is_its_embedding)) {
+      head_ = module;
+    }
+  }
+}
+
+}  // namespace vramtap::tools
