@@ -26,12 +26,15 @@ ModuleTree::ModuleTree(const HeapGraph& graph, const Routes& routes, Paths& path
       modules_[node];
     }
   }
+  std::unordered_map<uint32_t, uint32_t> children;  // how many each module has had so far
   for (const HeapEdge& edge : graph.edges()) {
     const auto child =
         edge.in_module == HeapEdge::InModule::kSubmodule ? modules_.find(edge.to) : modules_.end();
+    const uint32_t position = child != modules_.end() ? children[edge.from]++ : 0;
     if (child != modules_.end() &&
         (child->second.parent == kNowhere || routes.last_edge(edge.to) == &edge)) {
-      child->second = {edge.from, edge.name};
+      child->second = {edge.from,
+                       edge.name.empty() ? std::to_string(position) : std::string(edge.name)};
     }
   }
   std::map<uint32_t, Module> roots;
@@ -56,7 +59,7 @@ ModuleTree::ModuleTree(const HeapGraph& graph, const Routes& routes, Paths& path
     module.has_variable = roots[outwards.back()].has_variable;
     for (auto inner = outwards.rbegin() + 1; inner != outwards.rend(); ++inner) {
       if (const std::string_view name = modules_[*inner].name; !is_wrapped_module(name)) {
-        module.path.append(".").append(name.empty() ? "*" : name);
+        module.path.append(".").append(name);
       }
     }
     module.path.resize(std::min(module.path.size(), trace::kMaxTextBytes));

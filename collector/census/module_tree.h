@@ -11,7 +11,7 @@ class ModuleTree {
 
   struct Module {
     uint32_t parent = kNowhere;
-    std::string_view name;  // in its parent
+    std::string name;  // in its parent; its position there, if that is no identifier
     std::string path;
     bool has_variable = false;  // otherwise the path starts with the name of a class
   };

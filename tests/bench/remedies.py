@@ -23,14 +23,12 @@ EVERYWHERE = ["checkpointing", "bf16", "bf16-weights", "fused-optimizer", "8bit-
 EVERYWHERE += ["accumulate=4", "shard=4", "expandable-segments", "checkpointing,bf16"]
 VISION = [*EVERYWHERE, "lora", "eager,efficient-attention", "bf16,accumulate=2,lora"]
 TEXT = [*VISION, "chunked-loss", "checkpointing,chunked-loss,8bit-optimizer"]
-# The rules were written with the first five in view, and the others were kept for the figures.
-CASES = {
-    **{"llama": TEXT, "bert": TEXT, "vit": VISION, "resnet": EVERYWHERE, "mixtral": TEXT},
-    **{"gpt2": TEXT, "qwen3": TEXT, "distilbert": TEXT, "dinov2": VISION},
-    **{"regnet": EVERYWHERE, "olmoe": TEXT},
-}
-
-
+TUNED_ON = {"llama": TEXT, "gpt2": TEXT, "bert": TEXT, "distilbert": TEXT, "vit": VISION}
+TUNED_ON |= {"resnet": EVERYWHERE, "regnet": EVERYWHERE, "mixtral": TEXT}
+# No rule was changed for these. Once one is, it moves up, and a new model takes its place.
+HELD_OUT = {"qwen3": TEXT, "neox": TEXT, "roberta": TEXT, "dinov2": VISION}
+HELD_OUT |= {"convnext": EVERYWHERE, "olmoe": TEXT}
+CASES = TUNED_ON | HELD_OUT
 DEATHS = [f"died in {percent}%" for percent in (40, 65, 85, 95)]  # of its need
 
 
@@ -86,7 +84,7 @@ def errors_of(options, model, case):
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("folder", type=Path)
-    parser.add_argument("models", nargs="*", default=list(CASES))
+    parser.add_argument("models", nargs="*", default=list(HELD_OUT))
     parser.add_argument("--python", default=sys.executable)
     parser.add_argument("--real", action="store_true")
     parser.add_argument("--jobs", type=int, default=2)

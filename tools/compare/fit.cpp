@@ -204,7 +204,7 @@ class RunScaler {
   const OnTrial& on_trial_;
 };
 
-// The fewest equal parts of `effective` that surely fit, now that the gradients stay.
+// The fewest equal parts of `effective` that likely fit, now that the gradients stay.
 std::optional<Fit::Accumulation> find_accumulation(const Fit& fit, uint64_t effective,
                                                    uint64_t free) {
   const uint64_t traced = fit.batches.back();
@@ -220,7 +220,7 @@ std::optional<Fit::Accumulation> find_accumulation(const Fit& fit, uint64_t effe
       Workload workload = predictor.workload();
       accumulate_share(workload, static_cast<double>(part) / static_cast<double>(traced));
       if (const PredictedNeed need = predictor.need_of(workload);
-          need.required.fits_in(free) == true) {
+          need.likely_most && *need.likely_most <= free) {
         return Fit::Accumulation{effective, parts, need};
       }
     }

@@ -23,10 +23,10 @@ struct Share {
 
 // A remedy that saves less is not offered.
 constexpr Share kRemedySaving{1, 100};
-// How far a prediction may be off, and one for a step that had to be completed. docs/remedies.md
-// has the errors that were measured.
-constexpr Share kPredictionError{1, 20};
-constexpr Share kCompletionError{1, 10};
+// How far a prediction may be off, mostly through fragmentation. It is further if layers that never
+// ran had to be scaled from others. docs/remedies.md has the errors that were measured.
+constexpr Share kPredictionError{1, 10};
+constexpr Share kScaledLayersError{1, 3};
 
 // ---- Findings. A share is of the allocated bytes at the peak or the OOM, unless it says
 // otherwise. The floors keep small jobs, which are short of nothing, free of findings.

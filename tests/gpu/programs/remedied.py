@@ -1,7 +1,7 @@
 """Trains a model for three steps in a plain loop, with any remedies: remedied.py MODEL [REMEDY…]
 
 The remedies are named as `vramtap fit --with` names them. `eager` is the lack of one: it turns the
-fused attention off.
+fused attention off. `batch=N` sets the size of the batch.
 """
 
 import os
@@ -65,10 +65,16 @@ MODELS = {
         (8, 768),
         ["model.layers"],
     ),
-    "gpt2": (
-        lambda: decoder("gpt2", num_hidden_layers=24),
-        (8, 640),
-        ["transformer.h"],
+    "gpt2": (lambda: decoder("gpt2", num_hidden_layers=24), (8, 640), ["transformer.h"]),
+    "distilbert": (
+        lambda: hugging_face("MaskedLM", "distilbert"),
+        (48, 384),
+        ["distilbert.transformer.layer"],
+    ),
+    "regnet": (
+        lambda: torchvision_model("regnet_y_8gf"),
+        (64, 3, 224, 224),
+        [f"trunk_output.block{number}" for number in range(1, 5)],
     ),
     "qwen3": (
         lambda: decoder(
@@ -77,20 +83,21 @@ MODELS = {
         (4, 1280),
         ["model.layers"],
     ),
-    "distilbert": (
-        lambda: hugging_face("MaskedLM", "distilbert"),
-        (48, 384),
-        ["distilbert.transformer.layer"],
+    "neox": (
+        lambda: decoder("gpt_neox", num_hidden_layers=16, intermediate_size=4096),
+        (8, 896),
+        ["gpt_neox.layers"],
     ),
+    "roberta": (lambda: hugging_face("MaskedLM", "roberta"), (24, 448), ["roberta.encoder.layer"]),
     "dinov2": (
         lambda: hugging_face("ImageClassification", "dinov2", num_labels=100),
         (48, 3, 224, 224),
         ["dinov2.encoder.layer"],
     ),
-    "regnet": (
-        lambda: torchvision_model("regnet_y_8gf"),
+    "convnext": (
+        lambda: torchvision_model("convnext_small"),
         (64, 3, 224, 224),
-        [f"trunk_output.block{number}" for number in range(1, 5)],
+        [f"features.{number}" for number in (1, 3, 5, 7)],
     ),
     "olmoe": (
         lambda: decoder("olmoe", num_hidden_layers=8, intermediate_size=512, num_experts=16),
@@ -99,6 +106,7 @@ MODELS = {
     ),
 }
 make, shape, lists = MODELS[name]
+shape = (int(remedies.get("batch", shape[0])), *shape[1:])
 with torch.device("meta"):
     model = make().to(dtype)
 is_transformers = isinstance(model, transformers.PreTrainedModel)
@@ -158,7 +166,16 @@ if "lora" in remedies:
     import peft
 
     ends = {path.rpartition(".")[2] for path, _ in model.named_modules()}
-    targets = ends & {"q_proj", "v_proj", "query", "value", "q_lin", "v_lin", "c_attn"}
+    targets = ends & {
+        "q_proj",
+        "v_proj",
+        "query",
+        "value",
+        "q_lin",
+        "v_lin",
+        "c_attn",
+        "query_key_value",
+    }
     peft.inject_adapter_in_model(peft.LoraConfig(r=16, target_modules=list(targets)), model)
 
 weights = [weight for weight in model.parameters() if weight.requires_grad]

@@ -35,9 +35,9 @@ std::shared_ptr<const Predictor> Predictor::of(const ProcessDevice& device, cons
       return nullptr;
     }
   }
-  const bool has_end =
+  predictor.has_end_ =
       predictor.completion_ ? predictor.completion_->is_whole : need.required.most.has_value();
-  predictor.margin_ += {0, has_end ? 0 : kUnknownMargin};
+  predictor.margin_ += {0, predictor.has_end_ ? 0 : kUnknownMargin};
   predictor.plain_ = predictor.need_of(predictor.workload_);
   // The passes that were left out may have fragmented the pool further.
   const uint64_t predicted = predictor.plain_.required.bytes();
@@ -74,12 +74,14 @@ PredictedNeed Predictor::need_of(const Workload& changed, uint64_t* work) const 
   if (work != nullptr) {
     *work += need.work;
   }
-  const bool was_guessed = completion_ && !completion_->repeats_pass;
+  const bool scales_layers = completion_ && completion_->scales_layers;
   const uint64_t error =
-      (was_guessed ? threshold::kCompletionError : threshold::kPredictionError).of(need.required);
+      (scales_layers ? threshold::kScaledLayersError : threshold::kPredictionError)
+          .of(need.required);
   return {
       need.allocated,
-      {.least = need.required, .most = need.required, .margin = Margin{error, error} += margin_}};
+      {.least = need.required, .most = need.required, .margin = Margin{error, error} += margin_},
+      has_end_ ? std::optional(need.required + error / 2) : std::nullopt};
 }
 
 }  // namespace vramtap::tools

@@ -55,7 +55,7 @@ class PlanSearch {
     std::vector<uint64_t> counts(predictor_.workload().model().layers().size());
     std::iota(counts.begin(), counts.end(), 1);
     const uint64_t count =
-        least_amount({{RemedyKind::kCheckpointing}}, 0, counts, Fitting::kSurely);
+        least_amount({{RemedyKind::kCheckpointing}}, 0, counts, Fitting::kLikely);
     return count < counts.size()
                ? std::optional(Plan::FewestLayers{
                      count, plan_for({{RemedyKind::kCheckpointing, count}}).need.required})
@@ -63,7 +63,7 @@ class PlanSearch {
   }
 
   // Adds the combinations of the fewest of `choices` that fit, each with all of `always`. One that
-  // contains a plan which surely fits is left out.
+  // contains a plan which likely fits is left out.
   void add_smallest_combinations(const Remedies& choices, const Remedies& always,
                                  std::vector<Plan>& plans) {
     const auto combine = [&](uint32_t mask) {
@@ -83,7 +83,7 @@ class PlanSearch {
         if (const Remedies remedies = combine(mask);
             std::popcount(mask) == size && is_worth_trying(remedies, plans)) {
           if (const Remedies chosen = choose_amounts(remedies); fitting(chosen) != Fitting::kNot) {
-            is_done |= plans.emplace_back(plan_for(chosen)).fits == Fitting::kSurely;
+            is_done |= plans.emplace_back(plan_for(chosen)).fits == Fitting::kLikely;
           }
         }
       }
@@ -110,7 +110,7 @@ class PlanSearch {
   // A plan that has all its remedies in `remedies`, and is no worse, makes it pointless.
   static bool is_worth_trying(const Remedies& remedies, const std::vector<Plan>& plans) {
     const auto makes_pointless = [&](const Plan& plan) {
-      return (plan.fits == Fitting::kSurely || plan.remedies.size() == remedies.size()) &&
+      return (plan.fits == Fitting::kLikely || plan.remedies.size() == remedies.size()) &&
              std::ranges::all_of(plan.remedies,
                                  [&](const Remedy& one) { return has_kind(remedies, one.kind); });
     };
@@ -152,9 +152,9 @@ class PlanSearch {
   }
 
   [[nodiscard]] Fitting fitting_of(const PredictedNeed& need) const {
-    return need.required.fits_in(room_) == true ? Fitting::kSurely
-           : need.required.bytes() <= room_     ? Fitting::kProbably
-                                                : Fitting::kNot;
+    return need.likely_most && *need.likely_most <= room_ ? Fitting::kLikely
+           : need.required.bytes() <= room_               ? Fitting::kNarrowly
+                                                          : Fitting::kNot;
   }
 
   const Predictor& predictor_;
@@ -205,25 +205,25 @@ Ranking rank_remedies(const Predictor& predictor, uint64_t room, bool is_needed,
     if (plan.effect == Effect::kSameResults) {
       same_results.push_back({row.kind});
     }
-    if (is_needed && row.kind == RemedyKind::kCheckpointing && plan.fits == Fitting::kSurely) {
+    if (is_needed && row.kind == RemedyKind::kCheckpointing && plan.fits == Fitting::kLikely) {
       plan.fewest_layers = search.fewest_layers();
     }
     if (plan.need.required.bytes() + threshold::kRemedySaving.of(plain) <= plain) {
       ranking.plans.push_back(std::move(plan));
     }
   }
-  const auto has_sure = [&](Effect effect) {
+  const auto has_likely = [&](Effect effect) {
     return std::ranges::any_of(ranking.plans, [&](const Plan& plan) {
-      return plan.fits == Fitting::kSurely && plan.effect == effect;
+      return plan.fits == Fitting::kLikely && plan.effect == effect;
     });
   };
   if (is_needed) {
     search.add_smallest_combinations(same_results, {}, ranking.plans);
-    if (!has_sure(Effect::kSameResults) && !has_sure(Effect::kMoreGpus) &&
+    if (!has_likely(Effect::kSameResults) && !has_likely(Effect::kMoreGpus) &&
         predictor.obstacle(RemedyKind::kShard) == Obstacle::kNone) {
       search.add_smallest_combinations(same_results, {{RemedyKind::kShard}}, ranking.plans);
     }
-    if (!has_sure(Effect::kSameResults) && !has_sure(Effect::kOtherResults)) {
+    if (!has_likely(Effect::kSameResults) && !has_likely(Effect::kOtherResults)) {
       search.add_smallest_combinations(on_one_gpu, {}, ranking.plans);
     }
   }

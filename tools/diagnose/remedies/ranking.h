@@ -6,8 +6,8 @@
 namespace vramtap::tools {
 
 enum class Fitting : uint8_t {
-  kSurely,
-  kProbably,  // by the estimate, but not by the top of its range
+  kLikely,
+  kNarrowly,  // by the estimate, but not by its `likely_most`
   kNot,
 };
 
@@ -16,7 +16,7 @@ struct Plan {
   PredictedNeed need;
   Fitting fits = Fitting::kNot;
   Effect effect = Effect::kSameResults;
-  // For checkpointing alone, if fewer layers than all would surely do: the first so many.
+  // For checkpointing alone, if fewer layers than all would likely do: the first so many.
   struct FewestLayers {
     uint64_t count;
     Required required;
@@ -27,7 +27,7 @@ struct Plan {
 struct Ranking {
   uint64_t room = 0;
   bool is_needed = false;  // otherwise the job fits as it is, and the plans only leave more room
-  // Those that fit come first: by their effect, then the surer, the smaller and the cheaper. The
+  // Those that fit come first: by their effect, then the likelier, the smaller and the cheaper. The
   // rest are single remedies, by their need.
   std::vector<Plan> plans;
 

@@ -48,8 +48,7 @@ std::string details_text(const Remedy& remedy, const DeviceReport& device,
 std::string plan_text(const Plan& plan, const DeviceReport& device, bool is_needed,
                       std::set<Remedy>& told) {
   constexpr std::string_view kIndent = "            ";
-  const bool is_close =
-      is_needed && plan.fits == Fitting::kProbably && plan.need.required.highest();
+  const bool is_close = is_needed && plan.fits == Fitting::kNarrowly && plan.need.likely_most;
   std::string text = wrapped(
       labels_text(plan.remedies, device) + (is_close ? " (close: it may not fit)" : ""), kIndent);
   text.replace(0, kIndent.size(), format("{:>10}  ", bytes_text(plan.need.required.bytes())));
@@ -209,7 +208,8 @@ std::vector<std::string> assumptions_of(const DeviceReport& device) {
   };
   add_if(added.repeats_pass, "the rest of the step is like the one before");
   add_if(added.layers != 0,
-         count_text(added.layers, "more layer", "more layers") + (added.scales_layers ? ", scaled from those that ran" : " like those that ran"));
+         count_text(added.layers, "more layer", "more layers") +
+             (added.scales_layers ? ", scaled from those that ran" : " like those that ran"));
   add_if(added.loss_classes != 0,
          format("a float32 cross-entropy over {} classes", added.loss_classes));
   add_if(added.gradients != 0, bytes_text(added.gradients) + " of gradients");

@@ -46,7 +46,8 @@ void ChunkedLossRemedy::apply(Workload& workload, uint64_t /*amount*/) {
         block.scale(static_cast<double>(kLossChunkRows) / static_cast<double>(block.dims.rows()));
         block.death = block.death > pass.backward_end ? head_end : block.death;
       } else if (block.stage == Stage::kBackward && block.module == head &&
-                 block.purpose != Purpose::kBatch && block.dims.is_like(head->weight)) {
+                 block.birth < head_end && block.purpose != Purpose::kBatch &&
+                 block.dims.is_like(head->weight)) {
         // Each piece makes a gradient for the head, beside the sum of those before it.
         added.push_back(block.copy_for(pass.forward_end + kJust, head_end));
         added.back().purpose = Purpose::kWeightCopy;

@@ -104,7 +104,8 @@ class PrecisionLowerer {
       lower_loss(block);
     } else if (!stays_float(block)) {
       block.set_float_bytes(2);
-      if (block.saved_by == Operator::kPower) {
+      if (block.saved_by == Operator::kPower && &block != &blocks_.back() &&
+          (uses_autocast_ || is_in_written_norm((&block)[1]))) {
         upcast_for_norm(block);
       }
     } else if (multiplies_matrices(block.saved_by)) {
@@ -132,7 +133,7 @@ class PrecisionLowerer {
   // The block itself is the residual, which lives until the next one is made.
   void upcast_for_norm(PlannedBlock& block) {
     PlannedBlock& cast = add_cast(block, next_birth(block) - kJust, 4);
-    cast.module = (&block != &blocks_.back() ? (&block)[1] : block).module;
+    cast.module = (&block)[1].module;
     const PlannedBlock* next = &block;
     do {
       ++next;

@@ -117,7 +117,10 @@ std::vector<Pass> passes_of(BlockSpan blocks) {
 std::map<const ModelPart*, Position> backward_ends(const Pass& pass) {
   std::map<const ModelPart*, Position> ends;
   for (const PlannedBlock& block : pass.backward) {
-    ends[block.module] = block.birth + kJust;
+    // The gradient of a tied weight may count as the head's, though the embedding makes it last.
+    if (block.made_by != Operator::kEmbedding) {
+      ends[block.module] = block.birth + kJust;
+    }
   }
   return ends;
 }

@@ -67,7 +67,8 @@ function remedyChoice(remedy, bit, ticks) {
 function remediesSection(remedies, width) {
   const ticks = view.index("with", remedies.outcomes.length, remedies.best);
   const outcome = remedies.outcomes[ticks];
-  const judgement = outcome.fits === null ? "may not fit" : outcome.fits ? "fits" : "does not fit";
+  const doubt = outcome.fits === null ? "probably " : "";
+  const judgement = doubt + (outcome.required <= remedies.room ? "fits" : "does not fit");
   const answer = el(
     "p",
     { id: "outcome" },
