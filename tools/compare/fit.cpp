@@ -219,8 +219,7 @@ std::optional<Fit::Accumulation> find_accumulation(const Fit& fit, uint64_t effe
     if (const uint64_t part = effective / parts; effective % parts == 0 && part <= fit.largest) {
       Workload workload = predictor.workload();
       accumulate_share(workload, static_cast<double>(part) / static_cast<double>(traced));
-      if (const PredictedNeed need = predictor.need_of(workload);
-          need.likely_most && *need.likely_most <= free) {
+      if (const PredictedNeed need = predictor.need_of(workload); need.likely_most <= free) {
         return Fit::Accumulation{effective, parts, need};
       }
     }
@@ -278,9 +277,9 @@ Fit fit_with(const Report& report, std::optional<Target> target, const Remedies&
     fit.refusal =
         !fit.refusal.empty()
             ? fit.refusal
-            : "Remedies cannot be predicted for this run. They need a PyTorch job that has begun "
-              "its work, does not leak, uses no CUDA graphs or other pools, and replays as it "
-              "was recorded.";
+            : "Remedies cannot be predicted for this run. They need a PyTorch job that does not "
+              "leak, uses no CUDA graphs or other pools, and replays as it was recorded. If it ran "
+              "out before enough of a step was seen, trace it with --spill or --dry.";
     return fit;
   }
   const Predictor& main = *fit.neediest->predictor;
@@ -291,6 +290,15 @@ Fit fit_with(const Report& report, std::optional<Target> target, const Remedies&
     }
   }
   fit.with = with_amounts(main, remedies, room_for(*fit.neediest, fit));
+  for (Remedy& remedy : fit.with) {
+    // An N past what there is means all of it.
+    if (remedy.kind == RemedyKind::kCheckpointing &&
+        remedy.amount >= main.workload().model().layers().size()) {
+      remedy.amount = 0;
+    } else if (remedy.kind == RemedyKind::kAccumulate) {
+      remedy.amount = std::min(remedy.amount, main.workload().facts->batch_size);
+    }
+  }
   std::map<const DeviceReport*, Required> needs;
   uint64_t allocated = 0;
   for (const DeviceReport* device : devices_of(report)) {

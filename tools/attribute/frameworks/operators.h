@@ -14,7 +14,7 @@ enum class Operator : uint8_t {
   kMatmul,     // of two activations
   kAttention,  // a fused kernel
   kSoftmax,
-  kLoss,
+  kLoss,   // a cross-entropy
   kNorm,   // layer, group or RMS, as one operator
   kPower,  // the mark of a norm that is written out
   kEmbedding,
@@ -43,7 +43,7 @@ inline Operator operator_named(std::string_view name) {
       {"softmax", Operator::kSoftmax},
       {"safesoftmax", Operator::kSoftmax},
       {"crossentropy", Operator::kLoss},
-      {"logsoftmax", Operator::kLoss},
+      {"logsoftmax", Operator::kSoftmax},
       {"nllloss", Operator::kLoss},
       {"layernorm", Operator::kNorm},
       {"nativelayernorm", Operator::kNorm},

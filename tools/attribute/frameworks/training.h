@@ -37,6 +37,10 @@ inline bool upcasts_logits(const Place& place) {
 inline bool is_in_multihead_attention(const Place& place) {
   return has_frame(place, &Frame::function, {"multi_head_attention_forward"});
 }
+// Only a model of transformers that calls this can be switched to a fused kernel.
+inline bool is_in_switchable_attention(const Place& place) {
+  return has_frame(place, &Frame::function, {"eager_attention_forward"});
+}
 inline bool is_transformers_model(const Frame& frame) {
   return contains_any(frame.file, {"/transformers/models/"});
 }

@@ -30,14 +30,15 @@ std::shared_ptr<const Predictor> Predictor::of(const ProcessDevice& device, cons
   }
   if (device.final_oom() != nullptr) {
     predictor.completion_ = complete_step(predictor.workload_);
-    // It died while it was still loading, so there is no telling how much was to come.
-    if (predictor.completion_->died_in == Stage::kOther && !predictor.workload_.facts->trains) {
+    // Of a job that trains or is still loading, too much is unknown unless its step is whole.
+    const Completion& completion = *predictor.completion_;
+    if (!completion.is_whole &&
+        (predictor.workload_.facts->trains || completion.died_in != Stage::kInference)) {
       return nullptr;
     }
   }
-  predictor.has_end_ =
-      predictor.completion_ ? predictor.completion_->is_whole : need.required.most.has_value();
-  predictor.margin_ += {0, predictor.has_end_ ? 0 : kUnknownMargin};
+  // What a job would have done after its end is unknown, so no gate may pass on it.
+  predictor.margin_ += {0, need.required.most ? 0 : kUnknownMargin};
   predictor.plain_ = predictor.need_of(predictor.workload_);
   // The passes that were left out may have fragmented the pool further.
   const uint64_t predicted = predictor.plain_.required.bytes();
@@ -81,7 +82,7 @@ PredictedNeed Predictor::need_of(const Workload& changed, uint64_t* work) const 
   return {
       need.allocated,
       {.least = need.required, .most = need.required, .margin = Margin{error, error} += margin_},
-      has_end_ ? std::optional(need.required + error / 2) : std::nullopt};
+      need.required + error / 2};
 }
 
 }  // namespace vramtap::tools

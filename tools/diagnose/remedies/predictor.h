@@ -9,9 +9,8 @@ namespace vramtap::tools {
 
 struct PredictedNeed {
   uint64_t allocated = 0;
-  Required required;  // always an estimate
-  // Most predictions are within half their error. Nothing if the end of the step is unknown.
-  std::optional<uint64_t> likely_most;
+  Required required;         // always an estimate
+  uint64_t likely_most = 0;  // most predictions are within half their error
 };
 
 class Predictor {
@@ -40,7 +39,6 @@ class Predictor {
   Workload workload_;
   std::optional<Completion> completion_;
   Margin margin_;  // besides the error of the method
-  bool has_end_ = false;
   PredictedNeed plain_;
   std::vector<Obstacle> obstacles_;
 };

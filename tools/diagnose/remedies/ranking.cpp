@@ -152,9 +152,9 @@ class PlanSearch {
   }
 
   [[nodiscard]] Fitting fitting_of(const PredictedNeed& need) const {
-    return need.likely_most && *need.likely_most <= room_ ? Fitting::kLikely
-           : need.required.bytes() <= room_               ? Fitting::kNarrowly
-                                                          : Fitting::kNot;
+    return need.likely_most <= room_        ? Fitting::kLikely
+           : need.required.bytes() <= room_ ? Fitting::kNarrowly
+                                            : Fitting::kNot;
   }
 
   const Predictor& predictor_;
@@ -172,9 +172,12 @@ void sort_plans(Ranking& ranking) {
     for (const Remedy& remedy : plan.remedies) {
       cost += remedy.row().cost;
     }
-    const Effect effect = is_cure || !ranking.is_needed ? plan.effect : Effect::kSameResults;
-    return is_cure ? std::tuple(false, effect, plan.fits, plan.remedies.size(), uint64_t(cost))
-                   : std::tuple(true, effect, Fitting::kNot, size_t{0}, plan.need.required.bytes());
+    const uint64_t need = plan.need.required.bytes();
+    const bool is_notable = !ranking.is_needed && plan.saves_much;
+    return is_cure      ? std::tuple(0, plan.effect, plan.fits, plan.remedies.size(),
+                                     static_cast<uint64_t>(cost))
+           : is_notable ? std::tuple(0, plan.effect, Fitting::kNot, size_t{0}, need)
+                        : std::tuple(1, Effect::kSameResults, Fitting::kNot, size_t{0}, need);
   });
 }
 
@@ -205,9 +208,11 @@ Ranking rank_remedies(const Predictor& predictor, uint64_t room, bool is_needed,
     if (plan.effect == Effect::kSameResults) {
       same_results.push_back({row.kind});
     }
-    if (is_needed && row.kind == RemedyKind::kCheckpointing && plan.fits == Fitting::kLikely) {
+    if (is_needed && row.kind == RemedyKind::kCheckpointing &&
+        predictor.workload().facts->models.size() == 1 && plan.fits == Fitting::kLikely) {
       plan.fewest_layers = search.fewest_layers();
     }
+    plan.saves_much = plan.need.required.bytes() + threshold::kNotableSaving.of(plain) <= plain;
     if (plan.need.required.bytes() + threshold::kRemedySaving.of(plain) <= plain) {
       ranking.plans.push_back(std::move(plan));
     }

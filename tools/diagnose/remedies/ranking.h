@@ -16,6 +16,7 @@ struct Plan {
   PredictedNeed need;
   Fitting fits = Fitting::kNot;
   Effect effect = Effect::kSameResults;
+  bool saves_much = false;  // set only for single remedies
   // For checkpointing alone, if fewer layers than all would likely do: the first so many.
   struct FewestLayers {
     uint64_t count;
@@ -28,7 +29,7 @@ struct Ranking {
   uint64_t room = 0;
   bool is_needed = false;  // otherwise the job fits as it is, and the plans only leave more room
   // Those that fit come first: by their effect, then the likelier, the smaller and the cheaper. The
-  // rest are single remedies, by their need.
+  // rest are single remedies, by their need. If none is needed, those that save much come first.
   std::vector<Plan> plans;
 
   [[nodiscard]] bool has_cure() const {

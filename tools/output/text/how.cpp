@@ -96,19 +96,23 @@ class HowWriter {
     return expression_for(part.path, facts_.model);
   }
 
-  // The outermost module, which has most of the weights.
-  [[nodiscard]] std::string root() const {
-    const auto& [path, part] = *std::ranges::max_element(
-        facts_.model.parts(), {}, [](const auto& entry) { return entry.second.weight_bytes; });
-    return expression_for(path.substr(0, path.find('.')), facts_.model);
+  [[nodiscard]] std::vector<std::string> expressions(
+      const std::vector<std::string_view>& paths) const {
+    std::vector<std::string> all;
+    for (const std::string_view path : paths) {
+      all.push_back(expression_for(path, facts_.model));
+    }
+    return all.empty() ? std::vector<std::string>{"model"} : all;
   }
+
+  [[nodiscard]] std::string root() const { return expressions(facts_.trained_models).front(); }
 
   // Inside any wrapper, such as a LightningModule.
   [[nodiscard]] std::string network() const {
     return facts_.transformers_model != nullptr ? expression(*facts_.transformers_model) : root();
   }
 
-  [[nodiscard]] std::string layers() const {
+  [[nodiscard]] std::string layers(const std::vector<std::string_view>& models) const {
     std::set<std::string_view> types;
     for (const Layer& layer : facts_.model.layers()) {
       types.insert(layer.module->type);
@@ -120,10 +124,14 @@ class HowWriter {
                  : entry.second.layer != kNoLayer &&
                        !entry.first.starts_with(format("{}.", parent));
     };
-    return std::ranges::none_of(facts_.model.parts(), is_elsewhere)
-               ? format("list({}.children())", expression_for(parent, facts_.model))
-               : format("[m for m in {}.modules() if type(m).__name__ in {}]", root(),
-                        python_list(types));
+    if (std::ranges::none_of(facts_.model.parts(), is_elsewhere)) {
+      return format("list({}.children())", expression_for(parent, facts_.model));
+    }
+    const std::vector<std::string> roots = expressions(models);
+    return format("[m for {}.modules() if type(m).__name__ in {}]",
+                  roots.size() == 1 ? "m in " + roots.front()
+                                    : format("r in ({}) for m in r", fmt::join(roots, ", ")),
+                  python_list(types));
   }
 
   [[nodiscard]] How free_dead() const {
@@ -138,7 +146,8 @@ class HowWriter {
   }
 
   [[nodiscard]] How efficient_attention() const {
-    const PlannedBlock& matrix = *first_attention_matrix(workload_);
+    const std::vector<const PlannedBlock*> matrices = attention_matrices(workload_);
+    const PlannedBlock& matrix = *matrices.front();
     const Origin& origin = matrix.place->origin;
     const std::optional<Frame>& line = origin.library ? origin.library : origin.user;
     const std::string at = line ? " at " + file_and_line(*line, device_.process().directory()) : "";
@@ -158,9 +167,17 @@ class HowWriter {
     if (is_in_multihead_attention(*matrix.place)) {
       return {"need_weights=False", format("Add it to the call of MultiheadAttention{}.", at)};
     }
-    if (facts_.transformers_model != nullptr && line && is_transformers_model(*line)) {
-      return {
-          format("{}.set_attn_implementation(\"sdpa\")", expression(*facts_.transformers_model))};
+    std::set<const Place*> places;
+    std::set<std::string> calls;
+    for (const PlannedBlock* one : matrices) {
+      const bool is_new =
+          places.insert(one->place).second && is_in_switchable_attention(*one->place);
+      if (const ModelPart* model = is_new ? transformers_model_of(*one, facts_.model) : nullptr) {
+        calls.insert(expression(*model) + ".set_attn_implementation(\"sdpa\")");
+      }
+    }
+    if (!calls.empty()) {
+      return {format("{}", fmt::join(calls, "; "))};
     }
     return {"torch.nn.functional.scaled_dot_product_attention(q, k, v, attn_mask=mask)",
             format("It takes the place of the softmax{} and the products around it.", at)};
@@ -192,16 +209,24 @@ class HowWriter {
                  printable(upcast->origin.called),
                  file_and_line(*upcast->origin.user, device_.process().directory()))};
     }
-    return facts_.loop == TrainingLoop::kLightning
-               ? How{"Trainer(precision=\"bf16-true\")"}
-               : How{root() + ".to(torch.bfloat16)",
-                     "Do it before the model is moved to the GPU, and give it bfloat16 inputs."};
+    if (facts_.loop == TrainingLoop::kLightning) {
+      return {"Trainer(precision=\"bf16-true\")"};
+    }
+    return {format("{}.to(torch.bfloat16)",
+                   fmt::join(expressions(facts_.models), ".to(torch.bfloat16); ")),
+            format("Do it before the model is moved to the GPU, and give it bfloat16 inputs.{}",
+                   workload_.uses_autocast
+                       ? " If autocast is to float16, make it bfloat16 and drop the GradScaler."
+                       : "")};
   }
 
   [[nodiscard]] How lora() const {
     const std::string model = network();
-    const std::string config = format("peft.LoraConfig(r={}, target_modules={})", kLoraRank,
-                                      python_list(lora_targets(workload_)));
+    const std::set<std::string_view> heads = task_heads(workload_);
+    const std::string config =
+        format("peft.LoraConfig(r={}, target_modules={}{})", kLoraRank,
+               python_list(lora_targets(workload_)),
+               heads.empty() ? "" : ", modules_to_save=" + python_list(heads));
     // Lightning takes only its own kind of module, and not PEFT's wrapper.
     return {facts_.loop == TrainingLoop::kLightning && model == root()
                 ? format("import peft; peft.inject_adapter_in_model({}, {})", config, model)
@@ -210,10 +235,18 @@ class HowWriter {
   }
 
   [[nodiscard]] How checkpointing(uint64_t count) const {
-    if (facts_.transformers_model == nullptr) {
+    // transformers' own switch makes the input need a gradient, and so runs backward through layers
+    // that are frozen.
+    const std::vector<Layer>& all = facts_.model.layers();
+    const auto first = std::ranges::find_if(all, [&](const Layer& layer) {
+      return facts_.transformers_model != nullptr &&
+             facts_.transformers_model->contains(*layer.module);
+    });
+    if (first == all.end() ||
+        (!first->gets_gradients && std::ranges::any_of(all, &Layer::gets_gradients))) {
       return {format(
           "from torch.distributed._composable import checkpoint; [checkpoint(m) for m in {}{}]",
-          layers(), count != 0 ? format("[:{}]", count) : "")};
+          layers(facts_.trained_models), count != 0 ? format("[:{}]", count) : "")};
     }
     if (facts_.loop == TrainingLoop::kTrainer && count == 0) {
       return {"TrainingArguments(gradient_checkpointing=True)"};
@@ -221,7 +254,7 @@ class HowWriter {
     return {format(
         "{}.gradient_checkpointing_enable(){}", expression(*facts_.transformers_model),
         count != 0 ? format("; [setattr(m, \"gradient_checkpointing\", False) for m in {}[{}:]]",
-                            layers(), count)
+                            layers(facts_.trained_models), count)
                    : "")};
   }
 
@@ -231,9 +264,9 @@ class HowWriter {
     const std::string multiply =
         format("If it accumulates already, multiply that number by {}.", parts);
     return by_loop(
-        {{format("for x, y in zip(inputs.chunk({0}), targets.chunk({0})): (loss_fn({1}(x), y) / "
-                 "{0}).backward()",
-                 parts, root()),
+        {{format("for x, y in zip(inputs.chunk({0}{2}), targets.chunk({0}{2})): (loss_fn({1}(x), "
+                 "y) / {0}).backward()",
+                 parts, root(), facts_.is_sequence_first ? ", 1" : ""),
           "Then step the optimizer once."},
          {format("Accelerator(gradient_accumulation_steps={})", parts),
           format("{} Run each step inside accelerator.accumulate({}). {}", loader, root(),
@@ -256,7 +289,10 @@ class HowWriter {
   [[nodiscard]] How shard(uint64_t gpus) const {
     const std::string by_hand = format(
         "from torch.distributed.fsdp import fully_shard; [fully_shard(m) for m in [*{}, {}]]",
-        layers(), facts_.loop == TrainingLoop::kLightning ? network() : root());
+        layers(facts_.models),
+        facts_.loop == TrainingLoop::kLightning
+            ? network()
+            : format("{}", fmt::join(expressions(facts_.models), ", ")));
     const std::string launch = format("Start it with torchrun --nproc-per-node {}.", gpus);
     const bool has_policy = facts_.transformers_model != nullptr;
     return by_loop(

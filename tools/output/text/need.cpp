@@ -192,9 +192,11 @@ std::string margin_text(const Fit& fit, const Target& target, const Required& re
   if (!fit.report->is_all_there()) {
     return "Cannot judge: some of the run is missing, and may need more.";
   }
-  if (required.completed) {
-    return format("It probably {}, but it ran out before its whole need was seen.",
-                  required.bytes() <= target.free ? "fits" : "does not fit");
+  if (required.completed || !fit.with.empty()) {
+    return format("It probably {}, but {}.",
+                  required.bytes() <= target.free ? "fits" : "does not fit",
+                  required.highest() ? "the card lies inside the estimate's range"
+                                     : "the trace does not show all that the job may need");
   }
   return format("Cannot judge: the need is {}, which leaves a margin of at most {}.",
                 required.bound() == Bound::kEstimate
@@ -223,7 +225,7 @@ std::string answer_text(const Fit& fit, const Style& style) {
     text += style.bold(format("With {} it needs {} free", remedies_name(fit.with),
                               required_text(predicted))) +
             format(", and allocates about {}.\n", bytes_text(fit.prediction->allocated)) +
-            paragraph(format("This is an estimate: the need is {}.",
+            paragraph(format("This is an estimate. Its range is {}.",
                              ends_text(predicted.lowest(), predicted.highest()))) +
             steps_to_take_text(fit.with, *fit.neediest, "  ") + "\n";
   } else if (fit.prediction) {

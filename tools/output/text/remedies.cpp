@@ -44,16 +44,20 @@ std::string details_text(const Remedy& remedy, const DeviceReport& device,
          wrapped(how.where.empty() ? cost : how.where + " " + cost, indent);
 }
 
-// `told` has the remedies whose details stand above.
+// `told` has the line of each remedy whose details stand above.
 std::string plan_text(const Plan& plan, const DeviceReport& device, bool is_needed,
-                      std::set<Remedy>& told) {
+                      std::map<RemedyKind, std::string>& told) {
   constexpr std::string_view kIndent = "            ";
-  const bool is_close = is_needed && plan.fits == Fitting::kNarrowly && plan.need.likely_most;
+  const bool is_close = is_needed && plan.fits == Fitting::kNarrowly;
   std::string text = wrapped(
       labels_text(plan.remedies, device) + (is_close ? " (close: it may not fit)" : ""), kIndent);
   text.replace(0, kIndent.size(), format("{:>10}  ", bytes_text(plan.need.required.bytes())));
   for (const Remedy& remedy : plan.remedies) {
-    text += told.insert(remedy).second ? details_text(remedy, device, kIndent) : "";
+    const std::string line = how_to(remedy, device).line;
+    const auto [entry, is_new] = told.try_emplace(remedy.kind, line);
+    text += is_new                  ? details_text(remedy, device, kIndent)
+            : entry->second != line ? format("{}  {}\n", kIndent, line)
+                                    : "";
   }
   if (const std::optional<Plan::FewestLayers>& fewest = plan.fewest_layers) {
     text += wrapped(format("Just {} would do, at {}: vramtap fit --with checkpointing={}",
@@ -111,7 +115,7 @@ std::string remedy_label(const Remedy& remedy, const DeviceReport& device) {
     case RemedyKind::kBf16:
       return "compute in bfloat16";
     case RemedyKind::kBf16Weights:
-      return "keep the weights in bfloat16";
+      return format("keep the {}weights in bfloat16", workload.has_adapters ? "frozen " : "");
     case RemedyKind::kLora:
       return "train LoRA adapters";
     case RemedyKind::kCheckpointing:
@@ -138,7 +142,7 @@ std::string cost_text(const Remedy& remedy, const DeviceReport& device) {
     case RemedyKind::kFreeDead:
       return "Same results and speed.";
     case RemedyKind::kEfficientAttention: {
-      const PlannedBlock& matrix = *first_attention_matrix(workload);
+      const PlannedBlock& matrix = *attention_matrices(workload).front();
       return format(
           "No attention matrices of {} are stored then. Same results up to rounding, and usually "
           "faster.",
@@ -167,7 +171,10 @@ std::string cost_text(const Remedy& remedy, const DeviceReport& device) {
                    "slower."
                  : "Results change, since BatchNorm sees only a part. Small parts are slower.";
     case RemedyKind::kFusedOptimizer:
-      return "Same results up to rounding, and faster.";
+      return format("Same results up to rounding, and faster.{}",
+                    completion_of(device) != nullptr && completion_of(device)->state != 0
+                        ? " The job died too early to show whether it is fused already."
+                        : "");
     case RemedyKind::kOptimizer8Bit:
       return "Results change a little, since its state is rounded.";
     case RemedyKind::kShard:
@@ -189,7 +196,8 @@ std::string obstacle_text(RemedyKind kind, Obstacle obstacle) {
       "torch.compile hides the model's operators; trace it uncompiled",
       "it is predicted only for PyTorch's Adam and AdamW, unsharded",
       "the batch is 1, or its size is not seen",
-      "this card has no bfloat16"};
+      "this card has no bfloat16",
+      "some layers are frozen now, or several models are trained"};
   return format("{} does not apply: {}. Leave it out.", Remedy{kind}.row().name,
                 kReasons[static_cast<size_t>(obstacle)]);
 }
@@ -215,8 +223,8 @@ std::vector<std::string> assumptions_of(const DeviceReport& device) {
   add_if(added.gradients != 0, bytes_text(added.gradients) + " of gradients");
   add_if(added.state != 0,
          format("{} of state for {}{}", bytes_text(added.state),
-                optimizer.empty() ? "an optimizer like Adam" : excerpt(optimizer, 40),
-                added.is_fused ? "" : ", which is not fused"));
+                excerpt(optimizer.empty() ? "an optimizer like Adam" : optimizer, 40),
+                added.is_fused ? "" : ", taken to be unfused"));
   add_if(added.is_first_step && !added.repeats_pass, "no accumulation");
   add_if(true, "no larger batch or phase later");
   return all;
@@ -256,11 +264,11 @@ std::string steps_to_take_text(const Remedies& remedies, const DeviceReport& dev
 std::string ranking_text(const Ranking& ranking, const DeviceReport& device, size_t most,
                          const Style& style) {
   std::string text;
-  std::set<Remedy> told;
+  std::map<RemedyKind, std::string> told;
   std::vector<std::string> rest;
   size_t count = 0;
   for (const Plan& plan : ranking.plans) {
-    const bool is_wanted = !ranking.is_needed || plan.fits != Fitting::kNot;
+    const bool is_wanted = ranking.is_needed ? plan.fits != Fitting::kNot : plan.saves_much;
     if (is_wanted && count++ < most) {
       text += plan_text(plan, device, ranking.is_needed, told);
     } else if (!is_wanted || !ranking.is_needed) {
@@ -281,11 +289,13 @@ std::string ranking_text(const Ranking& ranking, const DeviceReport& device, siz
     text += format("  And {} more: {}\n", count - most,
                    most <= 3 ? "vramtap fit" : "--json lists them");
   }
-  return text + (rest.empty()
-                     ? ""
-                     : wrapped(format("{}: {}.", ranking.is_needed ? "Not enough alone" : "Also",
-                                      fmt::join(rest, ", ")),
-                               text.empty() ? "" : "  "));
+  return text + (rest.empty() ? ""
+                              : wrapped(format("{}: {}.",
+                                               ranking.is_needed ? "Not enough alone"
+                                               : text.empty()    ? "Little is saved by (estimates)"
+                                                                 : "Also",
+                                               fmt::join(rest, ", ")),
+                                        text.empty() ? "" : "  "));
 }
 
 }  // namespace vramtap::tools

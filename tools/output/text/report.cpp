@@ -149,7 +149,8 @@ class ReportWriter {
         write_direct_uses(device);
         text_ += style_.section("Calls that raised CUDA's overhead",
                                 overhead_text(device, top, style_.directory));
-        if (!device.remedies.is_needed && !device.remedies.plans.empty()) {
+        if (!device.remedies.is_needed &&
+            std::ranges::any_of(device.remedies.plans, &Plan::saves_much)) {
           text_ += "\n" + ranking_text(device.remedies, device, kMostRemedies, style_);
         }
       }

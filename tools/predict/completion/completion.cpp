@@ -86,7 +86,7 @@ Completion complete_step(Workload& workload) {
       .died_in = refused.stage == Stage::kRecompute ? Stage::kBackward : refused.stage,
       .is_first_step = !has_finished_step(workload, refused.stage)};
   const std::vector<Pass> passes = passes_of(workload.blocks);
-  if (passes.empty() || refused.stage < Stage::kForward) {
+  if (!facts.trains || refused.stage < Stage::kForward) {
     return completion;
   }
   if (refused.stage != Stage::kOptimizer && passes.size() > 1) {
@@ -97,7 +97,7 @@ Completion complete_step(Workload& workload) {
   } else if (refused.stage != Stage::kOptimizer) {
     // A compiled or sharded model's blocks do not show its layers and weights.
     const PlannedBlocks trained = trained_weights(workload);
-    if (trained.empty() || facts.is_compiled || facts.is_sharded ||
+    if (trained.empty() || facts.optimizer.empty() || facts.is_compiled || facts.is_sharded ||
         (refused.stage == Stage::kForward && !complete_forward(workload, completion))) {
       return completion;
     }

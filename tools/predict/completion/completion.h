@@ -9,14 +9,14 @@ namespace vramtap::tools {
 struct Completion {
   Stage died_in = Stage::kOther;
   bool is_first_step = false;
-  bool is_whole = false;      // otherwise it only gets past the request that failed
-  bool repeats_pass = false;  // the rest of the pass is like the one before
-  size_t layers = 0;          // that had not run, each like the last that had
+  bool is_whole = false;       // otherwise it only gets past the request that failed
+  bool repeats_pass = false;   // the rest of the pass is like the one before
+  size_t layers = 0;           // that had not run, each like the last that had
   bool scales_layers = false;  // some of those are in a later stage, and of another size
-  uint64_t loss_classes = 0;  // a cross-entropy over this many was added
-  uint64_t gradients = 0;     // bytes
-  uint64_t state = 0;         // bytes
-  bool is_fused = false;      // the optimizer is taken to make no temporaries
+  uint64_t loss_classes = 0;   // a cross-entropy over this many was added
+  uint64_t gradients = 0;      // bytes
+  uint64_t state = 0;          // bytes
+  bool is_fused = false;       // the optimizer is taken to make no temporaries
 };
 
 // The workload's last block must be the request that failed.
@@ -24,8 +24,8 @@ Completion complete_step(Workload& workload);
 
 // ---- Its parts. Each appends to the workload, and settles it.
 
-// The layers that had not run, the head and the loss (forward.cpp). False if no layer had ended, so
-// that there is nothing to copy.
+// The layers that had not run, the head and the loss (forward.cpp). False if what was still to
+// run is unlike all that had.
 bool complete_forward(Workload& workload, Completion& completion);
 
 // The weights that backward gives a gradient, by what a census saw of the graph (trained.cpp).

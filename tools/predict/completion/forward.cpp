@@ -42,6 +42,32 @@ BlockSpan typical_call(const std::vector<BlockSpan>& calls, const std::vector<La
   return calls.back();
 }
 
+// True if all that is still to run is layers like `typical`, and a few Linears after them. A model
+// that is not trained and has not run, such as an average of the weights, is left out.
+bool rest_is_known(const Workload& workload, const Layer* typical, bool has_stages) {
+  constexpr int kMostLinearsInHead = 4;
+  const Model& model = workload.model();
+  const std::vector<std::string_view>& trained = workload.facts->trained_models;
+  int linears = 0;
+  for (const auto& [path, part] : model.parts()) {
+    if (part.first_call != kNever || part.weight.rank < 2 ||
+        std::ranges::count(trained, model.outermost(part)) == 0) {
+      continue;
+    }
+    if (part.layer != kNoLayer) {
+      const ModelPart& layer = *model.layers()[part.layer].module;
+      if (typical == nullptr || layer.type != typical->module->type ||
+          model.outermost(layer) != model.outermost(*typical->module) ||
+          (layer.parent() != typical->module->parent() && !has_stages)) {
+        return false;
+      }
+    } else if (part.weight.rank > 2 ? !has_stages : ++linears > kMostLinearsInHead) {
+      return false;
+    }
+  }
+  return true;
+}
+
 bool add_layers(Workload& workload, Completion& completion) {
   constexpr size_t kMostAdded = size_t{1} << 18;
   const Model& model = workload.model();
@@ -53,22 +79,23 @@ bool add_layers(Workload& workload, Completion& completion) {
     calls.pop_back();
   }
   if (calls.empty()) {
-    return layers.empty() && model.head() == nullptr;
+    return unfinished.empty() && rest_is_known(workload, nullptr, false);
   }
   const BlockSpan pattern = typical_call(calls, layers);
   const Layer& typical = layers[pattern.front().module->layer];
   const std::vector<double> sizes = activation_sizes(layers);
+  if (!rest_is_known(workload, &typical, sizes.front() != sizes.back())) {
+    return false;
+  }
   std::set<int> finished;
   std::ranges::for_each(calls,
                         [&](BlockSpan call) { finished.insert(call.front().module->layer); });
-  const auto root_of = [](const Layer& one) {
-    return one.module->path.substr(0, one.module->path.find('.'));
-  };
 
   PlannedBlocks added;
   Position start = workload.end;
   for (const Layer& layer : layers) {
-    if (finished.contains(layer.module->layer) || root_of(layer) != root_of(typical) ||
+    if (finished.contains(layer.module->layer) ||
+        model.outermost(*layer.module) != model.outermost(*typical.module) ||
         added.size() > kMostAdded) {
       continue;
     }

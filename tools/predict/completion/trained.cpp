@@ -7,7 +7,6 @@ namespace vramtap::tools {
 // like its peer in the latest layer that has. With no peer, it is trained if the optimizer has it,
 // unless the optimizer also has weights that are seen to be frozen.
 PlannedBlocks trained_weights(Workload& workload) {
-  const bool has_optimizer = !workload.facts->optimizer.empty();
   const bool shows_graph = std::ranges::any_of(
       workload.model().parts(), [](const auto& entry) { return entry.second.gets_gradients; });
   const PlannedBlock& refused = workload.blocks.back();
@@ -26,15 +25,14 @@ PlannedBlocks trained_weights(Workload& workload) {
   }
   const bool lists_frozen = std::ranges::any_of(finished, [&](const ModelPart* module) {
     return module->layer != kNoLayer && !peers[folded_module(module->path)] &&
-           (!has_optimizer || !module->optimizer.empty());
+           !module->optimizer.empty();
   });
   const auto is_trained = [&](const ModelPart& module) {
     if (module.gets_gradients || finished.contains(&module)) {
       return module.gets_gradients;
     }
     const auto peer = peers.find(folded_module(module.path));
-    return (!has_optimizer || !module.optimizer.empty()) &&
-           (peer != peers.end() ? peer->second : !lists_frozen);
+    return !module.optimizer.empty() && (peer != peers.end() ? peer->second : !lists_frozen);
   };
   PlannedBlocks trained;
   for (const PlannedBlock& block : workload.blocks) {

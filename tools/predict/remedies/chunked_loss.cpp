@@ -12,6 +12,9 @@ std::pair<const PlannedBlock*, const ModelPart*> largest_loss(const Workload& wo
     }
     if (block.made_by == Operator::kLinear) {
       logits = &block;
+    } else if (block.made_by == Operator::kSoftmax && logits != nullptr &&
+               logits->dims.width == block.dims.width && block.module->layer == kNoLayer) {
+      return {};  // another term of the loss needs the logits whole
     } else if (block.made_by == Operator::kLoss && logits != nullptr &&
                logits->dims.width == block.dims.width &&
                (largest.first == nullptr || block.bytes > largest.first->bytes)) {

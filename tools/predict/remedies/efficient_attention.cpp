@@ -9,6 +9,13 @@ bool has_same_matrices(const PlannedBlock& one, const PlannedBlock& other) {
          one.dims.height == other.dims.height && one.made_by != Operator::kLinear;
 }
 
+bool can_be_fused(const Place& place) {
+  return !place.origin.library || !is_transformers_model(*place.origin.library) ||
+         is_in_switchable_attention(place) || is_in_math_attention(place);
+}
+
+}  // namespace
+
 // The softmax of a product of two activations. A job that died making the product never got to it.
 std::vector<const PlannedBlock*> attention_matrices(const Workload& workload) {
   constexpr uint64_t kFewestKeys = 32;
@@ -22,22 +29,15 @@ std::vector<const PlannedBlock*> attention_matrices(const Workload& workload) {
     const bool is_refused =
         &block == &workload.blocks.back() && block.dims.height == block.dims.width;
     if (product != nullptr && has_same_matrices(*product, block) &&
-        (block.made_by == Operator::kSoftmax || is_refused)) {
+        (block.made_by == Operator::kSoftmax || is_refused) && can_be_fused(*block.place)) {
       found.push_back(&block);
     }
   }
   return found;
 }
 
-}  // namespace
-
-const PlannedBlock* first_attention_matrix(const Workload& workload) {
-  const std::vector<const PlannedBlock*> all = attention_matrices(workload);
-  return all.empty() ? nullptr : all.front();
-}
-
 Obstacle EfficientAttentionRemedy::obstacle(const Workload& workload) {
-  return first_attention_matrix(workload) != nullptr ? Obstacle::kNone
+  return !attention_matrices(workload).empty() ? Obstacle::kNone
          : std::ranges::count(workload.blocks, Operator::kAttention, &PlannedBlock::made_by) != 0
              ? Obstacle::kInUse
              : Obstacle::kNothingToChange;

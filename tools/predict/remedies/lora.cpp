@@ -99,12 +99,42 @@ std::set<std::string_view> lora_targets(const Workload& workload) {
   return names;
 }
 
+std::set<std::string_view> task_heads(const Workload& workload) {
+  const Model& model = workload.model();
+  const ModelPart* network = workload.facts->transformers_model;
+  std::set<std::string_view> with_linears;
+  std::set<std::string_view> others;
+  for (const auto& [path, part] : model.parts()) {
+    const std::string_view outer =
+        network != nullptr && network->contains(part) ? network->path : model.outermost(part);
+    const std::string_view inner = path.substr(std::min(outer.size() + 1, path.size()));
+    const std::string_view child = inner.substr(0, inner.find('.'));
+    if (part.layer != kNoLayer || &part == model.head() || is_embedding_type(part.type)) {
+      others.insert(child);
+    } else if (is_linear_type(part.type) && !child.empty()) {
+      with_linears.insert(child);
+    }
+  }
+  std::erase_if(with_linears, [&](std::string_view child) { return others.contains(child); });
+  return with_linears;
+}
+
 Obstacle LoraRemedy::obstacle(const Workload& workload) {
+  // A layer that is frozen now saves nothing, and would with an adapter.
+  std::set<int> frozen;
+  for (const auto& [path, part] : workload.model().parts()) {
+    frozen.insert(gets_adapter(part) ? part.layer : kNoLayer);
+  }
+  frozen.erase(kNoLayer);
+  for (const PlannedBlock& block : workload.blocks) {
+    frozen.erase(block.purpose == Purpose::kGradient ? block.module->layer : kNoLayer);
+  }
   const Obstacle general = obstacle_to_reading_steps(workload);
-  return general != Obstacle::kNone       ? general
-         : workload.has_adapters          ? Obstacle::kInUse
-         : lora_targets(workload).empty() ? Obstacle::kNothingToChange
-                                          : Obstacle::kNone;
+  return general != Obstacle::kNone                                     ? general
+         : workload.has_adapters                                        ? Obstacle::kInUse
+         : lora_targets(workload).empty()                               ? Obstacle::kNothingToChange
+         : !frozen.empty() || workload.facts->trained_models.size() > 1 ? Obstacle::kPartlyFrozen
+                                                                        : Obstacle::kNone;
 }
 
 void LoraRemedy::apply(Workload& workload, uint64_t /*amount*/) {

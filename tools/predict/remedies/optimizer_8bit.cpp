@@ -20,17 +20,18 @@ Obstacle Optimizer8BitRemedy::obstacle(const Workload& workload) {
 void Optimizer8BitRemedy::apply(Workload& workload, uint64_t /*amount*/) {
   constexpr uint64_t kSmallestQuantized = 4096;
   constexpr double kWithScales = 1 + 4.0 / 256;
-  // Trainer keeps the state of embeddings in float32.
-  std::set<std::pair<uint64_t, uint64_t>> embeddings;
-  for (const auto& [path, part] : workload.model().parts()) {
-    if (workload.facts->loop == TrainingLoop::kTrainer && is_embedding_type(part.type)) {
-      embeddings.emplace(part.weight.elements, part.weight.width);
-    }
-  }
+  // Trainer keeps the state of embeddings in float32. A tied one's may count as the head's.
+  const auto stays_float32 = [&](const ModelPart& module) {
+    const auto is_tied = [](const auto& entry) { return entry.second.is_tied; };
+    return workload.facts->loop == TrainingLoop::kTrainer &&
+           (is_embedding_type(module.type) ||
+            (&module == workload.model().head() &&
+             std::ranges::any_of(workload.model().parts(), is_tied)));
+  };
   for (PlannedBlock& block : workload.blocks) {
     if (block.purpose == Purpose::kState) {
-      const bool is_quantized = block.dims.elements >= kSmallestQuantized &&
-                                !embeddings.contains({block.dims.elements, block.dims.width});
+      const bool is_quantized =
+          block.dims.elements >= kSmallestQuantized && !stays_float32(*block.module);
       block.set_float_bytes(is_quantized ? 1 : 4);
       block.scale(is_quantized ? kWithScales : 1);
     }

@@ -18,6 +18,7 @@ enum class Obstacle : uint8_t {
   kOtherOptimizer,
   kSmallBatch,
   kOldCard,
+  kPartlyFrozen,
 };
 
 enum class Effect : uint8_t { kSameResults, kMoreGpus, kOtherResults };
@@ -79,12 +80,14 @@ inline void remove_all(Workload& workload, Purpose purpose) {
 inline constexpr uint64_t kLossChunkRows = 512;
 inline constexpr uint64_t kLoraRank = 16;
 
-// The first attention matrix that is stored. Null if there is none.
-const PlannedBlock* first_attention_matrix(const Workload& workload);
+// The attention matrices that a fused kernel would not store.
+std::vector<const PlannedBlock*> attention_matrices(const Workload& workload);
 // The largest result of a cross-entropy whose input a Linear made, and that Linear. Nulls if none.
 std::pair<const PlannedBlock*, const ModelPart*> largest_loss(const Workload& workload);
 // The names of the modules that get adapters.
 std::set<std::string_view> lora_targets(const Workload& workload);
+// The names of the model's heads that are not over a vocabulary, which must go on being trained.
+std::set<std::string_view> task_heads(const Workload& workload);
 // Where most of the float32 weights were made from 16-bit ones. Null if they were not.
 const Place* upcast_of_weights(const Workload& workload);
 // Each pass is made with this share of its batch, and adds to the gradients of the one before.

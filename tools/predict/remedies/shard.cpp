@@ -126,10 +126,13 @@ void ShardRemedy::apply(Workload& workload, uint64_t amount) {
       block.scale(1 / static_cast<double>(amount));
     }
   }
-  if (workload.bytes_of(Purpose::kBucket) == 0) {
-    workload.direct += kNcclBuffers;
-    workload.outside += kNcclBuffers + kNcclKernels;
-  }
+  // Lightning's device mesh has a communicator of its own.
+  const bool has_nccl = workload.bytes_of(Purpose::kBucket) != 0;
+  const uint64_t buffers =
+      kNcclBuffers *
+      ((has_nccl ? 0 : 1) + (workload.facts->loop == TrainingLoop::kLightning ? 1 : 0));
+  workload.direct += buffers;
+  workload.outside += buffers + (has_nccl ? 0 : kNcclKernels);
   remove_all(workload, Purpose::kBucket);
   workload.settle(added);
 }

@@ -58,6 +58,18 @@ ModelPart& Model::part(std::string_view path) {
   return parts_.try_emplace(path, ModelPart{.path = path}).first->second;
 }
 
+// Where two models have one name, their paths start further out: "teacher.model".
+std::string_view Model::outermost(const ModelPart& module) const {
+  const std::string_view path = module.path;
+  for (size_t dot = path.find('.'); dot != std::string_view::npos; dot = path.find('.', dot + 1)) {
+    if (const auto found = parts_.find(path.substr(0, dot));
+        found != parts_.end() && !found->second.type.empty()) {
+      return found->first;
+    }
+  }
+  return module.type.empty() ? path.substr(0, path.find('.')) : path;
+}
+
 std::vector<ModelPart*> Model::inside(const ModelPart& module) {
   const std::string start = std::string(module.path) + '.';
   std::vector<ModelPart*> found;
@@ -105,13 +117,23 @@ void Model::find_layers_and_ties() {
       std::ranges::for_each(inner, [](ModelPart* one) { one->layer = 0; });
     }
   }
-  std::ranges::stable_sort(layers_, {},
-                           [](const Layer& one) { return with_padded_numbers(one.module->path); });
+  std::map<std::string_view, double> first_calls;  // of each list
+  for (const Layer& layer : layers_) {
+    double& first =
+        first_calls.try_emplace(layer.module->parent(), layer.module->first_call).first->second;
+    for (const ModelPart* inner : inside(*layer.module)) {
+      first = std::min(first, inner->first_call);
+    }
+  }
+  std::ranges::stable_sort(layers_, {}, [&](const Layer& one) {
+    return std::pair(first_calls[one.module->parent()], with_padded_numbers(one.module->path));
+  });
   for (size_t index = 0; index < layers_.size(); ++index) {
     ModelPart& module = part(layers_[index].module->path);
     module.layer = static_cast<int>(index);
     for (ModelPart* inner : inside(module)) {
       inner->layer = module.layer;
+      layers_[index].gets_gradients |= inner->gets_gradients;
       layers_[index].channels += inner->weight.rank >= 2 ? inner->weight.lead : 0;
     }
   }

@@ -1,6 +1,7 @@
 // A job's torch.nn.Modules, and which of them are its repeated layers.
 #pragma once
 
+#include <limits>
 #include <map>
 #include <string_view>
 #include <vector>
@@ -36,8 +37,9 @@ struct ModelPart {
   std::string_view type;
   std::string_view optimizer;  // the type of the one that has its weights
   bool gets_gradients = false;
-  int layer = kNoLayer;  // that it is in
-  Dims weight;           // its largest
+  double first_call = std::numeric_limits<double>::infinity();  // when it first made a block
+  int layer = kNoLayer;                                         // that it is in
+  Dims weight;                                                  // its largest
   uint32_t weight_item_bytes = 0;
   uint64_t weight_bytes = 0;  // of all its own
   bool is_tied = false;       // `weight` belongs to another module
@@ -53,6 +55,7 @@ struct ModelPart {
 struct Layer {
   const ModelPart* module;
   uint64_t weight_bytes;  // with its submodules
+  bool gets_gradients = false;
   uint64_t channels = 0;  // the sum of the outputs of its Linears and convolutions
 };
 
@@ -68,7 +71,9 @@ class Model {
   void find_layers_and_ties();
 
   [[nodiscard]] const std::map<std::string_view, ModelPart>& parts() const { return parts_; }
-  // In the order of their numbers, which is taken to be the order in which they run.
+  // The path of the model that it is a part of.
+  [[nodiscard]] std::string_view outermost(const ModelPart& module) const;
+  // Each list of layers in the order of its numbers, and the lists as they first ran.
   [[nodiscard]] const std::vector<Layer>& layers() const { return layers_; }
   [[nodiscard]] const ModelPart& outside() const { return parts_.begin()->second; }
   // The Linear that makes a score for each word of an Embedding. Null if there is none.

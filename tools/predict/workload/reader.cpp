@@ -194,7 +194,8 @@ std::optional<Workload> read_workload(const ProcessDevice& device, const Need& n
     // What the pass that died had made is alive, but that does not make it a gradient.
     if (device.final_oom() != nullptr && planned.purpose == Purpose::kGradient &&
         block.birth.phase == chosen.back().life.birth.phase &&
-        (block.retainer == nullptr || block.retainer_is_inferred || block.retainer->role() != pb::Retainer::GRADIENT)) {
+        (block.retainer == nullptr || block.retainer_is_inferred ||
+         block.retainer->role() != pb::Retainer::GRADIENT)) {
       planned.purpose = Purpose::kBatch;
     }
     planned.stage = one.is_carried_over ? Stage::kOther : planned.stage;
@@ -207,7 +208,8 @@ std::optional<Workload> read_workload(const ProcessDevice& device, const Need& n
   if (workload.blocks.empty()) {
     return std::nullopt;
   }
-  annotate(workload, *facts);
+  annotate(workload, facts->model);
+  find_job_facts(workload, *facts);
   return workload;
 }
 

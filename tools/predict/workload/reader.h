@@ -22,8 +22,11 @@ std::vector<ChosenLifetime> choose_lifetimes(const ProcessDevice& device, size_t
 std::optional<Workload> read_workload(const ProcessDevice& device, const Need& need,
                                       const std::set<uint32_t>& dead_stacks, size_t most_blocks);
 
-// Tells the copies of weights from the batch's blocks, and finds what else needs more than one
-// block to be seen.
-void annotate(Workload& workload, JobFacts& facts);
+// Gives the model its weights and layers, and finds what it takes several blocks to see: which are
+// copies of weights, and which are saved only for a weight's gradient.
+void annotate(Workload& workload, Model& model);
+
+// The facts that no single stack shows.
+void find_job_facts(Workload& workload, JobFacts& facts);
 
 }  // namespace vramtap::tools

@@ -133,7 +133,8 @@ std::vector<BlockSpan> layer_calls(BlockSpan blocks) {
     if (block->module->path.empty()) {
       continue;
     }
-    if (std::exchange(layer, block->module->layer) != layer && layer != kNoLayer) {
+    if (const int before = std::exchange(layer, block->module->layer);
+        layer != before && layer != kNoLayer) {
       calls.emplace_back(block, block);
     }
     if (layer != kNoLayer) {

@@ -80,9 +80,12 @@ struct JobFacts {
 
   Model model;
   TrainingLoop loop = TrainingLoop::kPlain;
-  std::string_view optimizer;                     // its type; empty if no census found one
-  const ModelPart* transformers_model = nullptr;  // the outermost module of that library
+  std::string_view optimizer;            // its type; empty if no census found one
+  std::vector<std::string_view> models;  // the paths of the outermost modules
+  std::vector<std::string_view> trained_models;
+  const ModelPart* transformers_model = nullptr;  // if one of that library has all layers that run
   uint64_t batch_size = 0;                        // 0 if unknown
+  bool is_sequence_first = false;                 // the batch is the second dimension of the input
   bool trains = false;
   bool is_compiled = false;
   bool is_sharded = false;
@@ -132,6 +135,9 @@ struct LinearCall {
 };
 // A trace has no data flow. The input is taken to be the latest live block of the right size.
 std::vector<LinearCall> linear_calls(BlockSpan blocks);
+
+// The outermost module of the library transformers that was running. Null if none was.
+const ModelPart* transformers_model_of(const PlannedBlock& block, const Model& model);
 
 // Maps the positions from `first` to `last` into the gap that follows `after`.
 std::function<Position(Position)> squeezed_after(Position after, Position first, Position last);
