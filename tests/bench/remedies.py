@@ -24,10 +24,11 @@ EVERYWHERE += ["accumulate=4", "shard=4", "expandable-segments", "checkpointing,
 VISION = [*EVERYWHERE, "lora", "eager,efficient-attention", "bf16,accumulate=2,lora"]
 TEXT = [*VISION, "chunked-loss", "checkpointing,chunked-loss,8bit-optimizer"]
 TUNED_ON = {"llama": TEXT, "gpt2": TEXT, "bert": TEXT, "distilbert": TEXT, "vit": VISION}
-TUNED_ON |= {"resnet": EVERYWHERE, "regnet": EVERYWHERE, "mixtral": TEXT}
+TUNED_ON |= {"resnet": EVERYWHERE, "regnet": EVERYWHERE, "convnext": EVERYWHERE, "mixtral": TEXT}
+TUNED_ON |= {"efficientnet": EVERYWHERE}
 # No rule was changed for these. Once one is, it moves up, and a new model takes its place.
 HELD_OUT = {"qwen3": TEXT, "neox": TEXT, "roberta": TEXT, "dinov2": VISION}
-HELD_OUT |= {"convnext": EVERYWHERE, "olmoe": TEXT}
+HELD_OUT |= {"mobilenet": EVERYWHERE, "olmoe": TEXT}
 CASES = TUNED_ON | HELD_OUT
 DEATHS = [f"died in {percent}%" for percent in (40, 65, 85, 95)]  # of its need
 

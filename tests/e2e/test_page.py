@@ -327,3 +327,23 @@ def test_a_block_is_dead_from_its_last_use_until_it_is_freed(machine, show):
 def test_a_run_with_only_a_context_has_a_page(machine, show):
     machine.play()
     assert allocated(show("report", machine.out)) == 0
+
+
+def test_ticking_remedies_shows_their_need_against_the_card(machine, show):
+    run = KEPT.parent / "remedies/llama-in-backward"
+    page = show("report", run)
+    first = json.loads(machine.vramtap("fit", run, "--json").stdout)["remedies"][0]
+    assert sizes(page, "#outcome b") == [first["required"]["bytes"]]
+    assert page.inner_text(".tick pre") == first["how"]
+
+    before = page.get_attribute("#predicted .predicted", "d")
+    page.get_by_label("compute in bfloat16").check()
+    both = machine.vramtap("fit", run, "--json", "--with", f"{first['name']},bf16").stdout
+    assert sizes(page, "#outcome b") == [json.loads(both)["prediction"]["required"]["bytes"]]
+    assert page.get_attribute("#predicted .predicted", "d") != before
+    assert sizes(page, "#predicted .card") > sizes(page, "#predicted .footprint")
+
+    for _ in range(2):
+        page.locator(".tick input:checked").first.click()
+    assert "does not fit" in page.inner_text("#outcome")
+    assert sizes(page, "#predicted .card") < sizes(page, "#predicted .footprint")

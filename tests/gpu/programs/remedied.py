@@ -99,6 +99,16 @@ MODELS = {
         (64, 3, 224, 224),
         [f"features.{number}" for number in (1, 3, 5, 7)],
     ),
+    "efficientnet": (
+        lambda: torchvision_model("efficientnet_b2"),
+        (64, 3, 256, 256),
+        [f"features.{number}" for number in range(1, 8)],
+    ),
+    "mobilenet": (
+        lambda: torchvision_model("mobilenet_v3_large"),
+        (192, 3, 224, 224),
+        ["features"],
+    ),
     "olmoe": (
         lambda: decoder("olmoe", num_hidden_layers=8, intermediate_size=512, num_experts=16),
         (4, 1536),
@@ -111,6 +121,7 @@ with torch.device("meta"):
     model = make().to(dtype)
 is_transformers = isinstance(model, transformers.PreTrainedModel)
 layers = [layer for path in lists for layer in model.get_submodule(path).children()]
+layers = [layer for layer in layers if type(layer).__name__ != "Conv2dNormActivation"]  # a stem
 
 
 def checkpoint_layer(layer):

@@ -62,8 +62,8 @@ class PlanSearch {
                : std::nullopt;
   }
 
-  // Adds the combinations of the fewest of `choices` that fit, each with all of `always`. One that
-  // contains a plan which likely fits is left out.
+  // Adds the combinations of the fewest of `choices` that fit, each with all of `always`. Each must
+  // fit better than any plan that it contains.
   void add_smallest_combinations(const Remedies& choices, const Remedies& always,
                                  std::vector<Plan>& plans) {
     const auto combine = [&](uint32_t mask) {
@@ -80,11 +80,16 @@ class PlanSearch {
     bool is_done = false;
     for (int size = always.empty() ? 2 : 1; size <= std::popcount(all) && !is_done; ++size) {
       for (uint32_t mask = 1; mask <= all && work_ < most_work_; ++mask) {
-        if (const Remedies remedies = combine(mask);
-            std::popcount(mask) == size && is_worth_trying(remedies, plans)) {
-          if (const Remedies chosen = choose_amounts(remedies); fitting(chosen) != Fitting::kNot) {
-            is_done |= plans.emplace_back(plan_for(chosen)).fits == Fitting::kLikely;
-          }
+        const Remedies remedies = combine(mask);
+        const Fitting known =
+            std::popcount(mask) == size ? best_within(remedies, plans) : Fitting::kLikely;
+        const bool has_both_bf16 =
+            has_kind(remedies, RemedyKind::kBf16) && has_kind(remedies, RemedyKind::kBf16Weights);
+        if (known == Fitting::kLikely || has_both_bf16) {
+          continue;
+        }
+        if (const Remedies chosen = choose_amounts(remedies); fitting(chosen) < known) {
+          is_done |= plans.emplace_back(plan_for(chosen)).fits == Fitting::kLikely;
         }
       }
     }
@@ -107,16 +112,14 @@ class PlanSearch {
   }
 
  private:
-  // A plan that has all its remedies in `remedies`, and is no worse, makes it pointless.
-  static bool is_worth_trying(const Remedies& remedies, const std::vector<Plan>& plans) {
-    const auto makes_pointless = [&](const Plan& plan) {
-      return (plan.fits == Fitting::kLikely || plan.remedies.size() == remedies.size()) &&
-             std::ranges::all_of(plan.remedies,
-                                 [&](const Remedy& one) { return has_kind(remedies, one.kind); });
-    };
-    return !(has_kind(remedies, RemedyKind::kBf16) &&
-             has_kind(remedies, RemedyKind::kBf16Weights)) &&
-           std::ranges::none_of(plans, makes_pointless);
+  // Of the plans that have no remedy besides these.
+  static Fitting best_within(const Remedies& remedies, const std::vector<Plan>& plans) {
+    const auto is_among_them = [&](const Remedy& one) { return has_kind(remedies, one.kind); };
+    Fitting best = Fitting::kNot;
+    for (const Plan& plan : plans) {
+      best = std::ranges::all_of(plan.remedies, is_among_them) ? std::min(best, plan.fits) : best;
+    }
+    return best;
   }
 
   // Parts are equal, so that the effective batch stays as it is.

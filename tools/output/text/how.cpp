@@ -113,19 +113,41 @@ class HowWriter {
   }
 
   [[nodiscard]] std::string layers(const std::vector<std::string_view>& models) const {
+    constexpr size_t kMostLists = 4;
     std::set<std::string_view> types;
+    std::vector<std::string_view> lists;
     for (const Layer& layer : facts_.model.layers()) {
-      types.insert(layer.module->type);
+      if (models.empty() ||
+          std::ranges::count(models, facts_.model.outermost(*layer.module)) != 0) {
+        types.insert(layer.module->type);
+        if (lists.empty() || lists.back() != layer.module->parent()) {
+          lists.push_back(layer.module->parent());
+        }
+      }
     }
-    const std::string_view parent = facts_.model.layers().front().module->parent();
-    const auto is_elsewhere = [&](const auto& entry) {
-      return entry.second.parent() == parent
-                 ? entry.second.layer == kNoLayer && entry.first != parent
-                 : entry.second.layer != kNoLayer &&
-                       !entry.first.starts_with(format("{}.", parent));
+    const auto is_stray = [&](const auto& entry) {
+      const ModelPart& part = entry.second;
+      return part.layer == kNoLayer && part.path != part.parent() &&
+             std::ranges::count(lists, part.parent()) != 0;
     };
-    if (std::ranges::none_of(facts_.model.parts(), is_elsewhere)) {
-      return format("list({}.children())", expression_for(parent, facts_.model));
+    if (!lists.empty() && lists.size() <= kMostLists &&
+        std::ranges::none_of(facts_.model.parts(), is_stray)) {
+      return format("[*{}.children()]", fmt::join(expressions(lists), ".children(), *"));
+    }
+    // A type such as Sequential is also that of modules which are no layers.
+    const auto shares_type = [&](const auto& entry) {
+      const ModelPart& part = entry.second;
+      return types.contains(part.type) &&
+             (part.layer == kNoLayer || facts_.model.layers()[part.layer].module != &part);
+    };
+    if (std::ranges::any_of(facts_.model.parts(), shares_type)) {
+      std::vector<std::string_view> paths;
+      for (const Layer& layer : facts_.model.layers()) {
+        if (std::ranges::count(lists, layer.module->parent()) != 0) {
+          paths.push_back(layer.module->path);
+        }
+      }
+      return format("[{}]", fmt::join(expressions(paths), ", "));
     }
     const std::vector<std::string> roots = expressions(models);
     return format("[m for {}.modules() if type(m).__name__ in {}]",

@@ -94,9 +94,11 @@ class Unwinder {
   }
 
   // A weight that two modules share gets a gradient from each, and then their sum.
-  void add_tied_gradient(const PlannedBlock& weight) {
+  void add_tied_gradient(const PlannedBlock& weight, const ModelPart* module, Operator made_by) {
     tied_.push_back(&add(weight, Stage::kBackward));
     added_.back().purpose = Purpose::kWeightCopy;
+    added_.back().module = module != nullptr ? module : weight.module;
+    added_.back().made_by = made_by;
   }
 
   PlannedBlocks finish() {
@@ -119,6 +121,7 @@ class Unwinder {
     if (found == lack_gradient_.end()) {
       return std::nullopt;
     }
+    found->second.made_by = Operator::kEmbedding;
     return lack_gradient_.emplace(nullptr, lack_gradient_.extract(found).mapped())->second;
   }
 
@@ -203,11 +206,11 @@ void complete_backward(Workload& workload, const PlannedBlocks& trained, Complet
     unwinder.unwind(block);
     if (tied && (block.module == workload.model().head() || block.module->layer != kNoLayer) &&
         !std::exchange(has_reached_layers, true)) {
-      unwinder.add_tied_gradient(*tied);
+      unwinder.add_tied_gradient(*tied, workload.model().head(), Operator::kLinear);
     }
   }
   if (tied) {
-    unwinder.add_tied_gradient(*tied);
+    unwinder.add_tied_gradient(*tied, nullptr, Operator::kEmbedding);
   }
   const PlannedBlocks added = unwinder.finish();
   completion.gradients = unwinder.gradient_bytes();

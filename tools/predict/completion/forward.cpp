@@ -56,9 +56,12 @@ bool rest_is_known(const Workload& workload, const Layer* typical, bool has_stag
     }
     if (part.layer != kNoLayer) {
       const ModelPart& layer = *model.layers()[part.layer].module;
+      // In one flat list, nothing shows where a convolution's area shrinks.
+      const bool may_shrink = part.weight.rank > 3 && typical != nullptr &&
+                              model.layers()[part.layer].weight_bytes != typical->weight_bytes;
       if (typical == nullptr || layer.type != typical->module->type ||
           model.outermost(layer) != model.outermost(*typical->module) ||
-          (layer.parent() != typical->module->parent() && !has_stages)) {
+          ((may_shrink || layer.parent() != typical->module->parent()) && !has_stages)) {
         return false;
       }
     } else if (part.weight.rank > 2 ? !has_stages : ++linears > kMostLinearsInHead) {

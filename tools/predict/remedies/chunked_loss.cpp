@@ -43,6 +43,8 @@ void ChunkedLossRemedy::apply(Workload& workload, uint64_t /*amount*/) {
   PlannedBlocks added;
   for (const Pass& pass : passes_of(workload.blocks)) {
     const Position head_end = std::max(backward_ends(pass)[head], pass.forward_end);
+    const bool is_fresh =
+        std::ranges::count(pass.backward, Purpose::kGradient, &PlannedBlock::purpose) != 0;
     for (PlannedBlock& block : pass.whole()) {
       if (block.purpose == Purpose::kBatch && block.dims.width == classes &&
           block.module->layer == kNoLayer && block.dims.rows() > kLossChunkRows) {
@@ -54,6 +56,9 @@ void ChunkedLossRemedy::apply(Workload& workload, uint64_t /*amount*/) {
         // Each piece makes a gradient for the head, beside the sum of those before it.
         added.push_back(block.copy_for(pass.forward_end + kJust, head_end));
         added.back().purpose = Purpose::kWeightCopy;
+      } else if (block.purpose == Purpose::kWeightCopy && block.made_by == Operator::kEmbedding &&
+                 is_fresh && block.dims.is_like(head->weight)) {
+        block.bytes = 0;  // a tied embedding's gradient is added to that sum in place
       }
     }
   }

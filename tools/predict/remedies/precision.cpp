@@ -52,8 +52,21 @@ class PrecisionLowerer {
            is_norm_type(block.module->type);
   }
 
+  [[nodiscard]] BlockSpan after(const PlannedBlock& block) const {
+    return BlockSpan(blocks_).subspan(&block - blocks_.data() + 1);
+  }
+
   [[nodiscard]] Position next_birth(const PlannedBlock& block) const {
-    return &block != &blocks_.back() ? (&block)[1].birth : block.birth + 1;
+    return after(block).empty() ? block.birth + 1 : after(block).front().birth;
+  }
+
+  // The block itself if it is the last.
+  [[nodiscard]] const PlannedBlock& next_activation(const PlannedBlock& block) const {
+    const BlockSpan later = after(block);
+    const auto next = std::ranges::find_if(later, [](const PlannedBlock& other) {
+      return other.is_activation() && other.dims.rank != 0;
+    });
+    return next != later.end() ? *next : block;
   }
 
   [[nodiscard]] bool stays_float(const PlannedBlock& block) const {
@@ -78,8 +91,11 @@ class PrecisionLowerer {
       return (is_in_written_norm(block) && block.stage == Stage::kBackward) ||
              (uses_autocast_ && block.saved_by == Operator::kNorm);
     }
-    if (block.saved_by == Operator::kNorm || block.saved_by == Operator::kPower ||
-        block.saved_by == Operator::kGroupedLinear) {
+    const bool is_times_weight = block.made_by == Operator::kMultiply &&
+                                 block.module->weight_item_bytes == 4 &&
+                                 block.module->weight.elements == block.module->weight.lead;
+    if (is_times_weight || block.saved_by == Operator::kNorm ||
+        block.saved_by == Operator::kPower || block.saved_by == Operator::kGroupedLinear) {
       return true;
     }
     if (const auto own = by_module_.find({block.module, block.dims.elements});
@@ -104,14 +120,15 @@ class PrecisionLowerer {
       lower_loss(block);
     } else if (!stays_float(block)) {
       block.set_float_bytes(2);
-      if (block.saved_by == Operator::kPower && &block != &blocks_.back() &&
-          (uses_autocast_ || is_in_written_norm((&block)[1]))) {
-        upcast_for_norm(block);
+      const PlannedBlock& reader = next_activation(block);
+      if (uses_autocast_ ? block.saved_by == Operator::kPower || block.saved_by == Operator::kNorm
+                         : block.saved_by == Operator::kPower && is_in_written_norm(reader)) {
+        upcast_for(reader, block);
       }
     } else if (multiplies_matrices(block.saved_by)) {
       cast_for_products(block);
     } else if (block.made_by == Operator::kSoftmax && block.dims.rank >= 3 &&
-               (&block == &blocks_.back() || (&block)[1].dims.elements != block.dims.elements)) {
+               next_activation(block).dims.elements != block.dims.elements) {
       add_cast(block, block.birth + kJust, 2);  // no dropout follows, so the product reads this
     }
   }
@@ -130,16 +147,17 @@ class PrecisionLowerer {
     block.drop_at(last + kJust);
   }
 
-  // The block itself is the residual, which lives until the next one is made.
-  void upcast_for_norm(PlannedBlock& block) {
-    PlannedBlock& cast = add_cast(block, next_birth(block) - kJust, 4);
-    cast.module = (&block)[1].module;
-    const PlannedBlock* next = &block;
-    do {
-      ++next;
-    } while (next != blocks_.data() + blocks_.size() && next->stage == block.stage &&
-             (next->saved_by != Operator::kPower || next->dims.elements != block.dims.elements));
-    block.drop_at(next != blocks_.data() + blocks_.size() ? next->birth + kJust : kNever);
+  // The reader saves a float32 copy. The block itself may be the residual, which lives until the
+  // next one is made.
+  void upcast_for(const PlannedBlock& reader, PlannedBlock& block) {
+    constexpr size_t kLongestLayer = 512;
+    add_cast(block, std::max(reader.birth - kJust, block.birth + kJust), 4).module = reader.module;
+    const BlockSpan later = after(block).first(std::min(after(block).size(), kLongestLayer));
+    const auto next = std::ranges::find_if(later, [&](const PlannedBlock& other) {
+      return other.stage != block.stage ||
+             (other.saved_by == block.saved_by && other.dims.elements == block.dims.elements);
+    });
+    block.drop_at((next != later.end() ? next->birth : reader.birth) + kJust);
   }
 
   // If the logits are not made float32 first, log_softmax is in bfloat16, and autocast makes

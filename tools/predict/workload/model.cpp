@@ -104,18 +104,40 @@ void Model::find_layers_and_ties() {
     }
   }
   std::erase_if(numbered, [&](const auto& one) { return counts[one.first->type] < 2; });
+  std::set<std::string_view> repeated;  // the types of which two siblings have equal weights
+  for (const auto& [module, bytes] : numbered) {
+    if (equal_siblings[{module->parent(), bytes}] > 1) {
+      repeated.insert(module->type);
+    }
+  }
   for (auto& [path, module] : parts_) {
     if (module.layer != kNoLayer || !numbered.contains(&module)) {
       continue;
     }
     const std::vector<ModelPart*> inner = inside(module);
     const auto is_numbered = [&](const ModelPart* one) { return numbered.contains(one); };
-    const bool is_stage = equal_siblings[{module.parent(), numbered[&module]}] == 1 &&
-                          std::ranges::any_of(inner, is_numbered);
+    const bool is_stage =
+        !repeated.contains(module.type) && std::ranges::any_of(inner, is_numbered);
     if (!is_stage) {
       layers_.push_back({&module, numbered[&module]});
       std::ranges::for_each(inner, [](ModelPart* one) { one->layer = 0; });
     }
+  }
+  // Beside real layers, one with a single matrix is a stem, or lies between two stages.
+  const auto is_single = [&](const Layer& layer) {
+    return std::ranges::count_if(inside(*layer.module),
+                                 [](const ModelPart* one) { return one->weight.rank >= 2; }) < 2;
+  };
+  if (!std::ranges::all_of(layers_, is_single)) {
+    std::erase_if(layers_, is_single);
+  }
+  number_layers();
+  find_head();
+}
+
+void Model::number_layers() {
+  for (auto& [path, module] : parts_) {
+    module.layer = kNoLayer;
   }
   std::map<std::string_view, double> first_calls;  // of each list
   for (const Layer& layer : layers_) {
@@ -137,7 +159,6 @@ void Model::find_layers_and_ties() {
       layers_[index].channels += inner->weight.rank >= 2 ? inner->weight.lead : 0;
     }
   }
-  find_head();
 }
 
 // Of two tied modules, a census gives the weight to one.

@@ -82,6 +82,7 @@ class Model {
  private:
   [[nodiscard]] std::vector<ModelPart*> inside(const ModelPart& module);
   [[nodiscard]] uint64_t weight_bytes_in(const ModelPart& module);
+  void number_layers();
   void find_head();
 
   std::map<std::string_view, ModelPart> parts_;

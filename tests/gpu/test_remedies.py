@@ -1,0 +1,43 @@
+"""Each remedy's predicted need, tried out."""
+
+import importlib.util
+import json
+import subprocess
+
+import pytest
+from gpu_jobs import VRAMTAP, python, run
+
+REMEDIES = "checkpointing chunked-loss efficient-attention bf16 bf16-weights fused-optimizer lora"
+REMEDIES += " 8bit-optimizer accumulate=4 shard=4 expandable-segments checkpointing,bf16"
+NCCL = (388 << 20, 494 << 20)  # allocated and in all; a fake process group takes none
+
+
+def fit(*arguments):
+    done = subprocess.run([VRAMTAP, "fit", "--json", *arguments], capture_output=True, check=False)
+    result = json.loads(done.stdout)
+    assert result["refusal"] is None
+    return result
+
+
+@pytest.mark.parametrize("remedies", REMEDIES.split())
+def test_a_remedy_needs_what_was_predicted(folder, remedies):
+    if remedies == "8bit-optimizer" and not importlib.util.find_spec("bitsandbytes"):
+        pytest.skip("bitsandbytes is not installed")
+    program = python("remedied.py", "bert", "batch=8")
+    program += ["eager"] if remedies == "efficient-attention" else []
+    run(program, folder / "plain")
+    run([*program, *remedies.split(",")], folder / "remedied")
+    predicted = fit(folder / "plain", "--with", remedies)["prediction"]
+    (truth,) = fit(folder / "remedied")["devices"]
+    buffers, all_of_nccl = NCCL if "shard" in remedies else (0, 0)
+    assert predicted["allocated"] - buffers == pytest.approx(truth["allocated"], rel=0.05)
+    required = predicted["required"]["bytes"] - all_of_nccl
+    assert required == pytest.approx(truth["required"]["bytes"], rel=0.05)
+
+
+def test_the_first_remedy_offered_at_an_oom_makes_the_job_finish(folder):
+    program, limit = python("remedied.py", "llama"), {"VRAMTAP_LIMIT": "9GiB"}
+    died = run(program, folder / "died", status=1, **limit).device()
+    whole = run(program, folder / "whole").device()
+    assert died["required"]["bytes"] == pytest.approx(whole["required"]["bytes"], rel=0.1)
+    run([*program, *died["remedies"][0]["name"].split(",")], folder / "cured", **limit)
