@@ -30,7 +30,7 @@ TUNED_ON |= {"efficientnet": EVERYWHERE}
 HELD_OUT = {"qwen3": TEXT, "neox": TEXT, "roberta": TEXT, "dinov2": VISION}
 HELD_OUT |= {"mobilenet": EVERYWHERE, "olmoe": TEXT}
 CASES = TUNED_ON | HELD_OUT
-DEATHS = [f"died in {percent}%" for percent in (40, 65, 85, 95)]  # of its need
+DEATHS = [f"died on a card of {percent}%" for percent in (40, 65, 85, 95)]  # of its need
 
 
 def run_of(options, model, words, card=None):
@@ -96,11 +96,14 @@ def main():
 
     with ThreadPoolExecutor(options.jobs) as pool:
         columns = list(pool.map(column, options.models))
-    print("| allocated / required, % |", " | ".join(options.models), "|")
-    print("|---|" + "--:|" * len(columns))
-    for case in TEXT + DEATHS:
-        cells = ["{:+.1f} / {:+.1f}".format(*one[case]) if one.get(case) else "" for one in columns]
-        print(f"| `{case.removeprefix('eager,')}` |", " | ".join(cells), "|")
+    for index, figure in enumerate(("allocated", "required")):
+        print(f"| error in {figure}, % |", " | ".join(options.models), "|")
+        print("|---|" + "--:|" * len(columns))
+        for case in TEXT + DEATHS:
+            cells = [f"{one[case][index]:+z.1f}" if one.get(case) else "" for one in columns]
+            name = case if case in DEATHS else f"`{case.removeprefix('eager,')}`"
+            print(f"| {name} |", " | ".join(cells), "|")
+        print()
 
 
 if __name__ == "__main__":

@@ -120,7 +120,10 @@ Need Replayer::narrow(const ProcessDevice& device, const Need& bounds, const Oom
   const uint64_t events = device.figures.allocations() + 4000;
   // The summary of a job that did not run out has less time, so each event counts for more.
   const uint64_t haste = depth_ == ReplayDepth::kSummary && !device.oom ? 3 : 1;
-  const uint64_t cost = std::min(events, UINT64_MAX / haste) * haste;
+  // An allocation with its free takes as long to read as this many uses.
+  constexpr uint64_t kUsesPerAllocation = 8;
+  const uint64_t uses = haste != 1 ? device.figures.uses().ticks() / kUsesPerAllocation : 0;
+  const uint64_t cost = plausible(events) * haste + plausible(uses) * haste;
   if (depth_ == ReplayDepth::kNone || cost > budget_.allocations || device.trace.has_gap() ||
       bounds.has(Caveat::kUnmapped)) {
     return bounds;

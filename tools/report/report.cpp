@@ -145,8 +145,8 @@ void find_remedies(ReplayDepth depth, size_t devices, DeviceReport& device) {
   uint64_t room = device.card().total();
   if (ran_out) {
     const OomRoom had = room_for_replay(device.verdict->account);
-    room = std::min(had.on_card.value_or(room),
-                    had.cap.value_or(kUnlimited) + device.predictor->workload().outside);
+    room = std::min({room != 0 ? room : kUnlimited, had.on_card.value_or(room),
+                     had.cap.value_or(kUnlimited) + device.predictor->workload().outside});
     if (const std::optional<Completion>& completion = device.predictor->completion();
         completion && completion->is_whole) {
       Required& required = device.need.required;

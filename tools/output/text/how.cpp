@@ -99,6 +99,7 @@ class HowWriter {
   [[nodiscard]] std::vector<std::string> expressions(
       const std::vector<std::string_view>& paths) const {
     std::vector<std::string> all;
+    all.reserve(paths.size());
     for (const std::string_view path : paths) {
       all.push_back(expression_for(path, facts_.model));
     }

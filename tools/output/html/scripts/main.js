@@ -39,7 +39,7 @@ function draw(data, page) {
   if (replacement) {
     replacement.focus({ preventScroll: true });
   }
-  if (replacement instanceof HTMLInputElement) {
+  if (replacement instanceof HTMLInputElement && caret !== null) {
     replacement.setSelectionRange(caret, caret);
   }
 }
