@@ -17,7 +17,7 @@ check_pytorch() {
 }
 
 check_dry() {
-  export VRAMTAP_DRY_VERSIONS=all
+  export VRAMTAP_DRY_VERSIONS=all VRAMTAP_EACH_REMEDY=1
   "$venv/bin/python" tests/dry/torch_environments.py >/dev/null &&
     run_tests --dist worksteal tests/dry
 }

@@ -25,7 +25,7 @@ struct Share {
 constexpr Share kRemedySaving{1, 100};
 // For a job that fits, one that saves less is not worth a reader's time, and comes last.
 constexpr Share kNotableSaving{1, 10};
-// How far a prediction may be off, mostly through fragmentation. It is further if layers that never
+// The least range of a prediction. It is further if layers that never
 // ran had to be scaled from others. docs/fit.md has the errors that were measured.
 constexpr Share kPredictionError{1, 10};
 constexpr Share kScaledLayersError{1, 3};

@@ -79,10 +79,18 @@ PredictedNeed Predictor::need_of(const Workload& changed, uint64_t* work) const 
   const uint64_t error =
       (scales_layers ? threshold::kScaledLayersError : threshold::kPredictionError)
           .of(need.required);
-  return {
-      need.allocated,
-      {.least = need.required, .most = need.required, .margin = Margin{error, error} += margin_},
-      need.required + error / 2};
+  // Fragmentation turns on small things. What the replay found may not come about, and one small
+  // block may strand a segment as large as the largest that is freed.
+  const uint64_t packed = need.allocated - changed.direct + changed.outside;
+  Margin margin{std::max(error, need.required - packed), error};
+  for (const PlannedBlock& block : changed.blocks) {
+    if (block.purpose == Purpose::kBatch && !changed.allocator.settings.expandable) {
+      margin.above = std::max(margin.above, block.bytes);
+    }
+  }
+  return {need.allocated,
+          {.least = need.required, .most = need.required, .margin = margin += margin_},
+          need.required + error / 2};
 }
 
 }  // namespace vramtap::tools
