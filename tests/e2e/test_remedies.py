@@ -171,8 +171,12 @@ def test_accumulating_with_batch_norm_is_said_to_change_results(fit):
         ("../format-2/embedding_kv_cache-twins/fixed", "8bit-optimizer", "trains nothing"),
     ],
 )
-def test_a_remedy_is_not_offered_where_it_is_in_use_or_does_not_apply(fit, run, remedy, reason):
-    assert remedy not in names(fit(KEPT / run))
+def test_a_remedy_is_not_offered_where_it_is_in_use_or_does_not_apply(
+    machine, fit, run, remedy, reason
+):
+    report = json.loads(machine.vramtap("report", "--json", KEPT / run).stdout)
+    offered = names(only(only(report["processes"])["devices"]))
+    assert remedy not in offered
     assert reason in fit(KEPT / run, "--with", remedy, status=3)["refusal"]
 
 
