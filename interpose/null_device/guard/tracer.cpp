@@ -44,6 +44,12 @@ void replace_arguments(Tracee& tracee, const Decision& decision, uint64_t buffer
   }
 }
 
+// kill() would also find a zombie whose end the tracer has seen, and its parent has not.
+bool is_still_traced(pid_t id) {
+  siginfo_t ignored{};
+  return waitid(P_PID, id, &ignored, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0;
+}
+
 pid_t thread_in_event(pid_t id) {
   unsigned long message = 0;
   ptrace(PTRACE_GETEVENTMSG, id, nullptr, &message);
@@ -101,7 +107,7 @@ bool Tracer::handle_next_event(pid_t which, int options) {
     return true;
   } else if (event != 0 && event != kEventStop) {
     // A child may have come and gone before its parent reports it.
-    if (const pid_t child = thread_in_event(id); child > 0 && kill(child, 0) == 0) {
+    if (const pid_t child = thread_in_event(id); child > 0 && is_still_traced(child)) {
       threads_.try_emplace(child);
     }
   } else if (WSTOPSIG(status) == (SIGTRAP | 0x80)) {
