@@ -113,6 +113,13 @@ def test_the_summary_of_an_oom_has_the_whole_need_and_the_best_three(machine):
     assert plans[0]["how"] in only(report["processes"])["findings"][0]["remedy"]
 
 
+def test_a_gate_that_fails_on_an_oom_says_what_would_fit(machine, fit):
+    run = KEPT / "llama-in-backward"
+    done = machine.vramtap("check", run, "--max-allocated", "80GiB")
+    assert done.status == 1
+    assert fit(run)["remedies"][0]["how"] in done.stdout
+
+
 def test_plans_that_fit_come_first_and_of_those_the_ones_with_the_same_results(fit):
     answer = fit(KEPT / "llama", "--free", "10GiB", status=1)
     order = [

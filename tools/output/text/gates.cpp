@@ -3,6 +3,7 @@
 #include "tools/output/text/advice.h"
 #include "tools/output/text/explanation.h"
 #include "tools/output/text/names.h"
+#include "tools/output/text/remedies.h"
 #include "tools/output/text/text.h"
 #include "tools/output/text/words.h"
 
@@ -96,7 +97,8 @@ std::string blame_text(const Reason& reason, const Diff* diff, const TextOptions
   const DeviceReport& device = *reason.device;
   const Style style{.colour = options.colour, .directory = reason.device->process().directory()};
   if (reason.why == Why::kFatalOom && device.verdict) {
-    return "\n" + verdict_text(*device.verdict, style);
+    return "\n" + verdict_text(*device.verdict, style) +
+           cures_text(device, kRemediesInBrief, style);
   }
   if (reason.why == Why::kKeepsGrowing) {
     return "\n" + findings_text({device.growth.leaks.begin(), device.growth.leaks.end()}, style);

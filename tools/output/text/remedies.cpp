@@ -245,6 +245,17 @@ std::vector<std::string> whole_need_sentences(const DeviceReport& device) {
           format("Assumed: {}.", fmt::join(assumptions_of(device), "; "))};
 }
 
+std::string cures_text(const DeviceReport& device, size_t most, const Style& style) {
+  std::string text;
+  if (const std::vector<std::string> need = whole_need_sentences(device); !need.empty()) {
+    text += style.bold(wrapped(need.front())) + paragraph(need.back()) + "\n";
+  }
+  if (device.remedies.is_needed && !device.remedies.plans.empty()) {
+    text += ranking_text(device.remedies, device, most, style) + "\n";
+  }
+  return text;
+}
+
 std::string first_plan_text(const DeviceReport& device) {
   const Plan& plan = device.remedies.plans.front();
   return format("It would need about {} if you {}: {}", bytes_text(plan.need.required.bytes()),
@@ -287,7 +298,7 @@ std::string ranking_text(const Ranking& ranking, const DeviceReport& device, siz
   }
   if (ranking.is_needed && count > most) {
     text += format("  And {} more: {}\n", count - most,
-                   most <= 3 ? "vramtap fit" : "--json lists them");
+                   most <= kRemediesInBrief ? "vramtap fit" : "--json lists them");
   }
   return text + (rest.empty() ? ""
                               : wrapped(format("{}: {}.",

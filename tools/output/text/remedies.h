@@ -34,6 +34,10 @@ std::vector<std::string> whole_need_sentences(const DeviceReport& device);
 // The first plan, as a sentence or two.
 std::string first_plan_text(const DeviceReport& device);
 
+inline constexpr size_t kRemediesInBrief = 3;
+// What follows a verdict: the whole need, and the best plans. A verdict that has these gives no
+// advice of its own, so it must never be shown without them.
+std::string cures_text(const DeviceReport& device, size_t most, const Style& style);
 // With its heading. Empty if there is no plan.
 std::string ranking_text(const Ranking& ranking, const DeviceReport& device, size_t most,
                          const Style& style);

@@ -68,20 +68,6 @@ class ReportWriter {
 
  private:
   static constexpr size_t kMostInFull = 2;
-  static constexpr size_t kMostRemedies = 3;
-
-  void write_cures(const DeviceReport& device) {
-    if (const std::vector<std::string> need = whole_need_sentences(device); !need.empty()) {
-      text_ += style_.bold(wrapped(need.front())) + paragraph(need.back()) + "\n";
-    }
-    if (device.remedies.is_needed && !device.remedies.plans.empty()) {
-      text_ +=
-          ranking_text(device.remedies, device,
-                       options_.brief || options_.verdict_only ? kMostRemedies : 2 * kMostRemedies,
-                       style_) +
-          "\n";
-    }
-  }
 
   void write_abridged(const ProcessReport& process) {
     text_ += "\n" + (options_.is_live ? "" : elsewhere_text(report_, process.trace, style_));
@@ -122,7 +108,9 @@ class ReportWriter {
     for (const DeviceReport& device : report.devices) {
       text_ += (&device == &report.devices.front() ? "" : "\n") + device_text(device) + "\n\n";
       text_ += device.verdict ? verdict_text(*device.verdict, style_) : "";
-      write_cures(device);
+      text_ += cures_text(
+          device, options_.brief || options_.verdict_only ? kRemediesInBrief : 2 * kRemediesInBrief,
+          style_);
       if (options_.verdict_only || (is_abridged_ && device.verdict)) {
         continue;
       }
@@ -151,7 +139,7 @@ class ReportWriter {
                                 overhead_text(device, top, style_.directory));
         if (!device.remedies.is_needed &&
             std::ranges::any_of(device.remedies.plans, &Plan::saves_much)) {
-          text_ += "\n" + ranking_text(device.remedies, device, kMostRemedies, style_);
+          text_ += "\n" + ranking_text(device.remedies, device, kRemediesInBrief, style_);
         }
       }
     }
