@@ -131,7 +131,7 @@ constexpr Share kManyStretches{1, 3};
 // Of a stack's calls. A block that a larger one replaces lives for a few calls, and not this many.
 constexpr Share kLongLife{1, 4};
 
-// ---- Growth: whether a rise is a leak (growth/growth.cpp).
+// ---- Growth: whether a rise is a leak (growth/judge.cpp).
 
 // Ages have no noise, so this only has to let pass a list of scalars, such as each step's loss.
 constexpr uint64_t kSmallestLeak = kMiB;

@@ -1,4 +1,4 @@
-// Whether what one stack holds has risen, judged from its own history alone. growth.h says whether
+// Whether what one stack holds has risen, judged from its own history alone. judge.h says whether
 // such a rise is a leak.
 #pragma once
 
