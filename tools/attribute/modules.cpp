@@ -12,10 +12,6 @@ namespace {
 
 constexpr std::string_view kAny = "*";
 
-bool is_index(std::string_view part) {
-  return !part.empty() && part.find_first_not_of("0123456789") == std::string_view::npos;
-}
-
 struct ModuleNode {
   Categories own;
   Categories whole;
@@ -86,6 +82,10 @@ void list_children(ModuleNode& parent, const std::string& path, size_t depth,
 }
 
 }  // namespace
+
+bool is_index(std::string_view part) {
+  return !part.empty() && part.find_first_not_of("0123456789") == std::string_view::npos;
+}
 
 // The last part has the rest of a path that is deeper than any model.
 std::vector<std::string_view> parts_of_module(std::string_view path) {

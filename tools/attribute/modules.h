@@ -26,6 +26,8 @@ std::vector<ModuleGroup> module_groups(std::span<const Block> blocks);
 std::string common_module(std::span<const Block* const> blocks);
 
 std::vector<std::string_view> parts_of_module(std::string_view path);
+// True for a part that is a number, as the 5 in "model.layers.5".
+bool is_index(std::string_view part);
 // With every number folded.
 std::string folded_module(std::string_view path);
 

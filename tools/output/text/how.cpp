@@ -25,9 +25,8 @@ std::string expression_for(std::string_view path, const Model& model) {
                             (root == model.parts().end() || root->second.type != names[0]);
   std::string text = has_variable ? std::string(names[0]) : "model";
   for (size_t index = 1; index < names.size(); ++index) {
-    const bool is_number = names[index].find_first_not_of("0123456789") == std::string_view::npos;
     text += is_python_name(names[index]) ? format(".{}", names[index])
-            : is_number                  ? format("[{}]", names[index])
+            : is_index(names[index])     ? format("[{}]", names[index])
                                          : "[...]";
   }
   return text;

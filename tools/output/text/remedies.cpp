@@ -122,8 +122,7 @@ std::string remedy_label(const Remedy& remedy, const DeviceReport& device) {
       return "checkpoint " + (remedy.amount != 0 ? first_layers_text(remedy.amount, device)
                                                  : layers_text(workload.model()));
     case RemedyKind::kAccumulate:
-      return format("run each batch of {} in {} parts", workload.facts->batch_size,
-                    std::min(remedy.amount, workload.facts->batch_size));
+      return format("run each batch of {} in {} parts", workload.facts->batch_size, remedy.amount);
     case RemedyKind::kFusedOptimizer:
       return "use the fused optimizer";
     case RemedyKind::kOptimizer8Bit:

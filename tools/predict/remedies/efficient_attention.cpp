@@ -6,7 +6,7 @@ namespace {
 
 bool has_same_matrices(const PlannedBlock& one, const PlannedBlock& other) {
   return one.dims.elements == other.dims.elements && one.dims.width == other.dims.width &&
-         one.dims.height == other.dims.height && one.made_by != Operator::kLinear;
+         one.dims.height == other.dims.height;
 }
 
 bool can_be_fused(const Place& place) {

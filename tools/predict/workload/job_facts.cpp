@@ -38,12 +38,10 @@ void find_batch(const Pass& pass, BlockSpan all, JobFacts& facts) {
                          : first_with(3) != nullptr ? first_with(3)
                                                     : first)
                             ->dims.lead;
-  const auto transposes = [](const PlannedBlock& block) {
-    return block.made_by == Operator::kSoftmax && is_in_multihead_attention(*block.place);
-  };
   if (attention == nullptr) {
     const PlannedBlock* softmax = first_with(3, Operator::kSoftmax);
-    facts.batch_size = softmax != nullptr && transposes(*softmax) ? 0 : lead;
+    // MultiheadAttention puts the sequence first, and unfused it shows the batch nowhere.
+    facts.batch_size = softmax != nullptr && is_in_multihead_attention(*softmax->place) ? 0 : lead;
   } else if (attention->dims.lead % lead == 0) {  // it may have several windows for each sample
     facts.batch_size = lead;
   } else if (input == nullptr || (input->dims.rank == 2 ? input->dims.width : input->dims.height) ==

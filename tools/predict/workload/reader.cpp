@@ -37,8 +37,9 @@ class WorkloadReader {
         block.death->phase - block.birth.phase <= 1) {
       planned.ends_in_backward = true;
       const Place& freed = device_.places.at(block.death->stack);
-      const bool is_saved = planned.stage == Stage::kForward ||
-                            (planned.stage == Stage::kRecompute && !is_recomputing(freed));
+      const bool is_saved =
+          planned.stage == Stage::kForward ||
+          (planned.stage == Stage::kRecompute && !traits_of(freed).is_recomputing);
       planned.saved_by = is_saved ? traits_of(freed).node : Operator::kNone;
     }
     return planned;
@@ -48,13 +49,9 @@ class WorkloadReader {
   struct Traits {
     Operator made_by;
     Operator node;
-    uint32_t callers;  // numbers the frames outside the model
+    uint32_t callers;             // numbers the frames outside the model
+    bool is_recomputing = false;  // a checkpointed forward, inside backward
   };
-
-  static bool is_recomputing(const Place& place) {
-    return place.activity.in_backward && place.activity.role == Role::kForward &&
-           !is_in_compiled_graph(place.stack.frames);
-  }
 
   // Searching a stack's names is slow, so it is done once.
   const Traits& traits_of(const Place& place) {
@@ -63,7 +60,10 @@ class WorkloadReader {
       const auto callers =
           callers_.try_emplace(callers_of_model(place.stack.frames), callers_.size());
       entry->second = {operator_of(place), operator_named(place.stack.node), callers.first->second};
-      if (is_recomputing(place)) {
+      const bool is_compiled = is_in_compiled_graph(place.stack.frames);
+      entry->second.is_recomputing =
+          place.activity.in_backward && place.activity.role == Role::kForward && !is_compiled;
+      if (entry->second.is_recomputing) {
         entry->second.made_by =
             operator_named(find_operator(Frames(place.stack.frames).first(place.stack.own_frames)));
       }
@@ -72,7 +72,7 @@ class WorkloadReader {
         workload_.uses_autocast = true;
       }
       facts_.loop = std::max(facts_.loop, training_loop_of(place));
-      facts_.is_compiled |= is_in_compiled_graph(place.stack.frames);
+      facts_.is_compiled |= is_compiled;
       facts_.is_sharded |= is_sharded(place);
     }
     return entry->second;
@@ -95,7 +95,7 @@ class WorkloadReader {
       return Stage::kOptimizer;
     }
     if (place.activity.in_backward) {
-      return is_recomputing(place) ? Stage::kRecompute : Stage::kBackward;
+      return traits.is_recomputing ? Stage::kRecompute : Stage::kBackward;
     }
     if (block.category == Category::kParameters || place.activity.role == Role::kModelSetUp ||
         place.activity.role == Role::kScratch) {
