@@ -19,12 +19,7 @@ def fit(*arguments):
     return result
 
 
-@pytest.mark.parametrize("remedies", REMEDIES.split())
-def test_a_remedy_needs_what_was_predicted(folder, remedies):
-    if remedies == "8bit-optimizer" and not importlib.util.find_spec("bitsandbytes"):
-        pytest.skip("bitsandbytes is not installed")
-    program = python("remedied.py", "bert", "batch=8")
-    program += ["eager"] if remedies == "efficient-attention" else []
+def check_prediction(folder, program, remedies):
     run(program, folder / "plain")
     run([*program, *remedies.split(",")], folder / "remedied")
     predicted = fit(folder / "plain", "--with", remedies)["prediction"]
@@ -35,9 +30,36 @@ def test_a_remedy_needs_what_was_predicted(folder, remedies):
     assert required == pytest.approx(truth["required"]["bytes"], rel=0.05)
 
 
+@pytest.mark.parametrize("remedies", REMEDIES.split())
+def test_a_remedy_needs_what_was_predicted(folder, remedies):
+    if remedies == "8bit-optimizer" and not importlib.util.find_spec("bitsandbytes"):
+        pytest.skip("bitsandbytes is not installed")
+    eager = ["eager"] if remedies == "efficient-attention" else []
+    check_prediction(folder, python("remedied.py", "bert", "batch=8", *eager), remedies)
+
+
+@pytest.mark.parametrize(("model", "batch"), [("qwen3", 1), ("roberta", 4), ("dinov2", 8)])
+def test_freeing_what_is_dead_needs_what_was_predicted(folder, model, batch):
+    program = python("remedied.py", model, f"batch={batch}", "wasteful", "fused-optimizer")
+    check_prediction(folder, program, "free-dead")
+
+
+@pytest.mark.whole_card
 def test_the_first_remedy_offered_at_an_oom_makes_the_job_finish(folder):
-    program, limit = python("remedied.py", "llama"), {"VRAMTAP_LIMIT": "9GiB"}
+    program, limit = python("reported/finetune.py"), {"VRAMTAP_LIMIT": "24GiB"}
     died = run(program, folder / "died", status=1, **limit).device()
     whole = run(program, folder / "whole").device()
     assert died["required"]["bytes"] == pytest.approx(whole["required"]["bytes"], rel=0.1)
-    run([*program, *died["remedies"][0]["name"].split(",")], folder / "cured", **limit)
+    assert died["remedies"][0]["how"] == "TrainingArguments(gradient_checkpointing=True)"
+    run([*program, "--checkpointing"], folder / "cured", **limit)
+
+
+@pytest.mark.parametrize(
+    ("name", "remedy"),
+    [("sdpa_math_fallback", "efficient-attention"), ("peft_kbit_upcast", "bf16-weights")],
+)
+def test_the_first_remedy_is_the_fix_of_a_reported_problem(folder, name, remedy):
+    first = run(python(f"reported/{name}.py"), folder / "faulty").device()["remedies"][0]
+    fixed = run(python(f"reported/{name}.py", "fixed"), folder / "fixed").device()
+    assert first["name"] == remedy
+    assert first["required"]["bytes"] == pytest.approx(fixed["required"]["bytes"], rel=0.1)

@@ -1,7 +1,8 @@
 """Trains a model for three steps in a plain loop, with any remedies: remedied.py MODEL [REMEDY…]
 
-The remedies are named as `vramtap fit --with` names them. `eager` is the lack of one: it turns the
-fused attention off. `batch=N` sets the size of the batch.
+The remedies are named as `vramtap fit --with` names them. Two words are the lack of one: `eager`
+turns the fused attention off, and `wasteful` keeps the gradients through the next forward pass.
+`batch=N` sets the size of the batch.
 """
 
 import os
@@ -19,6 +20,7 @@ name, *words = sys.argv[1:]
 remedies = dict((*word.split("="), 1)[:2] for word in words)
 parts, ranks = int(remedies.get("accumulate", 1)), int(remedies.get("shard", 1))
 is_eager = "eager" in remedies and "efficient-attention" not in remedies
+is_wasteful = "wasteful" in remedies and "free-dead" not in remedies
 dtype = torch.bfloat16 if "bf16-weights" in remedies else torch.float32
 
 
@@ -202,7 +204,10 @@ for _ in range(3):
     for _ in range(parts):
         with torch.autocast("cuda", torch.bfloat16, enabled="bf16" in remedies):
             loss = loss_of(shape[0] // parts) / parts
+        if is_wasteful:
+            optimizer.zero_grad()
         loss.backward()
     optimizer.step()
-    optimizer.zero_grad()
+    if not is_wasteful:
+        optimizer.zero_grad()
 torch.cuda.synchronize()
