@@ -81,8 +81,8 @@ inline uint32_t states_per_weight(std::string_view type) {
 
 // Cards before Ampere only emulate bfloat16.
 inline bool lacks_bf16(std::string_view card) {
-  return contains_any(card,
-                      {"T4", "V100", "P100", "P40", "K80", "GTX", "RTX 20", "TITAN", "Quadro"});
+  return contains_any(
+      card, {"T4", "V100", "P100", "P40", "K80", "GTX", "GeForce RTX 20", "TITAN", "Quadro"});
 }
 
 }  // namespace vramtap::tools

@@ -20,19 +20,29 @@ struct DeadMemory : FindingBase {
   // These know one way in which it comes about, and need no uses. This finding stands for them.
   std::vector<std::variant<NoBackward, LateFree, DuplicateLoad>> known_as;
 
+  static const pb::Snapshot& judged_snapshot(const ProcessDevice& device) {
+    const pb::Uses& uses = device.figures.uses();
+    return device.oom || !uses.has_at_peak() ? *device.snapshot : uses.at_peak();
+  }
+
+  // What is dead, however little freeing it would save.
+  static DeadMemory survey(const ProcessDevice& device) {
+    const pb::Snapshot& snapshot = judged_snapshot(device);
+    DeadMemory dead{.allocated = snapshot.allocated(), .is_at_oom = device.oom.has_value()};
+    dead.name_groups(&snapshot == device.snapshot ? device.blocks : device.blocks_at(snapshot),
+                     device);
+    return dead;
+  }
+
   static std::optional<DeadMemory> find(const ProcessDevice& device) {
     const std::optional<uint64_t> if_freed = peak_if_freed(device);
-    const pb::Uses& uses = device.figures.uses();
-    const bool is_at_peak = device.oom || !uses.has_at_peak();
-    const uint64_t allocated = (is_at_peak ? *device.snapshot : uses.at_peak()).allocated();
     const uint64_t peak = device.allocated_peak();
-    const uint64_t least =
-        (device.oom ? threshold::kDeadAtOom : threshold::kDeadSaving).of(allocated);
+    const uint64_t least = (device.oom ? threshold::kDeadAtOom : threshold::kDeadSaving)
+                               .of(judged_snapshot(device).allocated());
     if (!device.oom && if_freed.value_or(peak) + least > peak) {
       return std::nullopt;
     }
-    DeadMemory finding{.allocated = allocated, .is_at_oom = device.oom.has_value()};
-    finding.name_groups(is_at_peak ? device.blocks : device.blocks_at(uses.at_peak()), device);
+    DeadMemory finding = survey(device);
     if (finding.bytes < least) {
       return std::nullopt;
     }

@@ -8,20 +8,21 @@ namespace vramtap::tools {
 std::shared_ptr<const Predictor> Predictor::of(const ProcessDevice& device, const Need& need,
                                                const std::vector<Finding>& findings,
                                                Margin dry_margin, size_t most_blocks) {
-  std::set<uint32_t> dead_stacks;
-  for (const Finding& finding : findings) {
-    if (const auto* dead = std::get_if<DeadMemory>(&finding)) {
-      dead_stacks = dead->stacks();
-    }
-  }
-  std::optional<Workload> workload =
-      need.has(Caveat::kLeaks) || need.card_sized || need.has(Caveat::kUnmodelledPool)
-          ? std::nullopt
-          : read_workload(device, need, dead_stacks, most_blocks);
-  if (!workload) {
+  if (need.has(Caveat::kLeaks) || need.card_sized || need.has(Caveat::kUnmodelledPool)) {
     return nullptr;
   }
   Predictor predictor;
+  const auto raised = std::ranges::find_if(
+      findings, [](const Finding& one) { return std::holds_alternative<DeadMemory>(one); });
+  predictor.dead_is_finding_ = raised != findings.end();
+  predictor.dead_ =
+      predictor.dead_is_finding_ ? std::get<DeadMemory>(*raised) : DeadMemory::survey(device);
+  predictor.dead_.predicted.reset();
+  std::optional<Workload> workload =
+      read_workload(device, need, predictor.dead_.stacks(), most_blocks);
+  if (!workload) {
+    return nullptr;
+  }
   predictor.workload_ = std::move(*workload);
   predictor.margin_ = dry_margin;
   if (need.required.lacks_overhead) {

@@ -28,6 +28,13 @@ class Predictor {
   [[nodiscard]] Obstacle obstacle(RemedyKind kind) const {
     return obstacles_[static_cast<size_t>(kind)];
   }
+  // Healthy code has a little dead memory that its user cannot free. So `free-dead` is offered
+  // only with the finding, though it can be asked for without.
+  [[nodiscard]] bool is_offered(RemedyKind kind) const {
+    return obstacle(kind) == Obstacle::kNone && (kind != RemedyKind::kFreeDead || dead_is_finding_);
+  }
+  // What `free-dead` frees.
+  [[nodiscard]] const DeadMemory& dead() const { return dead_; }
   [[nodiscard]] Effect effect(const Remedies& remedies) const;
 
   // None of them may have an obstacle.
@@ -37,6 +44,8 @@ class Predictor {
 
  private:
   Workload workload_;
+  DeadMemory dead_;
+  bool dead_is_finding_ = false;
   std::optional<Completion> completion_;
   Margin margin_;  // besides the error of the method
   PredictedNeed plain_;

@@ -201,7 +201,7 @@ Ranking rank_remedies(const Predictor& predictor, uint64_t room, bool is_needed,
   Remedies same_results;
   Remedies on_one_gpu;
   for (const RemedyRow& row : kRemedies) {
-    if (predictor.obstacle(row.kind) != Obstacle::kNone) {
+    if (!predictor.is_offered(row.kind)) {
       continue;
     }
     Plan plan = search.plan_for(search.choose_amounts({{row.kind}}));

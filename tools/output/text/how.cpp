@@ -157,14 +157,7 @@ class HowWriter {
   }
 
   [[nodiscard]] How free_dead() const {
-    for (const Finding& finding : device_.findings) {
-      if (const auto* dead = std::get_if<DeadMemory>(&finding)) {
-        DeadMemory unpredicted = *dead;
-        unpredicted.predicted.reset();
-        return {"", advise(Finding(unpredicted), device_.process().directory()).remedy};
-      }
-    }
-    return {};
+    return {"", advise(Finding(device_.predictor->dead()), device_.process().directory()).remedy};
   }
 
   [[nodiscard]] How efficient_attention() const {
