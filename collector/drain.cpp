@@ -7,9 +7,11 @@ using ring::kMillisecond;
 using Unfinished = ring::Reader::Unfinished;
 
 constexpr uint64_t kBatchSlots = 8192;
-// During the longest sleep, the default ring can absorb a million events a second. A writer that
-// finds it full rings the doorbell.
+// Each waking takes a core, and its caches, that the job may want. During the longest sleep, the
+// default ring can absorb a million events a second. A writer that finds it full rings the
+// doorbell.
 constexpr uint64_t kShortestSleepNs = 2 * kMillisecond;
+constexpr uint64_t kBusySleepNs = 25 * kMillisecond;
 constexpr uint64_t kLongestSleepNs = 100 * kMillisecond;
 constexpr uint64_t kCheckIntervalNs = 90 * kMillisecond;
 // This is long enough for the card to be read and for a retry to succeed. These three are in
@@ -220,8 +222,9 @@ pb::Summary Drain::run() {
     request_census(time);
     steer_watch(time);
     if (caught_up && header_.job != ring::JobState::kExited) {
-      sleep_ns =
-          count != 0 || pending_reply_ ? kShortestSleepNs : std::min(sleep_ns * 2, kLongestSleepNs);
+      sleep_ns = pending_reply_ ? kShortestSleepNs
+                 : count != 0   ? kBusySleepNs
+                                : std::min(sleep_ns * 2, kLongestSleepNs);
       ring::wait_while(header_.doorbell, doorbell, sleep_ns);
     }
   }

@@ -83,7 +83,9 @@ target_compile_options(vramtap_preload PRIVATE
   # Other models allocate on a thread's first access.
   -ftls-model=initial-exec
   # A call into libc then touches one page fewer.
-  -fno-plt)
+  -fno-plt
+  # A prefetch then takes the line from the collector's core. Processors without it ignore it.
+  -mprfchw)
 target_link_options(vramtap_preload PRIVATE
   -static-libstdc++ -static-libgcc
   "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map"

@@ -47,7 +47,7 @@ class Original {
   static void forget_unloaded();
 
  private:
-  void* find();
+  [[gnu::cold, gnu::noinline]] void* find();
 
   const char* name_;
   void* (*search_)(const char*);

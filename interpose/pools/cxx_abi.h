@@ -19,9 +19,9 @@ inline const void* const* vtable_of(const void* object) {
   return *static_cast<const void* const* const*>(object);
 }
 
-// The mangled name of the object's type; empty if it was compiled without RTTI.
-inline const char* type_name_of(const void* object) {
-  const auto* type = static_cast<const char* const*>(vtable_of(object)[-1]);
+// The mangled name of a type; empty if it was compiled without RTTI.
+inline const char* type_name_in(const void* const* vtable) {
+  const auto* type = static_cast<const char* const*>(vtable[-1]);
   if (type == nullptr) {
     return "";
   }

@@ -71,13 +71,13 @@ DeviceOrdinal device_of_allocator(const void* allocator) {
 }
 
 bool attribute_to_serving_pool(Recording& recording, Event& request) {
-  const Scope* scope = current_scope();
-  if (scope == nullptr || scope->serving == nullptr ||
-      (scope->allocator != nullptr && !remember_allocator(scope->allocator, request.device))) {
+  const Scope& scope = current_scope();
+  if (scope.serving == nullptr ||
+      (scope.allocator != nullptr && !remember_allocator(scope.allocator, request.device))) {
     return false;
   }
-  define_guest(recording, *scope->serving);
-  request.pool = scope->serving->id;
+  define_guest(recording, *scope.serving);
+  request.pool = scope.serving->id;
   request.flags |= flag::kAskedByPool | flag::kGuest;
   return true;
 }

@@ -4,6 +4,8 @@
 // allocator's lock for the device.
 #include "interpose/pools/pytorch.h"
 
+#include <utility>
+
 #include "interpose/census/census.h"
 #include "interpose/cuda/queries.h"
 #include "interpose/loader/exports.h"
@@ -37,6 +39,9 @@ namespace {
 
 constexpr std::string_view kName = "pytorch";
 
+// As PyTorch divides them. Small blocks are most of the events, and few of the bytes.
+constexpr uint64_t kLargestSmallBlock = uint64_t{1} << 20;
+
 constinit Original original_usage(REPORT_USAGE);
 constinit Original original_oom(REPORT_OOM);
 
@@ -59,11 +64,14 @@ struct PendingEntry {
 };
 constinit thread_local PendingEntry pending_entry{};
 
-void publish(Recording& recording, Event event) {
+void publish(Recording& recording, Event& event) {
   recording.define_pool(PoolId::kPytorch, kName, {});
   event.pool = PoolId::kPytorch;
-  __builtin_prefetch(&recording.header().head, 1);
-  event.stack = event.kind != Kind::kBlockReusable ? capture_stack(recording) : StackId::kNone;
+  if (event.kind == Kind::kBlockFree && event.size <= kLargestSmallBlock) {
+    event.stack = predict_stack(recording);
+  } else if (event.kind != Kind::kBlockReusable) {
+    event.stack = capture_stack(recording);
+  }
   if (event.kind == Kind::kBlockAllocate || event.kind == Kind::kPoolFailure) {
     event.shape = capture_shape(recording);
     event.extra |= uint64_t{capture_nn_module(recording)} << kRequestedBits;
@@ -71,7 +79,7 @@ void publish(Recording& recording, Event event) {
   recording.push(event);
 }
 
-void on_trace_entry(const TraceEntry& entry) {
+[[gnu::noinline]] void publish_trace_entry(const TraceEntry& entry) {
   Recording* recording = Recording::current();
   if (recording == nullptr || !tracker_is_trusted.load(std::memory_order_relaxed)) {
     return;
@@ -82,17 +90,7 @@ void on_trace_entry(const TraceEntry& entry) {
               .stream = entry.stream,
               .device = static_cast<DeviceOrdinal>(entry.device)};
   switch (entry.action) {
-    case TraceEntry::kAlloc:
-    case TraceEntry::kFreeRequested:
-    case TraceEntry::kOutOfMemory:
-      pending_entry = {true, false, entry.action, entry.address, entry.stream, entry.size};
-      return;
     case TraceEntry::kFreeCompleted:
-      if (pending_entry.valid && pending_entry.action == TraceEntry::kFreeRequested &&
-          pending_entry.address == entry.address) {
-        pending_entry.reusable = true;
-        return;
-      }
       event.kind = Kind::kBlockReusable;
       break;
     case TraceEntry::kSegmentAlloc:
@@ -115,6 +113,24 @@ void on_trace_entry(const TraceEntry& entry) {
   publish(*recording, event);
 }
 
+[[gnu::hot]] void on_trace_entry(const TraceEntry& entry) {
+  if (entry.action == TraceEntry::kAlloc || entry.action == TraceEntry::kFreeRequested ||
+      entry.action == TraceEntry::kOutOfMemory) {
+    pending_entry = {tracker_is_trusted.load(std::memory_order_relaxed),
+                     false,
+                     entry.action,
+                     entry.address,
+                     entry.stream,
+                     entry.size};
+  } else if (entry.action == TraceEntry::kFreeCompleted && pending_entry.valid &&
+             pending_entry.action == TraceEntry::kFreeRequested &&
+             pending_entry.address == entry.address) {
+    pending_entry.reusable = true;
+  } else {
+    publish_trace_entry(entry);
+  }
+}
+
 void on_oom_observed(int64_t device, size_t /*requested*/, size_t cap, size_t /*free*/) {
   if (Recording* recording = Recording::current()) {
     const KeepErrno keep;
@@ -127,7 +143,7 @@ void on_oom_observed(int64_t device, size_t /*requested*/, size_t cap, size_t /*
 }
 
 // For versions that have no tracker. Every tensor is allocated on the current stream.
-uint64_t current_stream(DeviceOrdinal device) {
+[[gnu::noinline]] uint64_t current_stream(DeviceOrdinal device) {
   struct Stream {  // c10::cuda::CUDAStream
     TorchDevice device;
     int64_t id;
@@ -141,12 +157,6 @@ uint64_t current_stream(DeviceOrdinal device) {
   return get_handle(&stream);
 }
 
-PendingEntry take_pending_entry() {
-  const PendingEntry taken = pending_entry;
-  pending_entry.valid = false;
-  return taken;
-}
-
 void publish_block(Recording& recording, uint64_t address, int64_t change, DeviceOrdinal device) {
   const bool taken = change > 0;
   Event event{.address = address,
@@ -154,8 +164,9 @@ void publish_block(Recording& recording, uint64_t address, int64_t change, Devic
               .stream = kUnknownStream,
               .kind = taken ? Kind::kBlockAllocate : Kind::kBlockFree,
               .device = device};
-  const PendingEntry entry = take_pending_entry();
-  const bool agrees = entry.valid && entry.address == address && entry.size <= event.size &&
+  const PendingEntry& entry = pending_entry;
+  const bool has_entry = std::exchange(pending_entry.valid, false);
+  const bool agrees = has_entry && entry.address == address && entry.size <= event.size &&
                       entry.action == (taken ? TraceEntry::kAlloc : TraceEntry::kFreeRequested);
   if (agrees) {
     event.stream = entry.stream;
@@ -163,7 +174,7 @@ void publish_block(Recording& recording, uint64_t address, int64_t change, Devic
     event.flags = taken || entry.reusable ? 0 : flag::kDeferred;
   } else if (taken && attach_failed.load(std::memory_order_relaxed)) {
     event.stream = current_stream(device);
-  } else if (entry.valid && entry.action == TraceEntry::kAlloc && taken) {
+  } else if (has_entry && entry.action == TraceEntry::kAlloc && taken) {
     tracker_is_trusted = false;
     recording.note(
         "This PyTorch describes its blocks in a way that vramtap does not know. Allocated bytes "
@@ -175,9 +186,9 @@ void publish_block(Recording& recording, uint64_t address, int64_t change, Devic
 
 }  // namespace
 
-void report_usage(void* address, int64_t change, size_t allocated, size_t reserved,
-                  TorchDevice device) {
-  if (Recording* recording = Recording::current(); recording != nullptr && device.is_cuda()) {
+[[gnu::hot, gnu::flatten]] void report_usage(void* address, int64_t change, size_t allocated,
+                                             size_t reserved, TorchDevice device) {
+  if (Recording* recording = device.is_cuda() ? Recording::current() : nullptr) {
     const KeepErrno keep;
     publish_block(*recording, reinterpret_cast<uintptr_t>(address), change, device.index);
   }
@@ -189,21 +200,22 @@ void report_usage(void* address, int64_t change, size_t allocated, size_t reserv
 
 void publish_pytorch_failure(Recording& recording, uint64_t size, DeviceOrdinal device,
                              uint64_t stream) {
-  publish(recording, {.address = free_bytes_plus_one(device),
-                      .size = size,
-                      .stream = stream,
-                      .kind = Kind::kPoolFailure,
-                      .device = device});
+  Event event{.address = free_bytes_plus_one(device),
+              .size = size,
+              .stream = stream,
+              .kind = Kind::kPoolFailure,
+              .device = device};
+  publish(recording, event);
 }
 
 void report_oom(int64_t size, size_t allocated, size_t reserved, TorchDevice device) {
   if (Recording* recording = Recording::current(); recording != nullptr && device.is_cuda()) {
     const KeepErrno keep;
-    const PendingEntry entry = take_pending_entry();
-    const bool agrees = entry.valid && entry.action == TraceEntry::kOutOfMemory;
+    const bool agrees = std::exchange(pending_entry.valid, false) &&
+                        pending_entry.action == TraceEntry::kOutOfMemory;
     publish_pytorch_failure(*recording, static_cast<uint64_t>(size),
                             static_cast<DeviceOrdinal>(device.index),
-                            agrees ? entry.stream : kUnknownStream);
+                            agrees ? pending_entry.stream : kUnknownStream);
   }
   if (auto* original = original_oom.get<decltype(report_oom)>()) {
     original(size, allocated, reserved, device);

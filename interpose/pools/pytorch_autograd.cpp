@@ -50,6 +50,8 @@ constinit Original original_intrusive(EXECUTE_INTRUSIVE);
 constinit Original original_next_number(NEXT_NUMBER);
 constinit Original get_torch_thread("_ZN2at14RecordFunction15currentThreadIdEv");
 
+constinit thread_local uint64_t torch_thread = 0;  // its answer, which starts at 1
+
 // The offset of a Node's sequence number, in words; its thread id is three words later. The offset
 // depends on Node's base class, as does the mangled name of execute_with_graph_task.
 constexpr size_t kNumberInSharedNode = 3;
@@ -138,7 +140,7 @@ void* execute(Original& original, void* result, void* engine, void* const* task,
   Scope scope = inner_scope();
   if (Recording* recording = Recording::current()) {
     const StackId stack = remember_caller(*recording, task);
-    if (scope.node_name == nullptr) {
+    if (scope.node.vtable == nullptr) {
       take_census_if_early(BackwardEdge::kBegin);
       publish_pass(Kind::kBackwardBegin, stack);
       scope.on_leave = [] {
@@ -159,8 +161,7 @@ StackId caller_of(const Recording& recording, void* const* task) {
   }
   // This thread called backward() itself, so its own frames show the call. If that call was inside
   // another backward pass, as with checkpointing, the outer caller is still the one to name.
-  const Scope* outer = current_scope();
-  return outer != nullptr ? outer->caller : StackId::kNone;
+  return current_scope().node.caller;
 }
 
 }  // namespace
@@ -170,7 +171,8 @@ void find_autograd_functions() {
             &get_torch_thread});
 }
 
-void evaluate_function(void* engine, void* const* task, void* node, void* inputs, void* queue) {
+[[gnu::hot, gnu::flatten]] void evaluate_function(void* engine, void* const* task, void* node,
+                                                  void* inputs, void* queue) {
   const auto run = [&] { original_evaluate.get<Evaluate>()(engine, task, node, inputs, queue); };
   const Recording* recording = Recording::current();
   if (recording == nullptr || node == nullptr) {
@@ -179,11 +181,9 @@ void evaluate_function(void* engine, void* const* task, void* node, void* inputs
   }
   // Not Node::name(): for a function written in Python it takes the GIL.
   const NodeOrigin origin = origin_of(node);
-  call_in_scope({.node_name = type_name_of(node),
-                 .caller = caller_of(*recording, task),
-                 .forward_chain = origin.chain,
-                 .nn_module = origin.nn_module},
-                run);
+  call_in_scope(
+      {.node = {vtable_of(node), caller_of(*recording, task), origin.chain, origin.nn_module}},
+      run);
 }
 
 void* execute_shared(void* result, void* engine, void* const* task, void* root, void* inputs) {
@@ -196,13 +196,18 @@ void* execute_intrusive(void* result, void* engine, void* const* task, void* roo
   return execute(original_intrusive, result, engine, task, root, inputs);
 }
 
-uint64_t next_node_number() {
+[[gnu::hot, gnu::flatten]] uint64_t next_node_number() {
   const uint64_t number = original_next_number.get<uint64_t()>()();
   Recording* recording = Recording::current();
   NodeOrigins* origins = recording != nullptr ? node_origins.get() : nullptr;
-  if (auto* thread = origins != nullptr ? get_torch_thread.get<uint64_t()>() : nullptr) {
-    const KeepErrno keep;
-    origins->remember(thread(), number,
+  if (origins == nullptr) {
+    return number;
+  }
+  if (auto* ask = torch_thread == 0 ? get_torch_thread.get<uint64_t()>() : nullptr) {
+    torch_thread = ask();
+  }
+  if (torch_thread != 0) {
+    origins->remember(torch_thread, number,
                       {capture_forward_chain(*recording), capture_nn_module(*recording)});
   }
   return number;

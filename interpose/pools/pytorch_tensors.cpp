@@ -53,7 +53,7 @@ void* making_tensor(const int64_t* sizes, size_t count, Word dtype, Body body) {
   }
 
   Scope scope = inner_scope();
-  scope.tensor = Tensor{{sizes, count}, known->name, known->bytes};
+  scope.tensor = {{sizes, count}, known};
   void* result = nullptr;
   call_in_scope(scope, [&] { result = body(); });
   return result;
@@ -66,8 +66,8 @@ void find_tensor_functions() {
             &get_dtype});
 }
 
-void* empty(void* result, const int64_t* sizes, size_t count, Word allocator, Word keys, Word dtype,
-            Word format) {
+[[gnu::hot]] void* empty(void* result, const int64_t* sizes, size_t count, Word allocator,
+                         Word keys, Word dtype, Word format) {
   return making_tensor(sizes, count, dtype, [&] {
     return original_empty.get<Empty>()(result, sizes, count, allocator, keys, dtype, format);
   });
@@ -80,15 +80,15 @@ void* empty_old(void* result, const int64_t* sizes, size_t count, Word allocator
   });
 }
 
-void* empty_strided(void* result, const int64_t* sizes, size_t count, Word strides,
-                    Word stride_count, Word allocator, Word keys, Word dtype) {
+[[gnu::hot]] void* empty_strided(void* result, const int64_t* sizes, size_t count, Word strides,
+                                 Word stride_count, Word allocator, Word keys, Word dtype) {
   return making_tensor(sizes, count, dtype, [&] {
     return original_empty_strided.get<EmptyStrided>()(result, sizes, count, strides, stride_count,
                                                       allocator, keys, dtype);
   });
 }
 
-void* resize(void* tensor, const int64_t* sizes, size_t count, Word format) {
+[[gnu::hot]] void* resize(void* tensor, const int64_t* sizes, size_t count, Word format) {
   int32_t dtype = -1;
   if (!lacks_get_dtype.load(std::memory_order_relaxed)) {
     auto* ask = get_dtype.get<int32_t(void*, int32_t*)>();

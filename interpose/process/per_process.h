@@ -13,7 +13,7 @@ namespace vramtap::interpose {
 void* map_in_huge_page(size_t bytes);
 
 // Sets `slot` to pages that read as zero now and in every child. False if there is no memory.
-bool map_per_process(std::atomic<void*>& slot, size_t bytes);
+[[gnu::cold, gnu::noinline]] bool map_per_process(std::atomic<void*>& slot, size_t bytes);
 
 // A `State` that starts as all zeros, and is all zeros again in the child of a fork or a raw clone.
 template <class State>

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 
+#include "interpose/process/clock.h"
 #include "interpose/process/per_process.h"
 #include "interpose/process/settings.h"
 #include "interpose/process/spawn.h"
@@ -25,6 +26,7 @@ struct ThreadIdentity {
   uint32_t id;
 };
 constinit thread_local ThreadIdentity identity{};
+constinit thread_local ThreadClock thread_clock{};
 
 // A memfd is a file: growing it past the job's file size limit would raise SIGXFSZ.
 uint64_t slots_within_file_limit() {
@@ -110,21 +112,6 @@ Recording* Recording::start() {
   return current();
 }
 
-void Recording::pause(bool paused) {
-  Recording* mine = recording.peek();
-  State from = paused ? State::kRunning : State::kPaused;
-  if (mine != nullptr &&
-      mine->state_.compare_exchange_strong(from, paused ? State::kPaused : State::kRunning) &&
-      paused) {
-    ++mine->header_->lost;
-    ++mine->header_->lost_unmarked;
-  }
-}
-
-extern "C" [[gnu::visibility("default")]] void vramtap_debug_pause(int paused) {
-  Recording::pause(paused != 0);
-}
-
 bool Recording::launch() {
   const Settings& given = settings();
   if (given.stacks_misspelt) {
@@ -197,10 +184,11 @@ uint32_t Recording::thread_id() const {
   return identity.id;
 }
 
-void Recording::push(Event event) {
-  event.time = ring::now_ns();
-  event.thread = thread_id();
-  ring::Writer(*header_, slot_count_).push(event);
+void Recording::push(const Event& event) {
+  const bool is_frequent = event.kind == Kind::kBlockAllocate || event.kind == Kind::kBlockFree ||
+                           event.kind == Kind::kArguments;
+  ring::Writer(*header_, slot_count_)
+      .push(event, is_frequent ? thread_clock.now_ns() : ring::now_ns(), thread_id());
   if (header_->wants_uses.load(std::memory_order_relaxed) != 0 &&
       skips_launches.load(std::memory_order_relaxed)) {
     skips_launches = false;

@@ -19,26 +19,24 @@ class Recording {
   // once, and the job runs untraced.
   static Recording* start();
 
-  // For benchmarks, which must switch capture within one process. It leaves a gap in the trace.
-  static void pause(bool paused);
-
   // Stamps the event with time and thread, and publishes it.
-  void push(Event event);
+  void push(const Event& event);
 
   // Publishes a definition under a new id. Returns 0 if it was lost.
   uint32_t define(ring::Definition type, std::initializer_list<ring::Bytes> parts);
-  bool define_as(ring::Definition type, uint32_t id, std::initializer_list<ring::Bytes> parts);
+  [[gnu::noinline]] bool define_as(ring::Definition type, uint32_t id,
+                                   std::initializer_list<ring::Bytes> parts);
 
   // Each defines its pool or note once in a process.
   void define_pool(PoolId pool, std::string_view name, ring::PoolHead head);
-  void note(std::string_view sentence);
+  [[gnu::cold, gnu::noinline]] void note(std::string_view sentence);
 
   uint32_t thread_id() const;
   [[nodiscard]] ring::Header& header() const { return *header_; }
   [[nodiscard]] int pid() const { return pid_; }
 
  private:
-  enum class State : uint8_t { kNotStarted = 0, kStarting, kRunning, kOff, kPaused };
+  enum class State : uint8_t { kNotStarted = 0, kStarting, kRunning, kOff };
 
   bool launch();
 

@@ -56,10 +56,12 @@ class KeepErrno {
   KeepErrno() = default;
   KeepErrno(const KeepErrno&) = delete;
   KeepErrno& operator=(const KeepErrno&) = delete;
-  ~KeepErrno() { errno = value_; }
+  ~KeepErrno() { *address_ = value_; }
 
  private:
-  int value_ = errno;
+  // Naming errno is a call into libc, whose page the job has usually evicted.
+  static inline constinit thread_local int* address_ = nullptr;
+  int value_ = *(address_ != nullptr ? address_ : address_ = &errno);
 };
 
 // A lock for rare paths, such as the first use of a stack; a waiter polls with short sleeps. Its

@@ -26,6 +26,15 @@ template <class... Arguments>
   return number;
 }
 
+// The halves of the 128-bit product, combined by xor. GCC would pass them through memory.
+inline uint64_t folded_product(uint64_t first, uint64_t second) {
+  uint64_t high = 0;
+  asm("mulq %2" : "+a"(first), "=d"(high) : "r"(second) : "cc");
+  return first ^ high;
+}
+
+inline uint64_t cycle_count() { return __builtin_ia32_rdtsc(); }
+
 // The registers that are needed to step from a frame to its caller.
 struct Registers {
   uintptr_t pc;

@@ -1,5 +1,5 @@
 // The calling thread's whole stack as one id. A stack that was seen before costs no record, no
-// lock, no malloc and no system call.
+// lock, no malloc and no system call. Captures of stacks, modules and shapes leave errno as it was.
 #pragma once
 
 #include "interpose/process/recording.h"
@@ -12,7 +12,11 @@ void prepare_stacks();
 
 StackId capture_stack(Recording& recording);
 
-// The same, with native frames only if there is no Python frame and no autograd node.
+// The stack that came at this point last time: after the same capture, at the same Python
+// instruction or autograd node, and as deep in the native stack. Its other frames are not checked.
+StackId predict_stack(Recording& recording);
+
+// A capture with native frames only if there is no Python frame and no autograd node.
 StackId capture_line(Recording& recording);
 
 // Captures the native frames as addresses, even if the user turned native stacks off.

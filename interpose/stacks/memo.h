@@ -35,12 +35,6 @@ class Memo {
     }
   }
 
-  // The address of the entry that find() would read first, for prefetching.
-  [[nodiscard]] const void* address_of(uint64_t key) const {
-    const Table* table = table_.load(std::memory_order_acquire);
-    return table != nullptr ? table->entries() + (key & table->mask) : nullptr;
-  }
-
   void remember(uint64_t key, uint64_t value);
 
  private:
@@ -72,9 +66,7 @@ constexpr uint64_t key_for_word(uint64_t word) {
 class Hash {
  public:
   Hash& add(uint64_t first, uint64_t second = 0) {
-    const __uint128_t product = static_cast<__uint128_t>(first ^ state_ ^ 0xa0761d6478bd642f) *
-                                (second ^ 0xe7037ed1a0b428db);
-    state_ = static_cast<uint64_t>(product) ^ static_cast<uint64_t>(product >> 64);
+    state_ = folded_product(first ^ state_ ^ 0xa0761d6478bd642f, second ^ 0xe7037ed1a0b428db);
     return *this;
   }
 

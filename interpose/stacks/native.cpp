@@ -6,6 +6,7 @@
 #include <bit>
 
 #include "interpose/process/per_process.h"
+#include "interpose/process/system.h"
 #include "interpose/stacks/memo.h"
 #include "interpose/stacks/modules.h"
 #include "interpose/stacks/python.h"
@@ -26,19 +27,17 @@ struct StackBounds {
 };
 constinit thread_local StackBounds thread_stack{};
 
-StackBounds bounds_of_this_thread() {
-  if (thread_stack.high == 0) {
-    thread_stack = {1, 1};
-    pthread_attr_t attributes;
-    void* low = nullptr;
-    size_t size = 0;
-    if (pthread_getattr_np(pthread_self(), &attributes) == 0) {
-      pthread_attr_getstack(&attributes, &low, &size);
-      pthread_attr_destroy(&attributes);
-      thread_stack = {reinterpret_cast<uintptr_t>(low), reinterpret_cast<uintptr_t>(low) + size};
-    }
+[[gnu::cold, gnu::noinline]] void find_bounds_of_this_thread() {
+  const KeepErrno keep;
+  thread_stack = {1, 1};
+  pthread_attr_t attributes;
+  void* low = nullptr;
+  size_t size = 0;
+  if (pthread_getattr_np(pthread_self(), &attributes) == 0) {
+    pthread_attr_getstack(&attributes, &low, &size);
+    pthread_attr_destroy(&attributes);
+    thread_stack = {reinterpret_cast<uintptr_t>(low), reinterpret_cast<uintptr_t>(low) + size};
   }
-  return thread_stack;
 }
 
 struct Walk {
@@ -113,8 +112,8 @@ bool step(const StepRule rule, uintptr_t top, Registers& frame, Walk& walk) {
 
 // False if this stack needs a full unwinder.
 bool walk_by_rules(Walk& walk, Registers frame) {
-  const StackBounds bounds = bounds_of_this_thread();
-  if (frame.sp < bounds.low || frame.sp >= bounds.high) {
+  const uintptr_t top = top_of_stack_at(frame.sp);
+  if (top == 0) {
     return false;  // a fibre, or a signal handler on its own stack
   }
   while (!walk.frames.full()) {
@@ -128,7 +127,7 @@ bool walk_by_rules(Walk& walk, Registers frame) {
       break;
     }
     walk.add(frame.pc, walk.modules[rule.module]);
-    if (rule.base == StepRule::kOutermost || !step(rule, bounds.high, frame, walk)) {
+    if (rule.base == StepRule::kOutermost || !step(rule, top, frame, walk)) {
       break;
     }
   }
@@ -157,11 +156,11 @@ _Unwind_Reason_Code add_libgcc_frame(_Unwind_Context* context, void* argument) {
 
 }  // namespace
 
-uint32_t find_cached_native_chain(const Registers& start, StopAt stop, PrefetchHints& hints) {
-  const bool is_own_stack = start.sp >= thread_stack.low && start.sp < thread_stack.high;
-  return is_own_stack
-             ? find_cached_walk(start, thread_stack.high, stop == StopAt::kOutermost, hints)
-             : 0;
+uintptr_t top_of_stack_at(uintptr_t address) {
+  if (thread_stack.high == 0) {
+    find_bounds_of_this_thread();
+  }
+  return address >= thread_stack.low && address < thread_stack.high ? thread_stack.high : 0;
 }
 
 void walk_native_stack(Recording& recording, const Registers& start, StopAt stop,

@@ -26,14 +26,12 @@ enum class StopAt : uint8_t {
   kPythonInterpreter,  // the Python frames tell the rest
 };
 
-// Both functions take the registers, from vramtap_caller_registers(), of a caller that has not
-// returned yet.
-
+// Takes the registers, from vramtap_caller_registers(), of a caller that has not returned yet.
 // Leaves out this library's own frames.
 void walk_native_stack(Recording& recording, const Registers& start, StopAt stop,
                        NativeFrames& frames, WalkInputs& inputs);
 
-// Returns the chain id of the current stack if it is in the walk cache, and otherwise 0.
-uint32_t find_cached_native_chain(const Registers& start, StopAt stop, PrefetchHints& hints);
+// The top of this thread's stack, if `address` is in it. Otherwise 0, as on a fibre.
+uintptr_t top_of_stack_at(uintptr_t address);
 
 }  // namespace vramtap::interpose

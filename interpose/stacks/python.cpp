@@ -8,6 +8,7 @@
 
 #include "interpose/loader/exports.h"
 #include "interpose/process/per_process.h"
+#include "interpose/stacks/code_generation.h"
 #include "interpose/stacks/memo.h"
 #include "interpose/stacks/python_gc.h"
 #include "interpose/stacks/python_interpreter.h"
@@ -21,10 +22,41 @@ constinit std::atomic<bool> python_was_found = false;
 
 constinit PerProcess<Memo> code_ids;
 
-// The code of torch.nn.Module.__call__, once a stack has shown it. Its name guards against another
-// code object at the same address.
+// The code of torch.nn.Module.__call__, once a stack has shown it.
 constinit std::atomic<ObjectPointer> module_call_code = nullptr;
-constinit std::atomic<ObjectPointer> module_call_name = nullptr;
+
+// A bit for each code object that a walk has met, by a hash of its address.
+constinit std::atomic<uint64_t> code_on_stacks[4096] = {};
+using Deallocator = void(ObjectPointer);
+constinit Deallocator* free_code = nullptr;
+
+std::pair<std::atomic<uint64_t>&, uint64_t> bit_of(ObjectPointer code) {
+  const uint64_t hash = key_for_word(reinterpret_cast<uintptr_t>(code));
+  return {code_on_stacks[hash / 64 % std::size(code_on_stacks)], uint64_t{1} << hash % 64};
+}
+
+// The bit may also be that of code which lives on. The next generation's first walk sets it again.
+void on_code_freed(ObjectPointer code) {
+  if (const auto [word, bit] = bit_of(code); (word.load(std::memory_order_relaxed) & bit) != 0) {
+    word &= ~bit;
+    ++code_generation;
+  }
+  if (code == module_call_code.load(std::memory_order_relaxed)) {
+    module_call_code = nullptr;
+  }
+  free_code(code);
+}
+
+// Takes the place of the code type's tp_dealloc. Otherwise each capture would have to read every
+// frame's code object, and before 3.12 to hash its contents.
+void watch_for_freed_code() {
+  constexpr int kDeallocAfterHeader = 32;
+  auto* slot =
+      reinterpret_cast<Deallocator**>(static_cast<std::byte*>(const_cast<void*>(python.code_type)) +
+                                      python.header_size + kDeallocAfterHeader);
+  free_code = *slot;
+  __atomic_store_n(slot, &on_code_freed, __ATOMIC_RELEASE);
+}
 
 struct CalledModules {
   Memo ids;
@@ -38,6 +70,9 @@ struct GcFlag {
 };
 constinit thread_local GcFlag gc_flag{};
 constinit thread_local ObjectPointer state_at_last_walk = nullptr;
+// The frames of the two innermost calls of a module, at the last key_for_python_stack(). The third
+// takes the stores that find nothing.
+constinit thread_local ObjectPointer module_frames[3] = {};
 
 ring::Bytes read_bytes(ObjectPointer bytes) {
   constexpr size_t kLongest = ring::kMaxDefinitionBytes - 3 * ring::kMaxNameBytes;
@@ -86,19 +121,20 @@ uint64_t key_for_code(ObjectPointer code) {
 void note_if_module_call(ObjectPointer code, const CodeContents& contents) {
   if (contents.name.ascii().ends_with("_wrapped_call_impl") &&
       contents.file.ends_with("/torch/nn/modules/module.py")) {
-    module_call_name = read<ObjectPointer>(code, python.layout->code_name);
     module_call_code = code;
   }
 }
 
 uint32_t id_for_code(Recording& recording, Memo& ids, ObjectPointer code) {
+  const CodeContents contents = read_code(code);
+  if (module_call_code.load(std::memory_order_relaxed) == nullptr) {
+    note_if_module_call(code, contents);
+  }
   const uint64_t key = key_for_code(code);
   if (const uint64_t known = ids.find(key)) {
     return static_cast<uint32_t>(known);
   }
   // The collector decodes the line table: PyCode_Addr2Line may take a lock.
-  const CodeContents contents = read_code(code);
-  note_if_module_call(code, contents);
   const ring::CodeHead head{.file_bytes = static_cast<uint32_t>(contents.file.bytes.size()),
                             .name_bytes = static_cast<uint32_t>(contents.name.bytes.size()),
                             .first_line = contents.first_line,
@@ -114,11 +150,15 @@ uint32_t id_for_code(Recording& recording, Memo& ids, ObjectPointer code) {
   return id;
 }
 
+bool is_interpreters_own(ObjectPointer frame) {
+  const int owner_at = python.layout->frame_owner;
+  return owner_at != kAbsent && read<uint8_t>(frame, owner_at) >= kFirstInternalFrameOwner;
+}
+
 // Null for the interpreter's own entry frames.
 ObjectPointer code_of(ObjectPointer frame) {
   const PythonLayout& layout = *python.layout;
-  if (layout.frame_owner != kAbsent &&
-      read<uint8_t>(frame, layout.frame_owner) >= kFirstInternalFrameOwner) {
+  if (is_interpreters_own(frame)) {
     return nullptr;
   }
   const ObjectPointer code = untagged(read<uintptr_t>(frame, layout.frame_code));
@@ -159,49 +199,83 @@ ObjectPointer innermost_frame() {
              : frame;
 }
 
-// Moves `frame` outwards past the next call of a torch.nn.Module, and returns that module. The
-// frame's `self` keeps it alive.
-ObjectPointer next_called_module(ObjectPointer& frame) {
-  const PythonLayout& layout = *python.layout;
-  const ObjectPointer wanted = module_call_code.load(std::memory_order_relaxed);
-  while (frame != nullptr) {
-    const ObjectPointer inner = frame;
-    frame = read<ObjectPointer>(inner, layout.frame_previous);
-    if (untagged(read<uintptr_t>(inner, layout.frame_code)) == wanted && code_of(inner) == wanted &&
-        read<ObjectPointer>(wanted, layout.code_name) ==
-            module_call_name.load(std::memory_order_relaxed)) {
-      return untagged(read<uintptr_t>(inner, object_layout_of(layout).frame_locals));
-    }
+ObjectPointer innermost_function_frame() {
+  const bool has_layout =
+      python_was_found.load(std::memory_order_acquire) && python.layout != nullptr;
+  ObjectPointer frame = has_layout ? innermost_frame() : nullptr;
+  while (frame != nullptr && is_interpreters_own(frame)) {
+    frame = read<ObjectPointer>(frame, python.layout->frame_previous);
   }
-  return nullptr;
+  return frame;
+}
+
+// The offsets that a key needs, copied so that they stay in registers.
+struct FrameFields {
+  int previous = python.layout->frame_previous;
+  int code = python.layout->frame_code;
+  int position = python.layout->frame_position;
+  uint64_t position_mask = python.layout->code_bytecode == kAbsent ? UINT32_MAX : UINT64_MAX;
+
+  [[nodiscard]] uint64_t hash(ObjectPointer frame, uint64_t salt) const {
+    return folded_product(read<uint64_t>(frame, code) ^ salt ^ 0xa0761d6478bd642f,
+                          (read<uint64_t>(frame, position) & position_mask) ^ 0xe7037ed1a0b428db);
+  }
+};
+
+// The frame's `self` keeps it alive.
+uintptr_t module_called_in(ObjectPointer frame) {
+  return frame != nullptr
+             ? reinterpret_cast<uintptr_t>(untagged(read<uintptr_t>(frame, python.frame_locals)))
+             : 0;
+}
+
+ObjectPointer next_module_frame(ObjectPointer frame) {
+  const ObjectPointer wanted = module_call_code.load(std::memory_order_relaxed);
+  do {
+    frame = read<ObjectPointer>(frame, python.layout->frame_previous);
+  } while (frame != nullptr && (wanted == nullptr || code_of(frame) != wanted));
+  return frame;
+}
+
+ring::NnModuleHead head_of_module(ObjectPointer frame) {
+  const uintptr_t address = module_called_in(frame);
+  return {address,
+          read<uintptr_t>(reinterpret_cast<ObjectPointer>(address), python.header_size - 8)};
 }
 
 // A dead module's address is reused, so its type and its caller are part of the key.
-uint32_t id_for_module(Recording& recording, CalledModules& known, ObjectPointer frame, int depth) {
+uint64_t key_for_module(ObjectPointer frame, ObjectPointer outer_frame) {
+  const ring::NnModuleHead head = head_of_module(frame);
+  return Hash().add(head.address, head.type).add(module_called_in(outer_frame)).key();
+}
+
+[[gnu::cold, gnu::noinline]] uint32_t define_module(Recording& recording, ObjectPointer frame,
+                                                    int depth) {
   constexpr int kDeepest = 32;
-  const ObjectPointer module = next_called_module(frame);
-  if (module == nullptr) {
+  const KeepErrno keep;
+  CalledModules* known = called_modules.get();
+  if (known == nullptr || frame == nullptr || module_called_in(frame) == 0) {
     return 0;
   }
-  ring::NnModuleHead head{.address = reinterpret_cast<uintptr_t>(module),
-                          .type = read<uintptr_t>(module, python.header_size - 8)};
-  ObjectPointer further = frame;
-  const auto outer = reinterpret_cast<uintptr_t>(next_called_module(further));
-  const uint64_t key = Hash().add(head.address, head.type).add(outer).key();
-  if (const uint64_t id = known.ids.find(key)) {
+  const ObjectPointer outer = next_module_frame(frame);
+  const uint64_t key = key_for_module(frame, outer);
+  if (const uint64_t id = known->ids.find(key); id != 0 || known->last_id >= kLastCalledModule) {
     return static_cast<uint32_t>(id);
   }
-  if (known.last_id >= kLastCalledModule) {
-    return 0;
-  }
-  head.outer = depth < kDeepest ? id_for_module(recording, known, frame, depth + 1) : 0;
-  const uint32_t id = ++known.last_id;
+  ring::NnModuleHead head = head_of_module(frame);
+  head.outer = depth < kDeepest ? define_module(recording, outer, depth + 1) : 0;
+  const uint32_t id = ++known->last_id;
   if (id > kLastCalledModule ||
       !recording.define_as(ring::Definition::kNnModule, id, {ring::bytes_of(head)})) {
     return 0;
   }
-  known.ids.remember(key, id);
+  known->ids.remember(key, id);
   return id;
+}
+
+[[gnu::cold, gnu::noinline]] void find_gc_flag(ObjectPointer state) {
+  const KeepErrno keep;
+  gc_flag = {state, find_gc_running_flag(python.layout->minor, python.runtime, state)};
 }
 
 const PythonLayout* layout_for(std::string_view version, bool free_threaded) {
@@ -244,6 +318,10 @@ void find_python() {
       find_anywhere("_Py_NegativeRefcount") != nullptr) {
     python.layout = nullptr;
   }
+  if (python.layout != nullptr) {
+    python.frame_locals = object_layout_of(*python.layout).frame_locals;
+    watch_for_freed_code();
+  }
   python_was_found.store(true, std::memory_order_release);
 }
 
@@ -251,6 +329,7 @@ void forget_unloaded_python() {
   if (python_was_found && python.code_type != nullptr && !is_mapped(python.code_type)) {
     python_was_found = false;
     module_call_code = nullptr;
+    ++code_generation;
     python_setup_started = false;
   }
 }
@@ -263,45 +342,51 @@ bool is_python_interpreter_loop(uintptr_t function) {
 bool has_python() { return python_was_found.load(std::memory_order_acquire); }
 
 uint32_t id_for_called_module(Recording& recording) {
-  CalledModules* known =
-      module_call_code.load(std::memory_order_relaxed) != nullptr ? called_modules.get() : nullptr;
-  return known != nullptr ? id_for_module(recording, *known, innermost_frame(), 0) : 0;
+  if (module_called_in(module_frames[0]) == 0) {
+    return 0;
+  }
+  const CalledModules* known = called_modules.peek();
+  const uint64_t id =
+      known != nullptr ? known->ids.find(key_for_module(module_frames[0], module_frames[1])) : 0;
+  return id != 0 ? static_cast<uint32_t>(id) : define_module(recording, module_frames[0], 0);
 }
 
 bool python_gc_is_running() {
-  const ObjectPointer state = state_at_last_walk;
-  if (state != nullptr && state != gc_flag.state) {
-    gc_flag = {state, find_gc_running_flag(python.layout->minor, python.runtime, state)};
+  if (state_at_last_walk != gc_flag.state) {
+    find_gc_flag(state_at_last_walk);
   }
-  return state != nullptr && gc_flag.flag != nullptr &&
-         __atomic_load_n(gc_flag.flag, __ATOMIC_RELAXED) == 1;
+  return gc_flag.flag != nullptr && __atomic_load_n(gc_flag.flag, __ATOMIC_RELAXED) == 1;
 }
 
-uint64_t key_for_python_stack() {
-  if (!python_was_found.load(std::memory_order_acquire) || python.layout == nullptr) {
+uint64_t key_for_python_frame() {
+  const ObjectPointer frame = innermost_function_frame();
+  return frame != nullptr ? Hash().add(FrameFields().hash(frame, 0)).key() : 0;
+}
+
+[[gnu::hot, gnu::noinline, gnu::flatten]] uint64_t key_for_python_stack() {
+  // Besides the frames that a stack shows, there are at most two of the interpreter's for each.
+  constexpr uint64_t kMostFrames = 3 * ring::kMaxPythonFrames;
+  constexpr uint64_t kSaltStep = 0x9e3779b97f4a7c15;
+  module_frames[0] = nullptr;
+  ObjectPointer frame = innermost_function_frame();
+  if (frame == nullptr) {
     return 0;
   }
-  const PythonLayout layout = *python.layout;
-  Hash hash;
-  size_t count = 0;
-  for (ObjectPointer frame = innermost_frame(); frame != nullptr && count < ring::kMaxPythonFrames;
-       frame = read<ObjectPointer>(frame, layout.frame_previous)) {
-    const ObjectPointer code = code_of(frame);
-    if (code == nullptr) {
-      continue;
-    }
-    // From 3.12 the position is an address inside the code object, and the version identifies that
-    // object.
-    const uint32_t version =
-        layout.code_version != kAbsent ? read<uint32_t>(code, layout.code_version) : 0;
-    if (version != 0) {
-      hash.add(read<uintptr_t>(frame, layout.frame_position), version);
-    } else {
-      hash.add(key_for_code(code), bytecode_offset(frame, code).value_or(UINT32_MAX));
-    }
-    ++count;
-  }
-  return count != 0 ? hash.key() : 0;
+  const FrameFields fields;
+  const ObjectPointer module_call = module_call_code.load(std::memory_order_relaxed);
+  // A sum, so that no frame's hash waits for another's. The salt gives it their order.
+  uint64_t sum = 0;
+  uint64_t salt = 0;
+  size_t modules = 0;
+  do {
+    sum += fields.hash(frame, salt += kSaltStep);
+    // With no branch, since which frames these are cannot be predicted.
+    module_frames[std::min<size_t>(modules, 2)] = frame;
+    modules += untagged(read<uintptr_t>(frame, fields.code)) == module_call ? 1 : 0;
+    frame = read<ObjectPointer>(frame, fields.previous);
+  } while (frame != nullptr && salt != kMostFrames * kSaltStep);
+  module_frames[module_call != nullptr ? std::min<size_t>(modules, 2) : 0] = nullptr;
+  return Hash().add(sum, code_generation.load(std::memory_order_relaxed)).key();
 }
 
 void walk_python_stack(Recording& recording, PythonFrames& frames) {
@@ -322,10 +407,14 @@ void walk_python_stack(Recording& recording, PythonFrames& frames) {
     const std::optional<uint32_t> offset =
         code != nullptr ? bytecode_offset(frame, code) : std::nullopt;
     frame = read<ObjectPointer>(frame, python.layout->frame_previous);
+    if (const auto [word, bit] = bit_of(code); code != nullptr && (word & bit) == 0) {
+      word |= bit;
+    }
     if (offset) {
       frames.add(ring::python_frame(id_for_code(recording, *ids, code), *offset));
     }
   }
+  key_for_python_stack();  // the walk may have met its first module
 }
 
 }  // namespace vramtap::interpose

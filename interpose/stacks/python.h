@@ -21,15 +21,18 @@ bool is_python_interpreter_loop(uintptr_t function);
 // Innermost first, as ring::python_frame() words.
 void walk_python_stack(Recording& recording, PythonFrames& frames);
 
-// A hash of the current Python stack, which is much quicker than a walk. It is 0 if there is no
-// frame.
+// A hash of where each Python frame stands, which is much quicker than a walk. It is 0 if there is
+// no frame. A stack gets another key whenever code_generation rises.
 uint64_t key_for_python_stack();
+
+// The same for the innermost frame alone.
+uint64_t key_for_python_frame();
+
+// Call these two right after key_for_python_stack(); the second may follow either key.
 
 // The innermost torch.nn.Module that is being called; 0 if there is none. Modules are recognised
 // from the first walk that meets one.
 uint32_t id_for_called_module(Recording& recording);
-
-// Call this only after key_for_python_stack() has found frames.
 bool python_gc_is_running();
 
 }  // namespace vramtap::interpose

@@ -20,6 +20,7 @@ struct Interpreter {
   const void* code_type;
   uintptr_t loop;
   ObjectPointer runtime;
+  int frame_locals;
 };
 // Set by find_python().
 inline constinit Interpreter python{};

@@ -7,6 +7,7 @@
 #include <span>
 
 #include "interpose/process/per_process.h"
+#include "interpose/stacks/code_generation.h"
 #include "interpose/stacks/memo.h"
 
 namespace vramtap::interpose {
@@ -73,15 +74,25 @@ struct WalkCache {
 };
 constinit PerProcess<WalkCache> walk_cache;
 
-bool stack_matches(const uint64_t* words, uint32_t count, uintptr_t sp) {
-  const auto* stack = reinterpret_cast<const uintptr_t*>(sp);
-  for (const uint64_t word : std::span(words, count)) {
-    if (stack[word >> kOffsetShift] !=
-        (word & (kRelative - 1)) + ((word & kRelative) != 0 ? sp : 0)) {
-      return false;
-    }
+CachedWalk header_of(const uint64_t* words) {
+  CachedWalk walk;
+  std::memcpy(&walk, words, sizeof walk);
+  return walk;
+}
+
+bool stack_matches(const uint64_t* words, const Registers& start, uintptr_t top) {
+  const CachedWalk walk = header_of(words);
+  if (walk.pc != start.pc || walk.span > top - start.sp ||
+      (walk.first_fp != 0 && start.fp - start.sp != walk.first_fp - 1)) {
+    return false;
   }
-  return true;
+  const auto* stack = reinterpret_cast<const uintptr_t*>(start.sp);
+  uint64_t differences = 0;
+  for (const uint64_t word : std::span(words + sizeof walk / sizeof(uint64_t), walk.count)) {
+    const uint64_t base = start.sp & -(word / kRelative % 2);
+    differences |= stack[word >> kOffsetShift] ^ (word % kRelative + base);
+  }
+  return differences == 0;
 }
 
 }  // namespace
@@ -135,42 +146,50 @@ void WalkInputs::remember(bool to_outermost, uint32_t chain_id) const {
   }
   auto entry = static_cast<uint32_t>(WalkCache::tag_of(start_.sp) | index);
   for (std::atomic<uint32_t>& way : all->set_of(start_.sp)) {
-    // Pairs with the acquire in recall().
+    // Pairs with the acquire in find_cached_walk().
     entry = way.exchange(entry, std::memory_order_acq_rel);
   }
 }
 
-uint32_t find_cached_walk(const Registers& start, uintptr_t top, bool to_outermost,
-                          PrefetchHints& hints) {
+FoundWalk find_cached_walk(const Registers& start, uintptr_t top, bool to_outermost) {
   WalkCache* all = walk_cache.peek();
   if (all == nullptr) {
-    return 0;
+    return {};
   }
   const uint32_t tag = WalkCache::tag_of(start.sp);
-  hints.note(HintKind::kSet, all->set_of(start.sp));
   for (const std::atomic<uint32_t>& way : all->set_of(start.sp)) {
     const uint32_t index = way.load(std::memory_order_acquire) ^ tag;
     if (index == 0 || index >= WalkCache::kWords) {
       continue;
     }
-    const uint64_t* words = all->at(index);
-    CachedWalk walk;
-    std::memcpy(&walk, words, sizeof walk);
-    if (walk.pc == start.pc && walk.generation == all->generation.load(std::memory_order_relaxed) &&
-        (walk.to_outermost != 0) == to_outermost && walk.span <= top - start.sp &&
-        (walk.first_fp == 0 || start.fp - start.sp == walk.first_fp - 1) &&
-        stack_matches(words + sizeof walk / sizeof(uint64_t), walk.count, start.sp)) {
-      hints.note(HintKind::kCachedWalk, words);
-      return walk.chain_id;
+    const CachedWalk walk = header_of(all->at(index));
+    if (walk.generation == all->generation.load(std::memory_order_relaxed) &&
+        (walk.to_outermost != 0) == to_outermost && stack_matches(all->at(index), start, top)) {
+      return {index, walk.chain_id};
     }
   }
-  return 0;
+  return {};
+}
+
+bool matches_cached_walk(uint32_t number, const Registers& start, uintptr_t top) {
+  return stack_matches(walk_cache.peek()->at(number), start, top);
+}
+
+void prefetch_cached_walk(uint32_t number) {
+  if (number != 0) {
+    const auto start = reinterpret_cast<uintptr_t>(walk_cache.peek()->at(number));
+#pragma GCC unroll 5
+    for (uintptr_t line = 0; line < 5; ++line) {
+      __builtin_prefetch(reinterpret_cast<const void*>(start + 64 * line));
+    }
+  }
 }
 
 void invalidate_cached_walks() {
   if (WalkCache* all = walk_cache.peek()) {
     ++all->generation;
   }
+  ++code_generation;
 }
 
 }  // namespace vramtap::interpose

@@ -6,7 +6,6 @@
 #include <cstdint>
 
 #include "interpose/process/x86_64.h"
-#include "interpose/stacks/prefetch_hints.h"
 
 namespace vramtap::interpose {
 
@@ -34,10 +33,16 @@ class WalkInputs {
   uint64_t words_[kMaxWords];
 };
 
-// Returns the chain id if the stack from `start` up to `top` matches a cached walk, and otherwise
-// 0.
-uint32_t find_cached_walk(const Registers& start, uintptr_t top, bool to_outermost,
-                          PrefetchHints& hints);
+struct FoundWalk {
+  uint32_t number = 0;  // in the cache; 0 if there is none
+  uint32_t chain_id = 0;
+};
+// The cached walk that the stack from `start` up to `top` matches.
+FoundWalk find_cached_walk(const Registers& start, uintptr_t top, bool to_outermost);
+
+// Whether it matches one that was found before, in the same code_generation.
+bool matches_cached_walk(uint32_t number, const Registers& start, uintptr_t top);
+void prefetch_cached_walk(uint32_t number);
 
 // Call this when a module is unloaded, because the same addresses may then hold other code.
 void invalidate_cached_walks();

@@ -8,6 +8,7 @@
 #include "interpose/cuda/driver_function.h"
 #include "interpose/process/per_process.h"
 #include "interpose/stacks/memo.h"
+#include "interpose/stacks/native.h"
 
 namespace vramtap::interpose {
 namespace {
@@ -40,6 +41,22 @@ uint64_t key_for_kernel(CUfunction kernel) {
       .key();
 }
 
+// The keys after a kernel's own have the sizes of its parameters, four in each.
+uint64_t key_for_sizes(CUfunction kernel, size_t index) {
+  return key_for_kernel(kernel) + 1 + index / 4;
+}
+
+[[gnu::noinline]] std::optional<size_t> ask_for_size(CUfunction kernel, const KernelTraits& traits,
+                                                     size_t index) {
+  size_t offset = 0;
+  size_t size = 0;
+  const bool is_known =
+      traits.is_library_kernel
+          ? get_kernel_parameter(reinterpret_cast<CUkernel>(kernel), index, &offset, &size)
+          : get_function_parameter(kernel, index, &offset, &size);
+  return is_known ? std::optional(size) : std::nullopt;
+}
+
 }  // namespace
 
 void find_kernel_queries() {
@@ -53,7 +70,7 @@ std::optional<KernelTraits> known_kernel(CUfunction kernel) {
   return found != 0 ? std::optional(std::bit_cast<KernelTraits>(found)) : std::nullopt;
 }
 
-std::optional<KernelTraits> describe_kernel(CUfunction kernel) {
+[[gnu::cold, gnu::noinline]] std::optional<KernelTraits> describe_kernel(CUfunction kernel) {
   constexpr int kFirstToDescribe = 12040;
   if (int version = 0; !get_version(&version) || version < kFirstToDescribe) {
     return std::nullopt;
@@ -71,11 +88,20 @@ std::optional<KernelTraits> describe_kernel(CUfunction kernel) {
     }
   }
   constexpr uint32_t kMostParameters = 32764;  // the most bytes of them that CUDA allows
-  while (traits.parameters < kMostParameters &&
-         size_of_parameter(kernel, traits, traits.parameters)) {
-    ++traits.parameters;
+  Memo* memo = kernel_traits.get();
+  uint64_t sizes = 0;
+  for (; traits.parameters < kMostParameters; ++traits.parameters) {
+    const std::optional<size_t> size = ask_for_size(kernel, traits, traits.parameters);
+    if (!size) {
+      break;
+    }
+    const uint32_t place = traits.parameters % 4;
+    sizes = (place != 0 ? sizes : 0) | (*size <= UINT16_MAX ? *size : 0) << 16 * place;
+    if (memo != nullptr) {
+      memo->remember(key_for_sizes(kernel, traits.parameters), sizes);
+    }
   }
-  if (Memo* memo = kernel_traits.get()) {
+  if (memo != nullptr) {
     memo->remember(key_for_kernel(kernel), std::bit_cast<uint64_t>(traits));
   }
   return traits;
@@ -83,15 +109,15 @@ std::optional<KernelTraits> describe_kernel(CUfunction kernel) {
 
 void forget_kernels() { ++unloads; }
 
-std::optional<size_t> size_of_parameter(CUfunction kernel, const KernelTraits& traits,
-                                        size_t index) {
-  size_t offset = 0;
-  size_t size = 0;
-  const bool is_known =
-      traits.is_library_kernel
-          ? get_kernel_parameter(reinterpret_cast<CUkernel>(kernel), index, &offset, &size)
-          : get_function_parameter(kernel, index, &offset, &size);
-  return is_known ? std::optional(size) : std::nullopt;
+std::optional<size_t> size_of_parameter(CUfunction kernel, const KernelTraits& traits, size_t index,
+                                        const void* value) {
+  const Memo* memo = kernel_traits.peek();
+  const auto size = static_cast<uint16_t>(
+      memo != nullptr ? memo->find(key_for_sizes(kernel, index)) >> 16 * (index % 4) : 0);
+  const auto address = reinterpret_cast<uintptr_t>(value);
+  return size != 0 && address + size <= top_of_stack_at(address)
+             ? size
+             : ask_for_size(kernel, traits, index);
 }
 
 }  // namespace vramtap::interpose

@@ -9,7 +9,8 @@ bool read_arguments(CUfunction kernel, const KernelTraits& traits, void** parame
                     auto read) {
   if (parameters != nullptr && traits.parameters != 0) {
     for (size_t index = 0; index < traits.parameters; ++index) {
-      const std::optional<size_t> size = size_of_parameter(kernel, traits, index);
+      const std::optional<size_t> size =
+          size_of_parameter(kernel, traits, index, parameters[index]);
       if (!size || parameters[index] == nullptr) {
         return false;
       }
@@ -49,7 +50,7 @@ void publish_launch(Recording& recording, CUfunction kernel, const KernelTraits&
 
 }  // namespace
 
-void observe_launch(Call& call, CUfunction kernel, void** parameters, void** extra) {
+[[gnu::hot]] void observe_launch(Call& call, CUfunction kernel, void** parameters, void** extra) {
   Recording* recording = watching();
   if (recording == nullptr) {
     call.run();

@@ -105,7 +105,7 @@ bool KnownAddresses::may_have(uint64_t word) const {
          (granule_bits[granule / 64].load(std::memory_order_relaxed) >> granule % 64 & 1) != 0;
 }
 
-void ArgumentWords::add(uint64_t word) {
+[[gnu::hot]] void ArgumentWords::add(uint64_t word) {
   if (known_.may_have(word) && std::ranges::find(words_, word) == words_.end()) {
     words_[count_++] = word;
     if (count_ == words_.size()) {
@@ -114,11 +114,15 @@ void ArgumentWords::add(uint64_t word) {
   }
 }
 
-void ArgumentWords::add(const void* bytes, size_t size) {
-  for_each_word(bytes, size, [this](uint64_t word) { add(word); });
+[[gnu::hot]] void ArgumentWords::add(const void* bytes, size_t size) {
+  for_each_word(bytes, size, [this, known = known_](uint64_t word) {
+    if (known.may_have(word)) {
+      add(word);
+    }
+  });
 }
 
-void ArgumentWords::flush() {
+[[gnu::hot, gnu::flatten]] void ArgumentWords::flush() {
   if (count_ == 0) {
     return;
   }

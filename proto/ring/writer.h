@@ -25,15 +25,27 @@ class Writer {
   Writer(Header& header, uint64_t slot_count) : header_(header), slot_count_(slot_count) {}
 
   // Both return false if the record was lost.
-  bool push(const Event& event) {
-    if (header_.lost_unmarked.load(std::memory_order_relaxed) != 0 && !mark_gap(event.time)) {
+  bool push(const Event& event) { return push(event, event.time, event.thread); }
+  bool push(const Event& event, uint64_t time, uint32_t thread) {
+    if (header_.lost_unmarked.load(std::memory_order_relaxed) != 0 && !mark_gap(time)) {
       return count_lost();
     }
     const std::optional<uint64_t> position = claim(1);
     if (!position) {
       return count_lost();
     }
-    publish(*position, bytes_of(event), 0);
+    // A field at a time. A wider copy would have to wait until the stores that made the event, and
+    // all of the job's before them, had reached the cache.
+    Slot& own = slot(*position);
+    const auto& [no_time, address, size, extra, stream, no_thread, stack, kind, memory, device,
+                 pool, flags, shape] = event;
+    const auto write = [&own](auto... fields) {
+      std::byte* at = own.body;
+      ((std::memcpy(at, &fields, sizeof fields), at += sizeof fields), ...);
+    };
+    write(time, address, size, extra, stream, thread, stack, kind, memory, device, pool, flags,
+          shape);
+    own.sequence.store(*position + 1, std::memory_order_release);
     // The collector's core last held the coming slots, so the next push would stall without this.
     __builtin_prefetch(&slot(*position + 4), 1);
     return true;
@@ -96,7 +108,7 @@ class Writer {
   }
 
   // Returns true once the reader has moved past `tail`, and false if it has stalled or finished.
-  [[gnu::noinline]] bool wait_for_reader(uint64_t tail) {
+  [[gnu::cold, gnu::noinline]] bool wait_for_reader(uint64_t tail) {
     const uint64_t deadline = now_ns() + header_.writer_timeout_ms * kMillisecond;
     while (header_.tail.load() == tail) {
       if (header_.gave_up_at.load() == tail + 1 ||
@@ -113,7 +125,7 @@ class Writer {
     return true;
   }
 
-  [[gnu::noinline]] bool mark_gap(uint64_t time) {
+  [[gnu::cold, gnu::noinline]] bool mark_gap(uint64_t time) {
     const std::optional<uint64_t> position = claim(1);
     if (position) {
       // Two threads may get here for one gap. The second publishes a gap of size 0, which is
