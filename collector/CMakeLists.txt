@@ -10,6 +10,7 @@ add_library(vramtap_collecting STATIC
   census/roles.cpp
   census/routes.cpp
   dictionary.cpp
+  disk_thread.cpp
   drain.cpp
   job.cpp
   job_stderr.cpp

@@ -131,17 +131,21 @@ void Drain::take_exit_sample() {
 void Drain::send_reply(uint64_t time) {
   if (std::optional<Recorder::PendingReply> newer = recorder_.take_pending_reply()) {
     pending_reply_ = newer;
+    reply_checkpoint_.reset();
   }
   if (!pending_reply_) {
     return;
   }
-  if (pending_reply_->question.size != 0) {
+  if (pending_reply_->question.size != 0 && !reply_checkpoint_) {
     const bool is_ready = (!last_oom_ || time >= *last_oom_ + kOomSettleTime) &&
                           recorder_.dictionary().wait_for_symbols({});
     if (!is_ready && time < pending_reply_->question.time + kLongestVerdictDelay) {
       return;
     }
-    recorder_.checkpoint(time);
+    reply_checkpoint_ = recorder_.checkpoint(time);
+  }
+  if (reply_checkpoint_ && !recorder_.is_on_disk(*reply_checkpoint_)) {
+    return;
   }
   header_.reply = pending_reply_->reply;
   ring::store_and_wake(header_.reply_ticket, static_cast<uint32_t>(pending_reply_->question.extra));
@@ -149,14 +153,17 @@ void Drain::send_reply(uint64_t time) {
 }
 
 void Drain::explain_oom(uint64_t time) {
-  if (!unexplained_since_ || time < *unexplained_since_ + verdict_delay_ ||
+  if (verdict_checkpoint_ && recorder_.is_on_disk(*verdict_checkpoint_)) {
+    verdict_checkpoint_.reset();
+    report_printer_.start_verdict();
+  }
+  if (verdict_checkpoint_ || !unexplained_since_ || time < *unexplained_since_ + verdict_delay_ ||
       header_.job != ring::JobState::kRunning) {
     return;
   }
   const bool overdue = time >= *unexplained_since_ + kLongestVerdictDelay;
   if (report_printer_.wants_verdict() && (overdue || recorder_.dictionary().wait_for_symbols({}))) {
-    recorder_.checkpoint(time);
-    report_printer_.start_verdict();
+    verdict_checkpoint_ = recorder_.checkpoint(time);
     unexplained_since_.reset();
     // A job that probes all the time must not cost a checkpoint each time.
     verdict_delay_ = std::min(2 * verdict_delay_, kLongestVerdictDelay);
@@ -222,9 +229,9 @@ pb::Summary Drain::run() {
     request_census(time);
     steer_watch(time);
     if (caught_up && header_.job != ring::JobState::kExited) {
-      sleep_ns = pending_reply_ ? kShortestSleepNs
-                 : count != 0   ? kBusySleepNs
-                                : std::min(sleep_ns * 2, kLongestSleepNs);
+      sleep_ns = pending_reply_ || verdict_checkpoint_ ? kShortestSleepNs
+                 : count != 0                          ? kBusySleepNs
+                                                       : std::min(sleep_ns * 2, kLongestSleepNs);
       ring::wait_while(header_.doorbell, doorbell, sleep_ns);
     }
   }

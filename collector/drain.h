@@ -56,6 +56,9 @@ class Drain {
   std::optional<uint64_t> unexplained_since_;  // the time of an OOM that has not been explained yet
   std::optional<uint64_t> last_oom_;
   std::optional<Recorder::PendingReply> pending_reply_;  // not yet sent
+  // Tickets of summaries that must be on the disk first.
+  std::optional<uint64_t> reply_checkpoint_;
+  std::optional<uint64_t> verdict_checkpoint_;
   uint64_t verdict_delay_;
 };
 

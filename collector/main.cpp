@@ -109,9 +109,10 @@ uint64_t max_bytes() {
   fcntl(ring::kProcessDescriptor, F_SETFD, FD_CLOEXEC);
   const Job job(header, File(ring::kProcessDescriptor));
   const pb::Process process = job.describe();
+  DiskThread disk;
   std::optional<trace::Writer> writer;
   try {
-    writer.emplace(folder, process);
+    writer.emplace(folder, process, std::bind_front(&DiskThread::add, &disk));
   } catch (const trace::Error& error) {
     spdlog::error("{}. The job goes on untraced; set VRAMTAP_OUT to a folder that can be written.",
                   error.what());
@@ -121,7 +122,7 @@ uint64_t max_bytes() {
   if (read_switch("VRAMTAP_QUIET") == Switch::kMisspelt) {
     spdlog::warn("VRAMTAP_QUIET{}", kSwitchWords);
   }
-  Recorder recorder(*writer, max_bytes());
+  Recorder recorder(*writer, disk, max_bytes());
   ReportPrinter report_printer(
       writer->path(), process.rank() == 0 && !trace::rank_in_environment().is_left_to_reader);
   Drain drain(header, shared.slot_count, job, recorder, report_printer);

@@ -12,23 +12,33 @@ using namespace std::chrono_literals;
 // Together with the time for which Claims may hold an event, this keeps the file within 250 ms of
 // the job.
 constexpr uint64_t kFlushInterval = 95'000;
-// Definitions may use this much even under a smaller size limit, because a trace needs its stacks.
-constexpr uint64_t kMinDefinitionBytes = uint64_t{4} << 20;
+constexpr uint64_t kLiveInterval = 1'000'000;
 // Summarising more blocks would take so long that the ring would fill and the job would wait.
 constexpr size_t kMostLiveBlocks = 100'000;
+// A reader plays this many in a tenth of a second. A keyframe costs about as much disk as eight
+// events for each live block.
+constexpr uint64_t kFewestEventsBetweenKeyframes = uint64_t{1} << 19;
+constexpr uint64_t kEventsBetweenKeyframesPerBlock = 64;
+constexpr uint64_t kKeyframesPerSummary = 16;
+// A launch this soon after the event before it gets that one's time, which then costs no disk.
+constexpr uint64_t kLaunchTimeGrain = 100;
 constexpr auto kSymbolGrace = 50ms;
 constexpr auto kSymbolLimit = 60s;
 
 }  // namespace
 
-Recorder::Recorder(trace::Writer& writer, uint64_t max_bytes)
+Recorder::Recorder(trace::Writer& writer, DiskThread& disk, uint64_t max_bytes)
     : writer_(writer),
-      max_bytes_(max_bytes),
+      disk_(disk),
+      limit_(max_bytes),
       claims_([this](const Event& event) { apply_settled(event); }) {}
 
 void Recorder::apply_settled(const Event& event) {
   if (event.kind == Kind::kArguments) {
-    find_uses(event, ledger_, [this](const Event& use) { apply_and_buffer(use); });
+    find_uses(event, ledger_, [this](Event use) {
+      use.time = use.time - last_time_ < kLaunchTimeGrain ? last_time_ : use.time;
+      apply_and_buffer(use);
+    });
     return;
   }
   if (event.kind == Kind::kExposed && !exposes_more(event, ledger_)) {
@@ -53,10 +63,9 @@ void Recorder::apply_and_buffer(Event event) {
                     std::exchange(footprints_[event.device], event.size) != event.size;
   failure_unwritten_ |= event.kind == Kind::kPoolFailure || event.kind == Kind::kDriverFailure ||
                         event.kind == Kind::kPoolCap;
-  if (!drops_events_) {
-    unwritten_.push_back(event);
-  }
-  if (unwritten_.size() == trace::kEventsInChunk) {
+  last_time_ = event.time;
+  unwritten_.push_back(event);
+  if (unwritten_.size() == limit_.events_in_chunk()) {
     flush();
   }
 }
@@ -67,7 +76,18 @@ void Recorder::advance_to(uint64_t time) {
     flush();
     flushed_at_ = time;
   }
-  if (live_is_stale_ && time >= live_due_ && ledger_.live_blocks() <= kMostLiveBlocks) {
+  // Asking also brings any error from the disk.
+  if (!disk_.has_done(live_ticket_) || !live_is_stale_) {
+    return;
+  }
+  // A leap is news that cannot wait long, and a job makes few.
+  const uint64_t peak = ledger_.figures_of_all().allocated_peak;
+  const bool has_leapt = peak > live_peak_ + live_peak_ / 20 && time >= live_time_ + kLiveInterval;
+  if (ledger_.live_blocks() > kMostLiveBlocks) {
+    if (std::exchange(has_live_file_, false)) {
+      writer_.remove_live();  // so that readers go by the events
+    }
+  } else if (time >= live_due_ || has_leapt) {
     write_live(time);
   }
 }
@@ -80,36 +100,43 @@ void Recorder::write_live(uint64_t time) {
   const uint64_t bytes = writer_.write_live(summarize(time));
   const uint64_t cost = (std::chrono::steady_clock::now() - start) / 1us;
   summary_bytes_ = std::max(summary_bytes_, bytes);
-  live_due_ = time + std::clamp<uint64_t>(std::max(200 * cost, 20 * bytes), 1'000'000, 30'000'000);
+  live_due_ = time + std::clamp<uint64_t>(std::max(200 * cost, 20 * bytes), kLiveInterval,
+                                          30 * kLiveInterval);
+  live_time_ = time;
+  live_peak_ = ledger_.figures_of_all().allocated_peak;
+  live_ticket_ = disk_.ticket();
   live_is_stale_ = false;
+  has_live_file_ = true;
 }
 
-bool Recorder::has_room_for_summary() const {
-  return !drops_events_ && writer_.size() + 4 * summary_bytes_ <= max_bytes_ / 4 * 3;
+void Recorder::write_summary(uint64_t time) {
+  const uint64_t before = writer_.size();
+  writer_.write(summarize(time));
+  summary_bytes_ = std::max(summary_bytes_, writer_.size() - before);
+  bytes_since_keyframe_ += writer_.size() - before;
 }
 
-void Recorder::checkpoint(uint64_t time) {
+uint64_t Recorder::checkpoint(uint64_t time) {
   flush();
-  write_live(time);
-  if (has_room_for_summary()) {
-    writer_.write(summarize(time));
+  if (!is_full()) {
+    write_summary(time);
   }
+  write_live(time);
+  return live_ticket_;
 }
 
-// A job can produce new shapes without end, so they are dropped first when the file is nearly full,
-// and the names from censuses with them.
+// A job can produce new shapes without end, so they are dropped first, and the names from censuses
+// with them.
 void Recorder::write_definitions() {
   pb::Definitions definitions = dictionary_.take_unwritten();
-  const uint64_t limit = std::max(max_bytes_, kMinDefinitionBytes);
-  const auto would_exceed = [&](uint64_t bytes) {
-    return writer_.size() + 2 * summary_bytes_ + definitions.ByteSizeLong() > bytes;
-  };
-  if (would_exceed(limit / 8 * 7)) {
+  const uint64_t most = limit_.most_for_definitions();
+  const bool is_tight = left_out_to_ || is_full();
+  if (writer_.definition_bytes() > most / 4 * 3 && is_tight) {
     definitions.clear_shapes();
     definitions.clear_retainers();
     definitions.clear_nn_modules();
   }
-  if (definitions.ByteSizeLong() != 0 && drops_events_ && would_exceed(limit / 16 * 15)) {
+  if (definitions.ByteSizeLong() != 0 && writer_.definition_bytes() > most && is_tight) {
     definitions.Clear();
     if (!std::exchange(drops_definitions_, true)) {
       definitions.add_notes(
@@ -123,20 +150,58 @@ void Recorder::write_definitions() {
 
 void Recorder::flush() {
   write_definitions();
-  // A quarter is kept for the stacks that are yet to come, and for the summaries.
-  const uint64_t room = max_bytes_ / 4 * 3 - std::min(max_bytes_ / 4 * 3, 3 * summary_bytes_);
-  if (!unwritten_.empty() && !writer_.write(unwritten_, room)) {
-    spdlog::debug("{} has reached its size limit", writer_.path().string());
-    drops_events_ = true;
-    writer_.write(summarize(0));
-  }
-  unwritten_.clear();
   failure_unwritten_ = false;
+  if (unwritten_.empty()) {
+    return;
+  }
+  const uint64_t before = writer_.size();
+  writer_.write(unwritten_);
+  unwritten_.clear();
+  bytes_since_keyframe_ += writer_.size() - before;
+  limit_.note_events(writer_.size() - before, writer_.size(), last_time_);
+  write_keyframe_if_due();
+  shorten_if_due();
+}
+
+void Recorder::write_keyframe_if_due() {
+  const bool is_far = ledger_.events() - keyframe_events_ >=
+                      std::max(kFewestEventsBetweenKeyframes,
+                               kEventsBetweenKeyframesPerBlock * ledger_.live_blocks());
+  const bool is_large =
+      bytes_since_keyframe_ >= std::max(limit_.most_between_keyframes(), keyframe_bytes_);
+  if ((!is_far && !is_large) || (ledger_.has_unmapped_blocks() && !is_full())) {
+    return;
+  }
+  const uint64_t before = writer_.size();
+  writer_.write(ledger_.keyframe());
+  keyframe_bytes_ = writer_.size() - before;
+  keyframe_events_ = ledger_.events();
+  if (++keyframes_ % kKeyframesPerSummary == 0 && is_far &&
+      ledger_.live_blocks() <= kMostLiveBlocks) {
+    write_summary(0);
+  }
+  bytes_since_keyframe_ = 0;
+}
+
+void Recorder::shorten_if_due() {
+  const std::optional<pb::KeyframePlace> tail =
+      is_full() ? limit_.start_of_tail(writer_) : std::nullopt;
+  if (tail) {
+    spdlog::debug("{} has reached its size limit", writer_.path().string());
+    left_out_to_ = tail->time();
+    write_summary(0);  // no reader could work it out without the events
+    writer_.drop_between(limit_.end_of_head().offset, *tail);
+    live_due_ = 0;
+  }
 }
 
 pb::Summary Recorder::summarize(uint64_t time) const {
   pb::Summary summary = ledger_.summarize(time);
-  summary.set_thinned(drops_events_);
+  if (left_out_to_) {
+    summary.set_thinned(true);
+    summary.set_left_out_from(limit_.end_of_head().time);
+    summary.set_left_out_to(*left_out_to_);
+  }
   return summary;
 }
 
@@ -152,7 +217,7 @@ pb::Summary Recorder::close(uint64_t time, uint64_t lost_events, const pb::End& 
     // Write a summary before the long wait: the job stops waiting, and its scheduler may then kill
     // this process.
     write_definitions();
-    if (has_room_for_summary()) {
+    if (!is_full()) {
       writer_.write(summary);
     } else {
       writer_.write_live(summary);
@@ -161,6 +226,7 @@ pb::Summary Recorder::close(uint64_t time, uint64_t lost_events, const pb::End& 
   }
   write_definitions();
   writer_.close(summary);
+  disk_.wait_for(disk_.ticket());
   return summary;
 }
 

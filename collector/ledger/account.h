@@ -16,7 +16,7 @@
 #include "collector/ledger/overhead_owners.h"
 #include "collector/ledger/segments.h"
 #include "collector/ledger/stack_retainers.h"
-#include "proto/ring/event.h"
+#include "proto/trace/keyframe.h"
 
 namespace vramtap::ledger {
 
@@ -120,6 +120,7 @@ class DeviceAccount {
   // An OOM on any device cuts short the work on this one.
   void note_oom_in_process() { uses_.note_oom(last_serial_); }
   [[nodiscard]] const UseTracker& uses() const { return uses_; }
+  void resume_ticks(uint64_t ticks) { uses_.resume_ticks(ticks); }
   void note_overhead_call(const Event& call) { overhead_owners_.add_call(call); }
 
   // Adds the counts so far to `failure`; for an OOM, also remembers what is alive.
@@ -132,6 +133,9 @@ class DeviceAccount {
 
   [[nodiscard]] DeviceFigures figures() const;
   [[nodiscard]] PoolFigures pool_figures(PoolId pool) const;
+
+  // Adds the events that would make its segments, reserved bytes and overhead again.
+  void add_state(DeviceOrdinal device, std::vector<trace::StateEvent>& state) const;
 
   // `live` is all the memory of this device that has been added and not removed.
   void write(std::span<const LiveMemory* const> live, uint64_t time, pb::DeviceSummary& out) const;

@@ -33,8 +33,10 @@ class AddressRanges {
     return next != ends_.end() && next->first <= start && next->second >= end_of(start, size);
   }
 
- private:
   using Ends = std::map<uint64_t, uint64_t>;
+  [[nodiscard]] const Ends& ends() const { return ends_; }
+
+ private:
   static constexpr size_t kMostRanges = size_t{1} << 16;
 
   static uint64_t end_of(uint64_t start, uint64_t size) {

@@ -30,6 +30,7 @@ class Blocks {
   LiveMemory* find(PoolId pool, uint64_t address);
   void list(DeviceOrdinal device, std::vector<const LiveMemory*>& live) const;
   [[nodiscard]] size_t size() const { return blocks_.size(); }
+  [[nodiscard]] bool has_unmapped() const { return !unmapped_blocks_.empty(); }
   [[nodiscard]] uint64_t unmatched_frees() const { return unmatched_frees_; }
 
  private:

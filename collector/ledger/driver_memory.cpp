@@ -139,6 +139,10 @@ DeviceOrdinal DriverMemory::release(ReferenceMap& table, uint64_t key, const Eve
 }
 
 DeviceOrdinal DriverMemory::retain(const Event& event) {
+  if (const auto handle = handles_.find(event.extra);
+      event.address == 0 && handle != handles_.end()) {  // from a keyframe
+    return add_reference(handles_, event.extra, handle->second, event.time);
+  }
   auto mapping = mappings_.upper_bound(event.address);
   if (mapping == mappings_.begin()) {
     return event.device;

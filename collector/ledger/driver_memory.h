@@ -43,6 +43,8 @@ class DriverMemory {
   std::vector<ChangedRange> take_changed_ranges() { return std::exchange(changed_, {}); }
 
   void list(DeviceOrdinal device, std::vector<const LiveMemory*>& live) const;
+  // Adds the events that would make all of it again.
+  void add_state(std::vector<trace::StateEvent>& state) const;
   [[nodiscard]] size_t size() const {
     return addresses_.size() + handles_.size() + mappings_.size();
   }

@@ -31,6 +31,7 @@ class Failures {
   void note_cap(const Event& event);
 
   [[nodiscard]] uint64_t count() const { return count_; }
+  void resume_count(uint64_t count) { count_ = std::max(count_, count); }
   void write(pb::Summary& out) const;
 
  private:

@@ -41,6 +41,11 @@ void Ledger::define(const pb::Pool& pool) {
 DeviceOrdinal Ledger::apply(Event event) {
   time_ = std::max(time_, event.time);
   event.time = time_;
+  ++events_;
+  return apply_as_timed(event);
+}
+
+DeviceOrdinal Ledger::apply_as_timed(Event event) {
   accounts_.process.stack = event.stack;
   if (event.has(flag::kGuest) && event.kind >= Kind::kSegmentGain &&
       event.kind <= Kind::kBlockFree) {
@@ -94,6 +99,7 @@ DeviceOrdinal Ledger::apply(Event event) {
       failures_.note_cap(event);
       break;
     case Kind::kPoolSettings:
+      pool_settings_ = event;
       break;
     case Kind::kGraphCaptured:
       accounts_.of(event.device).count_captured_graph();
@@ -372,6 +378,7 @@ pb::Summary Ledger::summarize(uint64_t time) const {
   if (censuses_.count() != 0) {
     *summary.mutable_censuses() = censuses_;
   }
+  summary.set_events(events_);
   summary.set_phase(accounts_.process.phase);
   summary.set_lost_events(lost_events_);
   summary.set_unseen_frees(driver_.unseen_frees());

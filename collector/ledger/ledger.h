@@ -8,6 +8,7 @@
 #include "collector/ledger/marks.h"
 #include "collector/ledger/regions.h"
 #include "proto/ring/layout.h"
+#include "proto/trace/keyframe.h"
 
 namespace vramtap::ledger {
 
@@ -15,8 +16,8 @@ class Ledger {
  public:
   void define(const pb::Pool& pool);
 
-  // Leaves ages and loops out of the summary. They are the slowest part of the ledger.
-  void skip_history() { accounts_.process.keeps_history = false; }
+  // Whether the summary has ages and loops. They are the slowest part of the ledger.
+  void keep_history(bool keeps) { accounts_.process.keeps_history = keeps; }
 
   // Returns the device that the event was about: a free does not know its own.
   DeviceOrdinal apply(Event event);
@@ -53,7 +54,20 @@ class Ledger {
   // The figures as they stand at `time`, or at the last event if that is later.
   [[nodiscard]] pb::Summary summarize(uint64_t time = 0) const;
 
+  // These two are in keyframes.cpp. The second frees what is not in the keyframe, and adds what is
+  // new in it, all at the keyframe's time. Peaks, ages and the like know nothing of what lay
+  // between.
+  [[nodiscard]] trace::Keyframe keyframe() const;
+  void restart_from(const trace::Keyframe& keyframe);
+
+  [[nodiscard]] uint64_t events() const { return events_; }
+  [[nodiscard]] uint64_t failure_count() const { return failures_.count(); }
+  [[nodiscard]] const std::optional<Event>& last_pool_settings() const { return pool_settings_; }
+  // Blocks that have lost their memory are in no keyframe.
+  [[nodiscard]] bool has_unmapped_blocks() const { return blocks_.has_unmapped(); }
+
  private:
+  DeviceOrdinal apply_as_timed(Event event);
   DeviceOrdinal apply_guest(Event event);
   bool locate_guest(Event& guest);
   DeviceOrdinal apply_to_driver(const Event& event);
@@ -72,7 +86,9 @@ class Ledger {
   pb::Censuses censuses_;
   uint32_t backward_passes_under_way_ = 0;
   uint64_t lost_events_ = 0;
+  std::optional<Event> pool_settings_;
 
+  uint64_t events_ = 0;
   uint64_t time_ = 0;
 };
 

@@ -58,6 +58,7 @@ void Regions::begin(const Event& event) {
     rows_.emplace_back().set_name(name);
   }
   open.row = row->second;
+  rows_[row->second].set_last_start(event.time);
 }
 
 void Regions::end(const Event& event) {

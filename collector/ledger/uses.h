@@ -41,6 +41,7 @@ class UseTracker {
   void note_oom(uint64_t serial) { oom_ = {.tick = tick_, .serial = serial}; }
 
   [[nodiscard]] uint64_t tick() const { return tick_; }
+  void resume_ticks(uint64_t ticks) { tick_ = std::max(tick_, ticks); }
   [[nodiscard]] EndOfUse end_of(const LiveMemory& block) const;
   void write(std::span<const LiveMemory* const> live, uint64_t time, pb::Uses& out) const;
 

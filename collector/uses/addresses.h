@@ -23,6 +23,7 @@ void find_uses(const Event& arguments, const ledger::Ledger& ledger, Add add) {
       found[count++] = block;
       add(Event{.time = arguments.time,
                 .address = block->event.address,
+                .thread = arguments.thread,
                 .stack = arguments.stack,
                 .kind = Kind::kUsed});
     }

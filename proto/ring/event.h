@@ -117,6 +117,8 @@ enum class Kind : uint8_t {
   // size: how far the card's free bytes fell during a call; extra: an OverheadCause; address: the
   // value of the limit that the call set.
   kOverheadCall = 40,
+
+  kRestart = 255,  // only from a reader of traces, where events are left out
 };
 inline constexpr Kind kLastKind = Kind::kOverheadCall;
 

@@ -2,9 +2,8 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
-#include <cstring>
-#include <utility>
+
+#include "proto/trace/format.h"
 
 namespace vramtap::trace {
 namespace {
@@ -17,33 +16,7 @@ constexpr int kHighKindShift = 16;
 constexpr uint32_t kLowKinds = 1 << kMemoryShift;
 static_assert(static_cast<int>(kLastMemory) < 1 << (kFlagsShift - kMemoryShift));
 
-int64_t minus(uint64_t value, uint64_t before) { return static_cast<int64_t>(value - before); }
 uint64_t plus(uint64_t before, int64_t change) { return before + static_cast<uint64_t>(change); }
-
-// All fields of an event except its time.
-using EventBody = std::array<uint64_t, sizeof(Event) / sizeof(uint64_t) - 1>;
-static_assert(std::has_unique_object_representations_v<Event> && offsetof(Event, time) == 0);
-
-EventBody body_of(const Event& event) {
-  EventBody body;
-  std::memcpy(body.data(), reinterpret_cast<const char*>(&event) + sizeof event.time, sizeof body);
-  return body;
-}
-
-void add_row(const Event& event, const Event& before, pb::Events& columns) {
-  const auto kind = static_cast<uint32_t>(event.kind);
-  columns.add_tag(kind % kLowKinds | kind / kLowKinds << kHighKindShift |
-                  static_cast<uint32_t>(event.memory) << kMemoryShift |
-                  uint32_t{event.flags} << kFlagsShift);
-  columns.add_owner(event.device | static_cast<uint32_t>(event.pool) << kPoolShift);
-  columns.add_address(minus(event.address, before.address));
-  columns.add_stream(minus(event.stream, before.stream));
-  columns.add_thread(minus(event.thread, before.thread));
-  columns.add_size(event.size);
-  columns.add_extra(event.extra);
-  columns.add_stack(static_cast<uint32_t>(event.stack));
-  columns.add_shape(event.shape.number());
-}
 
 Event read_row(const pb::Events& columns, int row, const Event& before) {
   const uint32_t tag = columns.tag(row);
@@ -64,60 +37,7 @@ Event read_row(const pb::Events& columns, int row, const Event& before) {
 
 }  // namespace
 
-uint32_t Encoder::find_repeat(const Event& event) {
-  constexpr int kTableBits = 18;
-  const EventBody body = body_of(event);
-  uint64_t hash = 0;
-  for (const uint64_t word : body) {
-    hash = (std::rotl(hash, 23) ^ word) * 0x9e3779b97f4a7c15;
-  }
-  last_seen_by_hash_.resize(size_t{1} << kTableBits);
-  // The table maps the hash of two consecutive events to the position at which that pair was last
-  // seen. The upper bits of an entry hold more of the hash, so most false matches are rejected
-  // without reading the history.
-  constexpr uint32_t kCounts = 2 * EventHistory::kLength;
-  const uint64_t pair = (hash + 3 * std::exchange(last_hash_, hash)) * 0x9e3779b97f4a7c15;
-  const uint32_t now =
-      static_cast<uint32_t>((pair >> 14) / kCounts * kCounts + history_.count() % kCounts);
-  const uint32_t then = std::exchange(last_seen_by_hash_[pair >> (64 - kTableBits)], now);
-  const uint32_t since = now / kCounts == then / kCounts ? (now - then) % kCounts : 0;
-  for (const uint32_t distance : {distance_, since}) {
-    if (history_.reaches(distance) && body_of(history_.back(distance)) == body) {
-      return distance_ = distance;
-    }
-  }
-  return 0;
-}
-
-void Encoder::encode(std::span<const Event> events, pb::Events& columns) {
-  columns.Clear();
-  std::array<uint32_t, 3> triple{};
-  auto& [rows, repeats, distance] = triple;
-  const auto end_triple = [&] {
-    columns.mutable_repeats()->Add(triple.begin(), triple.end());
-    triple = {};
-  };
-  Event before;
-  for (const Event& event : events) {
-    const uint32_t found = find_repeat(event);
-    if (triple[1] != 0 && found != distance) {
-      end_triple();
-    }
-    if (found != 0) {
-      ++repeats;
-      distance = found;
-    } else {
-      ++rows;
-      add_row(event, before, columns);
-    }
-    columns.add_time(minus(event.time, before.time));
-    history_.add(event);
-    before = event;
-  }
-  end_triple();
-}
-
-bool Decoder::decode(const pb::Events& columns, std::vector<Event>& events) {
+bool ColumnDecoder::decode(const pb::Events& columns, std::vector<Event>& events) {
   const int rows = columns.tag_size();
   const auto count = static_cast<size_t>(columns.time_size());
   const auto lengths = {columns.owner_size(),  columns.address_size(), columns.stream_size(),

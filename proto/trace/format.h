@@ -18,9 +18,10 @@ inline constexpr std::string_view kExtension = ".vtrace";
 inline constexpr uint32_t kFormatVersion = 2;
 inline constexpr uint32_t kMaxChunkBytes = uint32_t{256} << 20;
 inline constexpr uint32_t kMaxEventChunkBytes = uint32_t{8} << 20;
+inline constexpr size_t kEventsInChunk = size_t{1} << 16;
 
 // The live file lies beside a trace that is not closed yet. It holds a file header, the latest
-// summary, and an index of the trace's definitions.
+// summary, and an index of the trace's definitions and keyframes.
 inline std::filesystem::path live_path_of(const std::filesystem::path& trace) {
   return trace.parent_path() / ("." + trace.stem().string() + ".live");
 }
@@ -35,7 +36,18 @@ struct FileHeader {
 };
 static_assert(sizeof(FileHeader) == 12);
 
-enum class ChunkKind : uint32_t { kDefinitions = 1, kEvents = 2, kSummary = 3, kIndex = 4 };
+enum class ChunkKind : uint32_t {
+  kDefinitions = 1,
+  kColumnEvents = 2,  // no longer written
+  kSummary = 3,
+  kIndex = 4,
+  kEvents = 5,
+  kKeyframe = 6,
+};
+
+constexpr bool holds_events(ChunkKind kind) {
+  return kind == ChunkKind::kEvents || kind == ChunkKind::kColumnEvents;
+}
 
 struct ChunkHeader {
   ChunkKind kind;

@@ -90,8 +90,7 @@ Reader::Outcome Reader::read_chunk(uint64_t offset, ChunkHeader& header) {
     return Outcome::kCut;
   }
   if (header.check != header.expected_check() ||
-      header.plain_bytes >
-          (header.kind == ChunkKind::kEvents ? kMaxEventChunkBytes : kMaxChunkBytes) ||
+      header.plain_bytes > (holds_events(header.kind) ? kMaxEventChunkBytes : kMaxChunkBytes) ||
       header.stored_bytes > ZSTD_compressBound(header.plain_bytes)) {
     return Outcome::kCorrupt;
   }
@@ -112,8 +111,46 @@ Reader::Outcome Reader::read_chunk(uint64_t offset, ChunkHeader& header) {
   return plain == plain_.size() ? Outcome::kRead : Outcome::kCorrupt;
 }
 
-bool Reader::decode_events(std::vector<Event>& events) {
-  return columns_.ParseFromString(plain_) && decoder_.decode(columns_, events);
+bool Reader::decode_events(ChunkKind kind, std::vector<Event>& events) {
+  if (kind == ChunkKind::kColumnEvents) {
+    return columns_.ParseFromString(plain_) && column_decoder_.decode(columns_, events);
+  }
+  events.clear();
+  Unpacker& unpacker = unpacker_ ? *unpacker_ : unpacker_.emplace();
+  return packed_.ParseFromString(plain_) && unpacker.unpack(packed_, events);
+}
+
+bool Reader::parse_keyframe() {
+  unpacker_.reset();
+  return keyframe_.ParseFromString(plain_);
+}
+
+std::optional<Keyframe> Reader::unpack_keyframe() const {
+  Unpacker unpacker;
+  std::vector<Event> events;
+  if (!std::ranges::all_of(keyframe_.state(),
+                           [&](const auto& part) { return unpacker.unpack(part, events); }) ||
+      std::ssize(events) != keyframe_.phases_size()) {
+    return std::nullopt;
+  }
+  Keyframe keyframe{keyframe_};
+  keyframe.head.clear_state();
+  keyframe.head.clear_phases();
+  for (const Event& event : events) {
+    keyframe.state.push_back({event, keyframe_.phases(static_cast<int>(keyframe.state.size()))});
+  }
+  return keyframe;
+}
+
+void Reader::go_to(const pb::KeyframePlace& keyframe) {
+  ChunkHeader header{};
+  if (read_chunk(keyframe.offset(), header) != Outcome::kRead ||
+      header.kind != ChunkKind::kKeyframe || !parse_keyframe() ||
+      keyframe_.events() != keyframe.events()) {
+    throw Error(path_.string() +
+                " is damaged, or its job shortened it while it was being read. Try again.");
+  }
+  next_offset_ = keyframe.offset();
 }
 
 void Reader::report_progress(uint64_t offset) const {
@@ -122,29 +159,42 @@ void Reader::report_progress(uint64_t offset) const {
   }
 }
 
-bool Reader::next_events(std::vector<Event>& events) {
+Reader::Next Reader::next(std::vector<Event>& events) {
   for (ChunkHeader header{};
        read_chunk(next_offset_, header) == Outcome::kRead && header.kind != ChunkKind::kIndex;) {
     report_progress(next_offset_ += sizeof header + header.stored_bytes);
-    if (header.kind == ChunkKind::kEvents) {
-      return decode_events(events);
+    if (holds_events(header.kind)) {
+      return decode_events(header.kind, events) ? Next::kEvents : Next::kEnd;
+    }
+    if (header.kind == ChunkKind::kKeyframe) {
+      return parse_keyframe() ? Next::kKeyframe : Next::kEnd;
     }
   }
-  return false;
+  return Next::kEnd;
 }
 
-bool Reader::visit(ChunkKind kind, const Visitor& visitor) {
+bool Reader::visit(ChunkKind kind, uint64_t offset, const Visitor& visitor) {
   if (kind == ChunkKind::kDefinitions) {
     return deliver(plain_, visitor.on_definitions);
   }
   if (kind == ChunkKind::kSummary) {
     return deliver(plain_, visitor.on_summary);
   }
-  if (kind == ChunkKind::kEvents && visitor.on_event_chunk) {
+  if (kind == ChunkKind::kKeyframe && !parse_keyframe()) {
+    return false;
+  }
+  if (kind == ChunkKind::kKeyframe && visitor.on_keyframe) {
+    pb::KeyframePlace place;
+    place.set_offset(offset);
+    place.set_time(keyframe_.time());
+    place.set_events(keyframe_.events());
+    visitor.on_keyframe(place);
+  }
+  if (holds_events(kind) && visitor.on_event_chunk) {
     visitor.on_event_chunk();
   }
-  if (kind == ChunkKind::kEvents && visitor.on_events) {
-    if (!decode_events(events_)) {
+  if (holds_events(kind) && visitor.on_events) {
+    if (!decode_events(kind, events_)) {
       return false;
     }
     visitor.on_events(events_);
@@ -153,12 +203,13 @@ bool Reader::visit(ChunkKind kind, const Visitor& visitor) {
 }
 
 std::optional<Damage> Reader::read_all(const Visitor& visitor) {
-  decoder_ = {};
+  column_decoder_ = {};
+  unpacker_.reset();
   begin_pass();
   for (uint64_t offset = sizeof(FileHeader); offset != size_;) {
     ChunkHeader header{};
     const Outcome outcome = read_chunk(offset, header);
-    if (outcome != Outcome::kRead || !visit(header.kind, visitor)) {
+    if (outcome != Outcome::kRead || !visit(header.kind, offset, visitor)) {
       return Damage{.offset = std::min(offset, size_), .cut = outcome == Outcome::kCut};
     }
     if (header.kind == ChunkKind::kIndex) {
@@ -199,7 +250,7 @@ bool Reader::read_live(const Visitor& visitor) {
     pb::Summary summary;
     pb::Index index;
     if (live.read_chunk(sizeof(FileHeader), header) != Outcome::kRead ||
-        !live.visit(ChunkKind::kSummary,
+        !live.visit(ChunkKind::kSummary, 0,
                     {.on_summary = [&](pb::Summary& read) { summary = std::move(read); }}) ||
         live.read_chunk(sizeof(FileHeader) + sizeof header + header.stored_bytes, header) !=
             Outcome::kRead ||
@@ -219,11 +270,15 @@ bool Reader::read_live(const Visitor& visitor) {
 }
 
 bool Reader::visit_all(const pb::Index& index, const Visitor& visitor) {
+  if (visitor.on_keyframe) {
+    std::ranges::for_each(index.keyframes(), visitor.on_keyframe);
+  }
   ChunkHeader header{};
   return std::ranges::adjacent_find(index.offsets(), std::greater_equal{}) ==
              index.offsets().end() &&
          std::ranges::all_of(index.offsets(), [&](uint64_t offset) {
-           return read_chunk(offset, header) == Outcome::kRead && visit(header.kind, visitor);
+           return read_chunk(offset, header) == Outcome::kRead &&
+                  visit(header.kind, offset, visitor);
          });
 }
 

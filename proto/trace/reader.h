@@ -10,6 +10,8 @@
 #include "proto/trace/columns.h"
 #include "proto/trace/file.h"
 #include "proto/trace/format.h"
+#include "proto/trace/keyframe.h"
+#include "proto/trace/packing.h"
 #include "trace.pb.h"
 
 namespace vramtap::trace {
@@ -21,6 +23,7 @@ struct Visitor {
   std::function<void()> on_event_chunk;
   // If this is empty, events are not decoded.
   std::function<void(std::span<const Event>)> on_events;
+  std::function<void(const pb::KeyframePlace&)> on_keyframe;
 };
 
 struct Damage {
@@ -39,16 +42,24 @@ class Reader {
   // Visits every chunk that was in the file when it was opened.
   std::optional<Damage> read_all(const Visitor& visitor);
 
-  // Visits the definitions and the closing summary only, in a time that does not depend on the
-  // number of events. False if the file was not closed or these are damaged.
+  // Visits the definitions, the closing summary and the places of keyframes, in a time that does
+  // not depend on the number of events. False if the file was not closed or these are damaged.
   bool read_indexed(const Visitor& visitor);
 
   // Like read_indexed(), but from the live file, which is about a second behind the job. False if
   // there is no live file.
   bool read_live(const Visitor& visitor);
 
-  // For reading several files side by side, in place of read_all(). False at the end or at damage.
-  bool next_events(std::vector<Event>& events);
+  // For reading at one's own pace, in place of read_all(). It stops after each chunk of events and
+  // at each keyframe. kEnd is also for damage.
+  enum class Next : uint8_t { kEvents, kKeyframe, kEnd };
+  Next next(std::vector<Event>& events);
+  // The keyframe at which it stopped. Its state is unpacked only by the second, which returns
+  // nothing if that is damaged.
+  [[nodiscard]] const pb::Keyframe& keyframe_head() const { return keyframe_; }
+  [[nodiscard]] std::optional<Keyframe> unpack_keyframe() const;
+  // Makes next() go on from there. Throws trace::Error if the file no longer has it in that place.
+  void go_to(const pb::KeyframePlace& keyframe);
 
   // Reads only the description of the process, from the first chunk. Nothing if that is cut or
   // damaged.
@@ -63,9 +74,10 @@ class Reader {
   bool read_at(uint64_t offset, void* data, size_t bytes) const;
   void begin_pass();
   Outcome read_chunk(uint64_t offset, ChunkHeader& header);
-  bool visit(ChunkKind kind, const Visitor& visitor);
+  bool visit(ChunkKind kind, uint64_t offset, const Visitor& visitor);
 
-  bool decode_events(std::vector<Event>& events);
+  bool decode_events(ChunkKind kind, std::vector<Event>& events);
+  bool parse_keyframe();
   bool visit_all(const pb::Index& index, const Visitor& visitor);
   void report_progress(uint64_t offset) const;
 
@@ -77,8 +89,11 @@ class Reader {
   std::string stored_;
   std::string plain_;
   uint64_t next_offset_ = sizeof(FileHeader);
-  Decoder decoder_;
+  ColumnDecoder column_decoder_;
   pb::Events columns_;
+  std::optional<Unpacker> unpacker_;  // made at the first events after a keyframe
+  pb::PackedEvents packed_;
+  pb::Keyframe keyframe_;
   std::vector<Event> events_;
 };
 

@@ -1,12 +1,10 @@
 #include "proto/trace/writer.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
 #include <zstd.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <cstring>
+#include <utility>
 
 #include "proto/trace/limits.h"
 
@@ -15,12 +13,9 @@ namespace {
 
 constexpr int kCompressionLevel = 3;
 
-[[noreturn]] void fail(const std::filesystem::path& path, const std::string& cause) {
-  throw Error("cannot write " + path.string() + ": " + cause);
-}
-
-std::filesystem::path temporary_path_of(const std::filesystem::path& path) {
-  return path.parent_path() / ("." + path.filename().string() + ".new");
+template <class Plain>
+std::string plain_bytes_of(const Plain& value) {
+  return {reinterpret_cast<const char*>(&value), sizeof value};
 }
 
 // A very regular job can compress better than the reader's limit on expansion allows. This appends
@@ -38,132 +33,142 @@ size_t pad_to_expansion_limit(char* frame, size_t stored, size_t plain) {
 
 }  // namespace
 
-Writer::Writer(const std::filesystem::path& folder, const pb::Process& process)
-    : compressor_(ZSTD_createCCtx(), ZSTD_freeCCtx) {
+Writer::Writer(const std::filesystem::path& folder, const pb::Process& process, DiskRunner run)
+    : run_(std::move(run)), compressor_(ZSTD_createCCtx(), ZSTD_freeCCtx) {
   ZSTD_CCtx_setParameter(compressor_.get(), ZSTD_c_compressionLevel, kCompressionLevel);
   ZSTD_CCtx_setParameter(compressor_.get(), ZSTD_c_checksumFlag, 1);
-  create(folder, process);
-  // The lock only shows readers that the file is still growing. Failure is ignored, because some
-  // file systems have no locks.
-  flock(file_.get(), LOCK_EX);
-  const FileHeader header;
   pb::Definitions first;
   *first.mutable_process() = process;
-  // The file gets its final name only once it is readable, so a kill at any point leaves no broken
-  // trace.
-  try {
-    append(&header, sizeof header);
-    write(first);
-    if (rename(temporary_path_of(path_).c_str(), path_.c_str()) != 0) {
-      fail(path_, std::strerror(errno));
-    }
-  } catch (const Error&) {
-    unlink(temporary_path_of(path_).c_str());
-    throw;
-  }
-}
-
-void Writer::create(const std::filesystem::path& folder, const pb::Process& process) {
-  std::error_code error;
-  std::filesystem::create_directories(folder, error);
-  if (error) {
-    fail(folder, error.message());
-  }
-  std::string host = process.host();
-  std::ranges::replace(host, '/', '_');
-  // A pid stays the same across exec, and containers reuse pids.
-  for (int number = 0; !file_.is_open(); ++number) {
-    path_ = folder / (host + "-" + std::to_string(process.pid()) + "-" + std::to_string(number));
-    path_ += kExtension;
-    file_ =
-        File(open(temporary_path_of(path_).c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
-    if (!file_.is_open() && errno != EEXIST) {
-      fail(folder, std::strerror(errno));
-    }
-    // Creating the temporary file reserves the name, unless a trace already has it.
-    if (file_.is_open() && access(path_.c_str(), F_OK) == 0) {
-      file_ = File();
-      unlink(temporary_path_of(path_).c_str());
-    }
-  }
-  unlink(live_path_of(path_).c_str());
+  const std::string start = plain_bytes_of(FileHeader{}) + chunk_of(ChunkKind::kDefinitions, first);
+  output_ = std::make_shared<Output>(folder, process, start);
+  size_ = start.size();
+  definitions_.push_back({sizeof(FileHeader), size_ - sizeof(FileHeader)});
 }
 
 void Writer::write(const pb::Definitions& definitions) {
-  index_.add_offsets(size_);
-  write_chunk(ChunkKind::kDefinitions, definitions);
+  std::string chunk = chunk_of(ChunkKind::kDefinitions, definitions);
+  definitions_.push_back({size_, chunk.size()});
+  definition_bytes_ += chunk.size();
+  append(std::move(chunk));
 }
 
-bool Writer::write(std::span<const Event> events, uint64_t most_bytes) {
-  encoder_.encode(events, columns_);
-  const std::string_view chunk = pack(ChunkKind::kEvents, columns_);
-  const bool fits = size_ + chunk.size() <= most_bytes;
-  if (fits) {
-    append(chunk.data(), chunk.size());
+void Writer::write(std::span<const Event> events) {
+  packer_.pack(events, packed_);
+  append(chunk_of(ChunkKind::kEvents, packed_,
+                  {packed_.codes().size(), packed_.times().size(),
+                   packed_.lanes().size() + packed_.ranks().size()}));
+}
+
+void Writer::write(const Keyframe& keyframe) {
+  pb::Keyframe message = keyframe.head;
+  std::vector<Event> events;
+  packer_ = {};
+  for (const StateEvent& one : keyframe.state) {
+    message.add_phases(one.phase);
+    events.push_back(one.event);
+    if (events.size() == kEventsInChunk || &one == &keyframe.state.back()) {
+      packer_.pack(events, *message.add_state());
+      events.clear();
+    }
   }
-  return fits;
+  packer_ = {};
+  pb::KeyframePlace& place = keyframes_.emplace_back();
+  place.set_offset(size_);
+  place.set_time(message.time());
+  place.set_events(message.events());
+  append(chunk_of(ChunkKind::kKeyframe, message));
+}
+
+void Writer::write(const pb::Summary& summary) { append(chunk_of(ChunkKind::kSummary, summary)); }
+
+pb::Index Writer::index() const {
+  pb::Index index;
+  for (const ByteRange& chunk : definitions_) {
+    index.add_offsets(chunk.offset);
+  }
+  index.mutable_keyframes()->Add(keyframes_.begin(), keyframes_.end());
+  return index;
 }
 
 uint64_t Writer::write_live(const pb::Summary& summary) {
-  const FileHeader header;
-  std::string bytes(reinterpret_cast<const char*>(&header), sizeof header);
-  bytes += pack(ChunkKind::kSummary, summary);
-  const uint64_t summary_bytes = bytes.size();
-  bytes += pack(ChunkKind::kIndex, index_);
-  const std::filesystem::path live = live_path_of(path_);
-  const std::string temporary = live.string() + ".new";
-  const File file(
-      open(temporary.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, 0666));
-  if (::write(file.get(), bytes.data(), bytes.size()) != std::ssize(bytes) ||
-      rename(temporary.c_str(), live.c_str()) != 0) {
-    unlink(temporary.c_str());
-  }
-  return summary_bytes;
+  std::string bytes = plain_bytes_of(FileHeader{}) + chunk_of(ChunkKind::kSummary, summary) +
+                      chunk_of(ChunkKind::kIndex, index());
+  const size_t size = bytes.size();
+  run_([output = output_, bytes = std::move(bytes)] { output->replace_live(bytes); }, size);
+  return size;
 }
 
-void Writer::write(const pb::Summary& summary) { write_chunk(ChunkKind::kSummary, summary); }
+void Writer::remove_live() {
+  run_([output = output_] { output->remove_live(); }, 0);
+}
+
+void Writer::drop_between(uint64_t offset, const pb::KeyframePlace& keyframe) {
+  const uint64_t tail = keyframe.offset();
+  std::vector<ByteRange> kept = {{0, offset}};
+  uint64_t new_tail = offset;
+  for (ByteRange& chunk : definitions_) {
+    if (chunk.offset >= tail) {
+      chunk.offset -= tail - new_tail;
+    } else if (chunk.offset >= offset) {
+      kept.push_back(chunk);
+      chunk.offset = std::exchange(new_tail, new_tail + chunk.size);
+    }
+  }
+  kept.push_back({tail, size_ - tail});
+  size_ -= tail - new_tail;
+  std::erase_if(keyframes_, [&](const pb::KeyframePlace& place) {
+    return place.offset() >= offset && place.offset() < tail;
+  });
+  for (pb::KeyframePlace& place : keyframes_) {
+    place.set_offset(place.offset() - (place.offset() >= tail ? tail - new_tail : 0));
+  }
+  run_([output = output_, kept = std::move(kept)] { output->keep_only(kept); }, 0);
+}
 
 void Writer::close(const pb::Summary& summary) {
-  index_.add_offsets(size_);
+  pb::Index whole = index();
+  whole.add_offsets(size_);
   write(summary);
-  const Trailer trailer{.index_offset = size_};
-  write_chunk(ChunkKind::kIndex, index_);
-  append(&trailer, sizeof trailer);
-  unlink(live_path_of(path_).c_str());
+  append(chunk_of(ChunkKind::kIndex, whole) + plain_bytes_of(Trailer{.index_offset = size_}));
+  remove_live();
 }
 
-void Writer::write_chunk(ChunkKind kind, const google::protobuf::MessageLite& message) {
-  const std::string_view chunk = pack(kind, message);
-  append(chunk.data(), chunk.size());
-}
-
-std::string_view Writer::pack(ChunkKind kind, const google::protobuf::MessageLite& message) {
+std::string Writer::chunk_of(ChunkKind kind, const google::protobuf::MessageLite& message,
+                             std::initializer_list<size_t> parts) {
+  constexpr size_t kSmallestPart = 256;  // a part has its own tables
+  const auto fail = [&](const std::string& cause) {
+    fail_to_write(output_ ? path() : "the trace", cause);
+  };
   if (message.ByteSizeLong() > kMaxChunkBytes || !message.SerializeToString(&plain_)) {
-    fail(path_, "a record is larger than the format's limit of 256 MiB");
+    fail("a record is larger than the format's limit of 256 MiB");
   }
-  stored_.resize(sizeof(ChunkHeader) + ZSTD_compressBound(plain_.size()));
-  size_t stored =
-      ZSTD_compress2(compressor_.get(), stored_.data() + sizeof(ChunkHeader),
-                     stored_.size() - sizeof(ChunkHeader), plain_.data(), plain_.size());
-  if (ZSTD_isError(stored) != 0) {
-    fail(path_, ZSTD_getErrorName(stored));
+  stored_.resize(ZSTD_compressBound(plain_.size()));
+  ZSTD_CCtx_setPledgedSrcSize(compressor_.get(), plain_.size());
+  ZSTD_outBuffer out{stored_.data(), stored_.size(), 0};
+  ZSTD_inBuffer in{plain_.data(), 0, 0};
+  const auto compress = [&](ZSTD_EndDirective directive) {
+    if (const size_t left = ZSTD_compressStream2(compressor_.get(), &out, &in, directive)) {
+      fail(ZSTD_getErrorName(left));
+    }
+  };
+  for (const size_t part : parts) {
+    in.size += part;
+    if (in.size - in.pos >= kSmallestPart) {
+      compress(ZSTD_e_flush);
+    }
   }
-  stored = pad_to_expansion_limit(stored_.data() + sizeof(ChunkHeader), stored, plain_.size());
+  in.size = plain_.size();
+  compress(ZSTD_e_end);
+  const size_t stored = pad_to_expansion_limit(stored_.data(), out.pos, plain_.size());
   ChunkHeader header{kind, static_cast<uint32_t>(stored), static_cast<uint32_t>(plain_.size())};
   header.check = header.expected_check();
-  std::memcpy(stored_.data(), &header, sizeof header);
-  return {stored_.data(), sizeof header + stored};
+  return plain_bytes_of(header).append(stored_, 0, stored);
 }
 
-void Writer::append(const void* data, size_t bytes) {
-  for (size_t done = 0; done < bytes;) {
-    const ssize_t count = ::write(file_.get(), static_cast<const char*>(data) + done, bytes - done);
-    if (count < 0 && errno != EINTR) {
-      fail(path_, std::strerror(errno));
-    }
-    done += std::max<ssize_t>(count, 0);
-  }
-  size_ += bytes;
+void Writer::append(std::string bytes) {
+  const size_t size = bytes.size();
+  size_ += size;
+  run_([output = output_, bytes = std::move(bytes)] { output->append(bytes); }, size);
 }
 
 }  // namespace vramtap::trace

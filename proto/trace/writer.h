@@ -1,57 +1,70 @@
-// Writes a trace file. Every method throws trace::Error if the file cannot be written.
+// Turns records into the chunks of a trace file, and knows where each lies. A method throws
+// trace::Error if the file cannot be written.
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
 
-#include "proto/trace/columns.h"
-#include "proto/trace/file.h"
 #include "proto/trace/format.h"
-#include "trace.pb.h"
+#include "proto/trace/keyframe.h"
+#include "proto/trace/output.h"
+#include "proto/trace/packing.h"
 
 struct ZSTD_CCtx_s;
 
 namespace vramtap::trace {
 
+// Runs some work on the disk, now or later, but in order. The work holds that many bytes.
+using DiskRunner = std::function<void(std::function<void()> work, size_t bytes)>;
+
 class Writer {
  public:
-  // Makes HOST-PID-N.vtrace in `folder`, with the first N that is free, and holds a lock on it for
-  // as long as it is open. Makes the folder too.
-  Writer(const std::filesystem::path& folder, const pb::Process& process);
+  // The file is made at once, as Output says.
+  Writer(
+      const std::filesystem::path& folder, const pb::Process& process,
+      DiskRunner run = [](const std::function<void()>& work, size_t /*bytes*/) { work(); });
 
   void write(const pb::Definitions& definitions);
-  // Takes at most kEventsInChunk events. If the file would exceed `most_bytes`, it writes nothing
-  // and returns false, and no further events may be written.
-  bool write(std::span<const Event> events, uint64_t most_bytes = UINT64_MAX);
-
+  // Takes at most kEventsInChunk events.
+  void write(std::span<const Event> events);
+  void write(const Keyframe& keyframe);
   void write(const pb::Summary& summary);
 
-  // Replaces the live file, and returns the size of the summary in it. A full disk is not an error
-  // here, because the trace is complete without the live file.
+  // Replaces the live file, and returns its size.
   uint64_t write_live(const pb::Summary& summary);
+  void remove_live();
+
+  // Leaves out all but the definitions from `offset`, where a chunk starts, up to a keyframe.
+  void drop_between(uint64_t offset, const pb::KeyframePlace& keyframe);
 
   // Writes the closing summary, the index and the trailer.
   void close(const pb::Summary& summary);
 
-  [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+  [[nodiscard]] const std::filesystem::path& path() const { return output_->path(); }
   [[nodiscard]] uint64_t size() const { return size_; }
+  [[nodiscard]] uint64_t definition_bytes() const { return definition_bytes_; }
+  [[nodiscard]] const std::vector<pb::KeyframePlace>& keyframes() const { return keyframes_; }
 
  private:
-  void create(const std::filesystem::path& folder, const pb::Process& process);
-  // Returns the compressed chunk with its header. The view is valid until the next call.
-  std::string_view pack(ChunkKind kind, const google::protobuf::MessageLite& message);
-  void write_chunk(ChunkKind kind, const google::protobuf::MessageLite& message);
-  void append(const void* data, size_t bytes);
+  // The compressed chunk with its header. Each of `parts` is the size of some bytes that are best
+  // compressed by themselves.
+  std::string chunk_of(ChunkKind kind, const google::protobuf::MessageLite& message,
+                       std::initializer_list<size_t> parts = {});
+  [[nodiscard]] pb::Index index() const;
+  void append(std::string bytes);
 
-  std::filesystem::path path_;
-  File file_;
+  DiskRunner run_;
+  std::shared_ptr<Output> output_;
   uint64_t size_ = 0;
   std::unique_ptr<ZSTD_CCtx_s, size_t (*)(ZSTD_CCtx_s*)> compressor_;
-  pb::Index index_;
-  Encoder encoder_;
-  pb::Events columns_;
+  std::vector<ByteRange> definitions_;
+  uint64_t definition_bytes_ = 0;
+  std::vector<pb::KeyframePlace> keyframes_;
+  Packer packer_;
+  pb::PackedEvents packed_;
   std::string plain_;
   std::string stored_;
 };

@@ -1,6 +1,6 @@
-// flood EVENTS steady|ragged|varied: reports blocks as PyTorch's allocator does, as fast as it can.
-// The peak comes first. It then prints the seconds that it took, and waits for the end of its
-// stdin.
+// flood EVENTS steady|ragged|varied|leaky: reports blocks as PyTorch's allocator does, as fast as
+// it can. The peak comes first. It then prints the seconds that it took, and waits for the end of
+// its stdin. A leaky one keeps 16 GiB over its second half, and then dies of an OOM.
 
 #include <stdint.h>
 #include <string.h>
@@ -42,6 +42,13 @@ __attribute__((noinline)) static void early_peak(void) {
   at_depth(0, kBase / 2, -((int64_t)4 << 30));
 }
 
+enum { kLeaks = 2048 };
+
+// The `number`th from 0.
+__attribute__((noinline)) static void leak(long number) {
+  at_depth(0, 2 * kBase + ((uintptr_t)number << 23), 8 << 20);
+}
+
 static double now(void) {
   struct timespec time;
   clock_gettime(CLOCK_MONOTONIC, &time);
@@ -51,6 +58,7 @@ static double now(void) {
 int main(int count, char** arguments) {
   REQUIRE(count == 3);
   const long steps = strtol(arguments[1], NULL, 10) / (2L * kBlocks);
+  const int is_leaky = strcmp(arguments[2], "leaky") == 0;
   const int is_ragged = strcmp(arguments[2], "steady") != 0;
   const int is_varied = strcmp(arguments[2], "varied") == 0;
   use_cuda();
@@ -58,7 +66,10 @@ int main(int count, char** arguments) {
   early_peak();
   static int64_t sizes[kBlocks];
   uint64_t random = 1;
-  for (long step = 0; step < steps; ++step) {
+  for (long step = 0, leaks = 0; step < steps; ++step) {
+    for (; is_leaky && leaks * (steps / 2) < (step + 1 - steps / 2) * kLeaks; ++leaks) {
+      leak(leaks);
+    }
     for (int block = 0; block < kBlocks; ++block) {
       random = random * 6364136223846793005U + 1;
       sizes[block] =
@@ -78,5 +89,6 @@ int main(int count, char** arguments) {
   fflush(stdout);
   while (getchar() != EOF) {
   }
-  return 0;
+  CUdeviceptr refused = 0;
+  return is_leaky && cuMemAlloc(&refused, (size_t)65 << 30) != CUDA_SUCCESS;
 }

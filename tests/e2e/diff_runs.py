@@ -2,6 +2,7 @@
 
 import json
 import re
+import textwrap
 
 from e2e_harness import MIB, PYTHON, SOURCES, lines, only
 
@@ -54,6 +55,13 @@ def trace(machine, run, source, *arguments, script="train.py", packages=None, **
         PYTHONPATH=packages or install(machine),
         **variables,
     )
+
+
+def job(machine, source, **variables):
+    """Traces a program that has vramtap.h."""
+    script = machine.folder / "job.py"
+    script.write_text("from header import *\n" + textwrap.dedent(source))
+    return machine.succeed([*PYTHON, script], PYTHONPATH=SOURCES, **variables)
 
 
 def diff(machine, *options, runs=("before", "after")):

@@ -2,18 +2,12 @@
 
 import json
 import subprocess
-import textwrap
 
 import pytest
-from e2e_harness import BUILD, GIB, MIB, PYTHON, SOURCES, STAGE, figure, only
+from diff_runs import job
+from e2e_harness import BUILD, GIB, MIB, STAGE, figure, only
 
 ARENA = BUILD / "examples/arena"
-
-
-def job(machine, source, **variables):
-    script = machine.folder / "job.py"
-    script.write_text("from header import *\n" + textwrap.dedent(source))
-    return machine.succeed([*PYTHON, script], PYTHONPATH=SOURCES, **variables)
 
 
 def pools_of(device):

@@ -1,14 +1,17 @@
 """Millions of events, and the view of a job that is still running."""
 
+import csv
 import json
 import os
 import pty
 import signal
 import subprocess
 
+import diff_runs
 from e2e_harness import GIB, MIB, PATIENCE, PROGRAMS, functions, only, shell, wait_until
 
 FLOOD = PROGRAMS / "flood"
+EVENTS = 5  # the kind of their chunks
 
 
 def check_peak(device):
@@ -23,6 +26,105 @@ def test_the_size_limit_holds_and_an_early_peak_keeps_its_stack(machine):
     assert (machine.device()["allocations"], machine.device()["frees"]) == (5_000_001,) * 2
     check_peak(machine.device())
     assert list(machine.out.iterdir()) == machine.traces()
+
+
+CHURN = "repeat 30000 quiet alloc x $i1 ; quiet free x"
+SMALL = {"VRAMTAP_MAX_SIZE": "64K"}
+
+
+def exported_blocks(machine):
+    table = machine.vramtap("export", machine.out, "--format", "csv", "-o", "-").stdout
+    return list(csv.DictReader(table.splitlines()))
+
+
+def test_a_full_trace_keeps_the_first_events_and_the_last_and_all_that_is_alive(machine):
+    first, last = ["alloc a 1G", "free a", "alloc b 2G"], ["free d", "alloc e 5G", "free e"]
+    middle = ["alloc c 3G", "free c", "alloc d 4G", "free b"]
+    machine.play(*first, CHURN, *middle, CHURN, CHURN, *last, **SMALL)
+    assert only(machine.traces()).stat().st_size <= 64 << 10
+    assert "were counted but not kept" in " ".join(machine.text().split())
+    sizes = [int(row["bytes"]) for row in exported_blocks(machine)]
+    assert sorted(size // GIB for size in sizes if size >= GIB) == [1, 2, 4, 5]
+
+
+def test_an_instant_whose_events_were_left_out_is_refused(machine):
+    source = """
+        for epoch in range(40):
+            allocate(100 << 20)
+            mark(f"epoch{epoch}")
+            for size in range(2000):
+                cuda.cuMemFree_v2(allocate(1 + size * size % 9973))
+            mark("epoch")
+    """
+    diff_runs.job(machine, source, **SMALL)
+    assert machine.process()["thinned"]
+    assert machine.device("--at", "mark:epoch")["at"]["allocated"] == 40 * 100 * MIB
+    assert machine.device("--at", "mark:epoch0")["at"]["allocated"] == 100 * MIB
+    refused = machine.vramtap("report", machine.out, "--at", "mark:epoch15")
+    assert refused.status == 2
+    assert "--max-size" in refused.stderr
+
+
+def test_a_leak_from_the_middle_on_is_named_though_the_middle_is_left_out(machine):
+    assert machine.traced([FLOOD, "3000000", "leaky"], VRAMTAP_MAX_SIZE="2M").status == 1
+    assert machine.process()["thinned"]
+    leak = only([one for one in machine.process()["findings"] if "growth" in one["kind"]])
+    assert "leak" in functions(leak)
+
+
+def test_an_oom_just_before_a_kill_is_read_from_the_last_keyframe(machine):
+    job = machine.start_traced(shell(), **SMALL)
+    job.do("context 0", "alloc a 1G", CHURN, CHURN, "alloc b 2G", "alloc c 900G")
+    wait_until(lambda: machine.process()["failures"])
+    os.kill(machine.collector(), signal.SIGKILL)
+    job.kill()
+    for live in machine.out.glob(".*.live"):
+        live.unlink()
+    process = machine.process()
+    device = only(process["devices"])
+    assert process["thinned"]
+    assert only(process["failures"])["bytes"] == 900 * GIB
+    assert (device["allocations"], device["frees"]) == (60_002, 60_000)
+    assert device["allocated"]["peak"] == 3 * GIB
+    at_oom = only(machine.process("--at", "oom")["devices"])["sites"]
+    assert sum(site["bytes"] for site in at_oom) == 3 * GIB
+
+
+def test_a_disk_that_stalls_loses_no_event(machine):
+    job = machine.start_traced(shell())
+    job.do("context 0")
+    trace = only(machine.traces())
+    # Opening a pipe waits for its reader, and the live file's draft has a known name.
+    pipe = machine.out / f".{trace.stem}.live.new"
+    os.mkfifo(pipe)
+    job.do("alloc a 1G", "sleep 1500")
+    stalled_at = trace.stat().st_size
+    job.do("repeat 100000 quiet alloc x 1000 ; quiet free x")  # more than the ring holds
+    assert trace.stat().st_size == stalled_at
+    pipe.read_bytes()
+    job.finish()
+    assert machine.process()["lost_events"] == 0
+    assert machine.device()["allocations"] == 100_001
+
+
+def test_top_stays_current_with_very_many_live_blocks(machine):
+    job = machine.start_traced(shell())
+    job.do("context 0", "alloc a 1M")
+    wait_until(lambda: list(machine.out.glob(".*.live")))
+    job.do("repeat 101000 quiet alloc x 512", "alloc b 4G")
+    wait_until(lambda: "4.05 GiB" in machine.vramtap("top", machine.out).stdout, 0.3)
+
+
+def test_check_can_follow_a_job_and_fails_while_it_still_runs(machine):
+    job = machine.start_traced(shell())
+    job.do("context 0", "alloc a 1G")
+    command = [machine.cli, "check", machine.out, "--wait", "--max-allocated"]
+    strict, lenient = machine.start([*command, "2GiB"]), machine.start([*command, "4GiB"])
+    job.do("sleep 500", "alloc b 2G")
+    assert strict.finish().status == 1
+    assert machine.vramtap("check", machine.out, "--max-allocated", "2GiB").status == 1
+    job.finish()
+    assert lenient.finish().status == 0
 
 
 def test_repeated_steps_are_stored_once_and_read_back_whole(machine):
@@ -76,7 +178,7 @@ def test_top_reads_no_events(machine):
         with only(machine.traces()).open("r+b") as trace:
             offset = 12
             while header := os.pread(trace.fileno(), 16, offset):
-                if header[0] == 2:
+                if header[0] == EVENTS:
                     os.pwrite(trace.fileno(), b"spoilt", offset + 16)
                 offset += 16 + int.from_bytes(header[4:8], "little")
         assert "4.00 GiB" in machine.vramtap("top", machine.out).stdout

@@ -39,7 +39,7 @@ std::string file_of(std::string_view input) {
       file += plain_bytes(trace::Trailer{offset});
       continue;
     }
-    if (kind != ChunkKind::kEvents) {
+    if (!trace::holds_events(kind) && kind != ChunkKind::kKeyframe) {
       index.add_offsets(offset);
     }
     file += framed(kind, field.bytes);
@@ -111,7 +111,8 @@ std::vector<std::string> trace_seeds(const std::vector<std::filesystem::path>& t
     }
     seeds.push_back(message_of(chunks));
     std::erase_if(chunks, [](const Field& chunk) {
-      return chunk.number >= static_cast<uint64_t>(ChunkKind::kSummary);
+      const auto kind = static_cast<ChunkKind>(chunk.number);
+      return kind == ChunkKind::kSummary || kind == ChunkKind::kIndex;
     });
     seeds.push_back(message_of(chunks));
   }

@@ -19,9 +19,11 @@ add_executable(unit_tests
   findings_test.cpp
   host_room_test.cpp
   impossible_trace_test.cpp
+  keyframe_test.cpp
   ledger_model_test.cpp
   ledger_test.cpp
   naive_books.cpp
+  packing_test.cpp
   random_job.cpp
   secrets_test.cpp
   text_test.cpp

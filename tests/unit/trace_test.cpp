@@ -162,36 +162,49 @@ TEST_CASE("every field of an event survives the file at any value") {
   CHECK((read == written));
 }
 
-TEST_CASE("columns have the encoding that trace.proto describes") {
-  const Event event{.time = 10,
-                    .address = 100,
-                    .kind = Kind::kBlockFree,
-                    .memory = Memory::kPinned,
-                    .device = 2,
-                    .pool = PoolId::kPytorch,
-                    .flags = flag::kDeferred};
+// Two events, as trace.proto describes them.
+pb::Events two_rows() {
   pb::Events columns;
-  Encoder().encode(std::vector<Event>{event, {.time = 13, .address = 60}}, columns);
-  CHECK(columns.tag(0) == (15 | 3 << 5 | 1 << 8));
-  CHECK(columns.owner(0) == (2 | 3 << 8));
-  CHECK(columns.time(0) == 10);
-  CHECK(columns.time(1) == 3);
-  CHECK(columns.address(1) == -40);
+  for (const auto& [tag, time, address] :
+       {std::tuple(15 | 3 << 5 | 1 << 8, 10, 100), {0, 3, -40}}) {
+    columns.add_tag(tag);
+    columns.add_owner(2 | 3 << 8);
+    columns.add_time(time);
+    columns.add_address(address);
+    columns.add_stream(0);
+    columns.add_thread(0);
+    columns.add_size(0);
+    columns.add_extra(0);
+    columns.add_stack(0);
+    columns.add_shape(0);
+  }
+  return columns;
+}
+
+TEST_CASE("the columns of format 1 have the encoding that trace.proto describes") {
+  std::vector<Event> events;
+  REQUIRE(ColumnDecoder().decode(two_rows(), events));
+  const std::vector<Event> expected = {
+      {.time = 10,
+       .address = 100,
+       .kind = Kind::kBlockFree,
+       .memory = Memory::kPinned,
+       .device = 2,
+       .pool = PoolId::kPytorch,
+       .flags = flag::kDeferred},
+      {.time = 13, .address = 60, .device = 2, .pool = PoolId::kPytorch}};
+  CHECK((events == expected));
 }
 
 TEST_CASE("columns of unequal length or with an unknown kind are refused") {
-  pb::Events good;
-  std::vector<Event> events = {{.size = 1}, {.size = 2}};
-  Encoder().encode(events, good);
-  REQUIRE(Decoder().decode(good, events));
-
-  pb::Events bad = good;
+  std::vector<Event> events;
+  pb::Events bad = two_rows();
   bad.mutable_stack()->RemoveLast();
-  CHECK_FALSE(Decoder().decode(bad, events));
+  CHECK_FALSE(ColumnDecoder().decode(bad, events));
   for (const uint32_t tag : {1 << 16 | 31, 8 << 16, 7 << 5}) {
-    bad = good;
+    bad = two_rows();
     bad.set_tag(1, tag);
-    CHECK_FALSE(Decoder().decode(bad, events));
+    CHECK_FALSE(ColumnDecoder().decode(bad, events));
   }
 }
 

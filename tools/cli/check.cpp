@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <thread>
+
 #include "proto/trace/size.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/console.h"
@@ -6,6 +9,25 @@
 #include "tools/output/text/words.h"
 
 namespace vramtap::tools::cli {
+namespace {
+
+// It reads what `top` reads, so following a week's run costs no more than a minute's.
+void wait_for_verdict(const std::vector<std::string>& paths, const Selection& selection,
+                      const Limits& limits) {
+  using namespace std::chrono_literals;
+  for (;;) {
+    const auto start = std::chrono::steady_clock::now();
+    const Run run = load_run(paths, Reading::kQuick);
+    if (std::ranges::none_of(run.traces, &Trace::is_running) ||
+        judge(build_report(run, selection), limits).result == GateOutcome::kFailed) {
+      return;
+    }
+    std::this_thread::sleep_for(
+        std::max<std::chrono::nanoseconds>(250ms, 4 * (std::chrono::steady_clock::now() - start)));
+  }
+}
+
+}  // namespace
 
 std::vector<std::string> runs_to_judge(const std::vector<std::string>& named, bool is_json) {
   if (!named.empty()) {
@@ -27,7 +49,11 @@ int check(const CheckOptions& options) {
       .reserved = parse_option("--max-reserved", options.max_reserved, parse_size),
       .footprint = parse_option("--max-footprint", options.max_footprint, parse_size),
       .no_growth = options.no_growth};
-  const Run run = load_run_to_judge(runs_to_judge(options.runs, false));
+  const std::vector<std::string> paths = runs_to_judge(options.runs, false);
+  if (options.waits) {
+    wait_for_verdict(paths, options.selection, limits);
+  }
+  const Run run = load_run_to_judge(paths);
   const Report report = build_report(run, options.selection, ReplayDepth::kSummary);
   const GateResult gate = judge(report, limits);
   print_result(

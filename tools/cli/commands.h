@@ -78,7 +78,7 @@ struct ReportOptions : ReadOptions {
   std::string part;      // for the Python package: only a region's added or earlier sites
 };
 int report(const ReportOptions& options);
-void parse_instant(const std::string& word, Selection& selection);
+ChosenInstant parse_instant(const std::string& option, const std::string& word);
 
 struct ExportOptions : ReadOptions {
   std::string format;
@@ -100,6 +100,7 @@ struct CheckOptions : ReadOptions {
   std::optional<std::string> max_reserved;
   std::optional<std::string> max_footprint;
   bool no_growth = false;
+  bool waits = false;
 };
 int check(const CheckOptions& options);
 

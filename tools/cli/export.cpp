@@ -17,7 +17,7 @@ int export_run(const ExportOptions& options) {
         "--at is for --format pprof. The other formats hold the whole run.");
   }
   Selection selection = options.selection;
-  parse_instant(options.at.value_or("peak"), selection);
+  selection.at = parse_instant("--at", options.at.value_or("peak"));
   OutputFile file(options.output);
   const Run run = load_run(options.runs, Reading::kWhole);
   const Report result = build_report(run, selection);

@@ -69,7 +69,7 @@ void add_selection(CLI::App& command, Selection& selection) {
 
 constexpr const char* kRunsHelp = "Run folders or .vtrace files (default: the newest here)";
 constexpr const char* kJsonHelp = "Everything, for a program";
-constexpr const char* kInstants = "peak|oom|exit|mark:NAME|region:NAME";
+constexpr const char* kInstants = "peak|oom|exit|50s|step:N|mark:NAME|region:NAME";
 
 RunOptions run_options;  // dispatch() fills in its command
 
@@ -145,6 +145,7 @@ Perform define_check(CLI::App& command) {
   add_text(command, "--max-footprint", options.max_footprint,
            "For the peak as nvidia-smi shows it");
   command.add_flag("--no-growth", options.no_growth, "Fail if any line leaks");
+  command.add_flag("--wait", options.waits, "Follow a running job until it fails this or ends");
   add_top(command, options.top);
   add_selection(command, options.selection);
   return [] { return check(options); };

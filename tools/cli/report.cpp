@@ -1,6 +1,4 @@
 #include <algorithm>
-#include <map>
-#include <stdexcept>
 
 #include "tools/cli/commands.h"
 #include "tools/cli/console.h"
@@ -18,25 +16,9 @@ constexpr size_t kSitesInFull = 15;
 
 }  // namespace
 
-void parse_instant(const std::string& word, Selection& selection) {
-  const std::map<std::string, ReportedInstant> instants = {{"peak", ReportedInstant::kPeak},
-                                                           {"oom", ReportedInstant::kOom},
-                                                           {"exit", ReportedInstant::kExit},
-                                                           {"mark:", ReportedInstant::kMark},
-                                                           {"region:", ReportedInstant::kRegion}};
-  const size_t colon = word.find(':');
-  const std::string kind = colon == std::string::npos ? word : word.substr(0, colon + 1);
-  if (!instants.contains(kind) || (kind == word && kind.ends_with(':'))) {
-    throw std::invalid_argument("--at takes peak, oom, exit, mark:NAME or region:NAME, not '" +
-                                word + "'.");
-  }
-  selection.at = instants.at(kind);
-  selection.mark = word.substr(kind.size());
-}
-
 int report(const ReportOptions& options) {
   Selection selection = options.selection;
-  parse_instant(options.at, selection);
+  selection.at = parse_instant("--at", options.at);
   std::optional<OutputFile> html;
   if (options.html) {
     html.emplace(*options.html);

@@ -29,7 +29,7 @@ int top(const TopOptions& options) {
   using namespace std::chrono_literals;
   const bool repeats = !options.once && isatty(STDOUT_FILENO) != 0;
   Selection selection = options.selection;
-  selection.at = ReportedInstant::kExit;
+  selection.at = {ReportedInstant::kExit};
   std::vector<std::string> paths = options.runs;
   for (;;) {
     const auto start = std::chrono::steady_clock::now();

@@ -59,16 +59,81 @@ LifetimeReader::LifetimeReader(const Trace& trace, const pb::DeviceSummary& devi
   device_ = &device;
   visitor_ = std::move(visitor);
   file_.emplace(trace.path);
-  ledger_.skip_history();
-  ledger_.set_listener(device.ordinal(), *this);
+  ledger_.keep_history(false);
+  if (&device != &pb::DeviceSummary::default_instance()) {
+    ledger_.set_listener(device.ordinal(), *this);
+  }
+}
+
+Excerpt excerpt_of(const Trace& trace, const pb::DeviceSummary& device) {
+  // Some steps of a large model.
+  constexpr uint64_t kEvents = uint64_t{1} << 18;
+  const auto keyframe_by = [&](uint64_t events) {
+    const auto found = std::find_if(
+        trace.keyframes.rbegin(), trace.keyframes.rend(), [&](const pb::KeyframePlace& one) {
+          return one.events() + kEvents <= events || one.time() == trace.summary.left_out_to();
+        });
+    return found != trace.keyframes.rend() ? &*found : nullptr;
+  };
+  if (trace.keyframes.empty()) {
+    return {};
+  }
+  const EventRange last{keyframe_by(trace.summary.events())};
+  if (last.start == nullptr || last.start->events() <= kEvents) {
+    return {EventRange{}};
+  }
+  Excerpt excerpt = {{nullptr, kEvents}};
+  const uint64_t peak_time = device.allocated().peak_time();
+  const pb::KeyframePlace* peak = trace.keyframe_before(peak_time);
+  if (peak == nullptr) {
+    excerpt[0].end = trace.keyframes.front().events();
+  } else if (peak < last.start && !trace.lacks_events_at(peak_time)) {
+    excerpt.push_back({peak, std::min(peak[1].events() + kEvents / 4, last.start->events())});
+  }
+  excerpt.push_back(last);
+  return excerpt;
+}
+
+void LifetimeReader::read_only(Excerpt excerpt) {
+  ranges_.assign(excerpt.rbegin(), excerpt.rend());
+  if (file_ && !ranges_.empty() && ranges_.back().start != nullptr) {
+    file_->go_to(*ranges_.back().start);
+  }
+}
+
+void LifetimeReader::read_on() {
+  using Next = trace::Reader::Next;
+  next_ = 0;
+  chunk_.clear();
+  if (!file_) {
+    return;
+  }
+  // A range whose next one starts no later than here just runs on into it.
+  while (!ranges_.empty() && ledger_.events() >= ranges_.back().end) {
+    ranges_.pop_back();
+    if (ranges_.empty()) {
+      file_.reset();
+      return;
+    }
+    if (ranges_.back().start->events() > ledger_.events()) {
+      file_->go_to(*ranges_.back().start);
+    }
+  }
+  Next found = file_->next(chunk_);
+  if (found == Next::kKeyframe && file_->keyframe_head().events() != ledger_.events()) {
+    restart_ = file_->unpack_keyframe();
+    found = restart_ ? found : Next::kEnd;
+    chunk_ = {{.time = file_->keyframe_head().time(), .kind = Kind::kRestart}};
+  }
+  if (found == Next::kEnd) {
+    chunk_.clear();
+    file_.reset();
+  }
 }
 
 const Event* LifetimeReader::peek() {
   while (file_ && next_ == chunk_.size()) {
-    next_ = 0;
-    if (!file_->next_events(chunk_)) {
-      file_.reset();
-    }
+    read_on();
   }
   return file_ ? &chunk_[next_] : nullptr;
 }
@@ -77,7 +142,12 @@ const Event& LifetimeReader::play(const Event& event) {
   const uint64_t time = std::max(cause_.time, event.time);
   cause_ = event;
   cause_.time = time;
-  cause_.device = ledger_.apply(cause_);
+  if (event.kind == Kind::kRestart && restart_) {
+    ledger_.restart_from(*restart_);
+    restart_.reset();
+  } else {
+    cause_.device = ledger_.apply(cause_);
+  }
   return cause_;
 }
 
@@ -90,7 +160,7 @@ void LifetimeReader::play_all() {
   for (const ledger::LiveMemory* block : live) {
     if (visitor_.on_survivor && block->is_allocated()) {
       Lifetime life = lifetime_of(*block, ledger_);
-      if (life.uses.end < device_->uses().ticks()) {  // the trace was thinned, and uses went on
+      if (life.uses.end < device_->uses().ticks()) {  // uses went on after the last event here
         life.uses.unused_since.reset();
       }
       visitor_.on_survivor(life);

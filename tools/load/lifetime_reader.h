@@ -31,6 +31,19 @@ struct LifetimeVisitor {
   std::function<void(const pb::Segment&, bool is_gained)> on_segment;
 };
 
+// Some consecutive events of a trace.
+struct EventRange {
+  const pb::KeyframePlace* start = nullptr;  // null for the trace's own start
+  uint64_t end = UINT64_MAX;                 // how many events the job had had by then
+};
+using Excerpt = std::vector<EventRange>;
+
+// Of a long trace, what stands for all: its first steps, those at the device's peak, and its last.
+// Empty if the trace has no keyframe.
+Excerpt excerpt_of(const Trace& trace, const pb::DeviceSummary& device);
+
+// Where events are left out, one kRestart takes their place. Playing it ends each block that was
+// freed meanwhile, and begins each that was made and is still alive.
 class LifetimeReader : ledger::ChangeListener {
  public:
   // Reads nothing by itself: the events are given to play(). For rebuilding a summary.
@@ -39,6 +52,9 @@ class LifetimeReader : ledger::ChangeListener {
   LifetimeReader(const Trace& trace, const pb::DeviceSummary& device, LifetimeVisitor visitor = {});
   LifetimeReader(const LifetimeReader&) = delete;
   LifetimeReader& operator=(const LifetimeReader&) = delete;
+
+  // Call it before the first event. An empty excerpt is the whole trace.
+  void read_only(Excerpt excerpt);
 
   // The next event, which is not played yet. Null at the end of the file, or at its first damage.
   const Event* peek();
@@ -52,6 +68,7 @@ class LifetimeReader : ledger::ChangeListener {
   ledger::Ledger& ledger() { return ledger_; }
 
  private:
+  void read_on();
   void on_block(const ledger::LiveMemory& block, bool is_born) override;
   void on_segment(const Event& segment, bool is_gained) override;
 
@@ -61,6 +78,8 @@ class LifetimeReader : ledger::ChangeListener {
   std::optional<trace::Reader> file_;
   std::vector<Event> chunk_;
   size_t next_ = 0;  // in `chunk_`
+  Excerpt ranges_;   // those that are left, the current one last
+  std::optional<trace::Keyframe> restart_;
   Event cause_;
   uint64_t last_birth_ = 0;
 };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "tools/load/catch_up.h"
 #include "tools/load/lifetime_reader.h"
 
 namespace vramtap::tools {
@@ -40,7 +41,41 @@ void add_ages(trace::Reader& reader, Trace& trace) {
   }
 }
 
+void take_live_summary(trace::Reader& reader, Trace& trace) {
+  reader.read_live({.on_summary = [&](pb::Summary& live) {
+    if (live.time() >= trace.summary.time()) {
+      live.set_thinned(live.thinned() || trace.summary.thinned());
+      trace.summary = std::move(live);
+    }
+  }});
+}
+
+// Playing every event gives every part of a summary, but takes too long in a long trace.
+void update_summary(trace::Reader& reader, Trace& trace) {
+  constexpr uint64_t kMostEventsPlayed = 2'000'000;
+  if (trace.keyframes.empty() ||
+      (!trace.summary.thinned() && trace.keyframes.back().events() < kMostEventsPlayed)) {
+    trace.summary = rebuild_summary(reader, trace);
+  } else {
+    take_live_summary(reader, trace);
+    catch_up(trace);
+  }
+}
+
+// Format 1 stopped keeping events, and does not say when.
+void find_end_of_events(trace::Reader& reader, pb::Summary& summary) {
+  reader.read_all({.on_events = [&](std::span<const Event> events) {
+    summary.set_left_out_from(events.empty() ? summary.left_out_from() : events.back().time + 1);
+  }});
+}
+
 }  // namespace
+
+const pb::KeyframePlace* Trace::keyframe_before(uint64_t time) const {
+  const auto found = std::find_if(keyframes.rbegin(), keyframes.rend(),
+                                  [&](const pb::KeyframePlace& one) { return one.time() < time; });
+  return found != keyframes.rend() ? &*found : nullptr;
+}
 
 const pb::DeviceSummary& device_in(const pb::Summary& summary, uint32_t ordinal) {
   const auto found = std::ranges::find(summary.devices(), ordinal, &pb::DeviceSummary::ordinal);
@@ -58,11 +93,13 @@ Trace load_trace(const std::filesystem::path& path, Reading reading) {
             trace.summary = std::move(summary);
             summary_is_current = true;
           },
-      .on_event_chunk = [&] { summary_is_current = false; }};
+      .on_event_chunk = [&] { summary_is_current = false; },
+      .on_keyframe = [&](const pb::KeyframePlace& place) { trace.keyframes.push_back(place); }};
 
   const auto start_again = [&] {
     trace.catalog = {};
     trace.summary = {};
+    trace.keyframes.clear();
     return true;
   };
   const bool is_read = reading == Reading::kQuick &&
@@ -71,14 +108,14 @@ Trace load_trace(const std::filesystem::path& path, Reading reading) {
   if (!is_read && start_again()) {
     trace.damage = reader.read_all(visitor);
   }
-  // A thinned trace has stopped keeping events, so only the live file has its latest figures.
-  if (!is_read && trace.summary.thinned() && !trace.is_closed()) {
-    reader.read_live({.on_summary = [&](pb::Summary& live) {
-      if (live.time() >= trace.summary.time()) {
-        trace.summary = std::move(live);
-        trace.summary.set_thinned(true);
-      }
-    }});
+  if (trace.summary.thinned() && trace.summary.events() == 0) {  // of format 1
+    if (!trace.is_closed()) {
+      take_live_summary(reader, trace);
+    }
+    if (!is_read) {
+      find_end_of_events(reader, trace.summary);
+    }
+    trace.summary.set_left_out_to(UINT64_MAX);
   }
   if (!trace.catalog.has_process()) {
     throw trace::Error(path.string() +
@@ -86,7 +123,7 @@ Trace load_trace(const std::filesystem::path& path, Reading reading) {
                        "Copy it again, or trace the job again.");
   }
   if (!summary_is_current) {
-    trace.summary = rebuild_summary(reader, trace);
+    update_summary(reader, trace);
   } else if (!trace.summary.thinned() &&
              !std::ranges::all_of(trace.summary.devices(), &pb::DeviceSummary::has_ages)) {
     add_ages(reader, trace);
@@ -97,36 +134,6 @@ Trace load_trace(const std::filesystem::path& path, Reading reading) {
     trace.damage.reset();
   }
   return trace;
-}
-
-std::optional<MarkedSummary> summary_at(const Trace& trace, Kind kind, std::string_view name) {
-  const auto& devices = trace.summary.devices();
-  LifetimeReader reader(trace,
-                        devices.empty() ? pb::DeviceSummary::default_instance() : devices[0]);
-  ledger::Ledger& ledger = reader.ledger();
-  std::optional<Event> start;
-  bool is_open = false;
-  std::map<DeviceOrdinal, uint64_t> highs;
-  while (const Event* event = reader.peek()) {
-    reader.play_next();
-    const bool starts =
-        event->kind == kind && trace.catalog.mark_name(static_cast<uint32_t>(event->extra)) == name;
-    for (int index = 0; (starts || is_open) && index < devices.size(); ++index) {
-      const auto device = static_cast<DeviceOrdinal>(devices[index].ordinal());
-      if (const uint64_t level = ledger.figures(device).allocated;
-          starts || level > highs[device]) {
-        highs[device] = level;
-        ledger.request_snapshot(device);
-      }
-    }
-    if (starts) {
-      start = *event;
-      is_open = kind == Kind::kRegionBegin;
-    } else if (start && event->kind == Kind::kRegionEnd && event->address == start->address) {
-      is_open = false;
-    }
-  }
-  return start ? std::optional(MarkedSummary{ledger.summarize(), start->time}) : std::nullopt;
 }
 
 }  // namespace vramtap::tools

@@ -15,6 +15,14 @@ struct Trace {
   pb::Summary summary;
   std::optional<trace::Damage> damage;
   bool being_written = false;
+  std::vector<pb::KeyframePlace> keyframes;
+
+  // The last keyframe that is earlier than this; null if there is none.
+  [[nodiscard]] const pb::KeyframePlace* keyframe_before(uint64_t time) const;
+  // True if the events of that time were left out.
+  [[nodiscard]] bool lacks_events_at(uint64_t time) const {
+    return summary.thinned() && time >= summary.left_out_from() && time <= summary.left_out_to();
+  }
 
   [[nodiscard]] const pb::Process& process() const { return catalog.process(); }
   [[nodiscard]] bool is_closed() const { return summary.has_end(); }
@@ -42,16 +50,8 @@ enum class Reading : uint8_t {
   kQuick,  // skips the events, if the file was closed or is still being written
 };
 
-// If the file has events after its last summary, the summary is rebuilt from the events. Throws
+// If the file has events after its last summary, the summary is brought up to date. Throws
 // trace::Error if nothing at all can be read.
 Trace load_trace(const std::filesystem::path& path, Reading reading);
-
-// A summary whose devices have `at_mark`: what was alive at a mark, or at the peak of a region.
-struct MarkedSummary {
-  pb::Summary summary;
-  uint64_t since;  // the time of the mark, or of the region's start
-};
-// For the last mark or region of that name. `kind` is kMark or kRegionBegin.
-std::optional<MarkedSummary> summary_at(const Trace& trace, Kind kind, std::string_view name);
 
 }  // namespace vramtap::tools

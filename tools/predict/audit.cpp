@@ -15,6 +15,9 @@ class Auditor {
   }
 
   bool perform(const ReplayEvent& event) {
+    if (event.action == Action::kRestart) {
+      return false;
+    }
     if (event.action == Action::kAllocate || event.action == Action::kRefusedRequest ||
         event.action == Action::kFatalRequest) {
       request(event);

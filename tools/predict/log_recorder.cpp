@@ -22,11 +22,13 @@ class LogRecorder {
                 {.on_birth = std::bind_front(&LogRecorder::on_birth, this),
                  .on_death = std::bind_front(&LogRecorder::on_death, this)}) {}
 
-  ReplayLog record(size_t most_events) {
+  ReplayLog record(size_t most_events, const Excerpt& excerpt) {
+    reader_.read_only(excerpt);
     while (reader_.peek() != nullptr && log_.events.size() < most_events) {
-      on_event(reader_.play_next());
+      reader_.peek()->kind == Kind::kRestart ? restart() : on_event(reader_.play_next());
     }
-    log_.is_whole = reader_.peek() == nullptr && !device_.trace.summary.thinned();
+    log_.has_end = reader_.peek() == nullptr && !device_.trace.lacks_events_at(UINT64_MAX);
+    log_.is_whole &= log_.has_end;
     flush();
     writer_.end_range();
     log_.placement.descends = descents_ > 0;
@@ -68,11 +70,38 @@ class LogRecorder {
     }
   }
 
+  // The blocks that are new by then are placed as if the pool had just emptied its cache.
+  void restart() {
+    log_.is_whole = false;
+    is_under_pressure_ = false;
+    // What was cut off may have been half of a request, which the audit must not see.
+    while (!buffer_.empty() && buffer_.back().action >= Action::kSegmentGained &&
+           buffer_.back().action <= Action::kPressure) {
+      buffer_.pop_back();
+    }
+    buffer_.push_back({.action = Action::kRestart});
+    const ledger::Ledger& ledger = reader_.ledger();
+    const std::optional<Event> settings = ledger.last_pool_settings();
+    is_restarting_ = true;
+    Event event = reader_.play_next();
+    is_restarting_ = false;
+    while (!deferred_.empty()) {
+      end_slot(deferred_, deferred_.begin()->first, Action::kFree);
+    }
+    if (const std::optional<Event>& now = ledger.last_pool_settings(); now && now != settings) {
+      follow_settings(*now);
+    }
+    event.device = static_cast<DeviceOrdinal>(device_.figures.ordinal());
+    follow_outside(event, 0);
+    follow_overhead();
+  }
+
   void on_event(const Event& event) {
     constexpr size_t kMostBuffered = size_t{1} << 18;  // for a trace that has no samples
     const Failure* last = device_.final_oom();
     const bool is_oom = ledger::is_out_of_memory(event);
-    const bool is_fatal = is_oom && last != nullptr && ++failures_ == last->facts->number();
+    const bool is_fatal =
+        is_oom && last != nullptr && reader_.ledger().failure_count() == last->facts->number();
     const bool is_pools = event.pool == pool_;
     if (event.kind == Kind::kPoolSettings) {
       follow_settings(event);
@@ -172,6 +201,9 @@ class LogRecorder {
   }
 
   void allocate(const Lifetime& life) {
+    if (std::exchange(is_restarting_, false)) {  // all that is gone has been freed by now
+      buffer_.push_back({.action = Action::kEmptyCache});
+    }
     end_slot(deferred_, life.address, Action::kFree);  // in case the end of its wait was lost
     blocks_[life.id] =
         add_request({.action = Action::kAllocate,
@@ -314,18 +346,19 @@ class LogRecorder {
   bool is_under_pressure_ = false;
   std::vector<ReplayEvent> after_request_;
   bool is_emptying_ = false;
+  bool is_restarting_ = false;
 
   std::pair<uint64_t, uint64_t> outside_;  // reserved and in use, as last logged
   uint64_t overhead_ = 0;
-  uint64_t failures_ = 0;
   uint64_t last_segment_ = 0;
   int64_t descents_ = 0;  // how many more segments lay below the one before than above it
 };
 
 }  // namespace
 
-ReplayLog record_log(const ProcessDevice& device, size_t most_events, const Change& change) {
-  return LogRecorder(device, change).record(most_events);
+ReplayLog record_log(const ProcessDevice& device, size_t most_events, const Change& change,
+                     const Excerpt& excerpt) {
+  return LogRecorder(device, change).record(most_events, excerpt);
 }
 
 }  // namespace vramtap::tools

@@ -8,6 +8,7 @@ namespace vramtap::tools {
 
 // Reads a device's lifetimes into a log, and stops once it has stored `most_events`. `change`
 // applies to the blocks of the modelled pool.
-ReplayLog record_log(const ProcessDevice& device, size_t most_events, const Change& change = {});
+ReplayLog record_log(const ProcessDevice& device, size_t most_events, const Change& change = {},
+                     const Excerpt& excerpt = {});
 
 }  // namespace vramtap::tools

@@ -8,6 +8,7 @@
 
 #include "tools/attribute/frameworks/pools.h"
 #include "tools/attribute/process_device.h"
+#include "tools/load/lifetime_reader.h"
 #include "tools/predict/allocator/settings.h"
 #include "tools/predict/margin.h"
 
@@ -131,6 +132,7 @@ struct ReplayedAllocator {
   AllocatorSettings settings;  // with the job's own changes
   std::string text;            // of the settings with which it started
   bool addresses_descend = false;
+  Excerpt excerpt;  // that was replayed
 };
 
 struct Need {
@@ -150,7 +152,7 @@ struct Need {
   // From a replay.
   bool is_replayed = false;
   std::optional<Audit> audit;
-  std::optional<ReplayedAllocator> allocator;  // only for a whole run with no private pool
+  std::optional<ReplayedAllocator> allocator;  // only if there is no private pool
   std::optional<CardUse> tightest;
   // With less free than this, the cache may be in the way when CUDA loads a kernel. 0 if `required`
   // is already enough for that.

@@ -11,7 +11,9 @@
 namespace vramtap::tools {
 namespace {
 
-// A log of only the start of a run says nothing about all of it, so `known` then stays as it is.
+constexpr uint64_t kCostOfExcerpt = 250'000;  // in allocations
+
+// A log of only a part of a run says nothing about all of it, so `known` then stays as it is.
 Required narrowed(Required known, const ReplayLog& log, const LeastCap& low, const LeastCap& high) {
   if (!log.is_whole) {
     return known;
@@ -51,12 +53,12 @@ std::optional<Caveat> doubt_about(const ReplayLog& log, const Audit& audit) {
   return audit.is_trusted() ? std::nullopt : std::optional(Caveat::kModelDisagrees);
 }
 
-std::optional<ReplayedAllocator> allocator_of(const ReplayLog& log) {
-  if (log.requests == 0 || !log.is_whole ||
+std::optional<ReplayedAllocator> allocator_of(const ReplayLog& log, const Excerpt& excerpt) {
+  if (log.requests == 0 || !log.has_end ||
       std::ranges::any_of(log.caches, &CacheKey::private_pool)) {
     return std::nullopt;
   }
-  ReplayedAllocator allocator{log.settings, log.settings_text, log.placement.descends};
+  ReplayedAllocator allocator{log.settings, log.settings_text, log.placement.descends, excerpt};
   for (const SettingsChange& change : log.changes) {
     change.apply_to(allocator.settings);
   }
@@ -110,7 +112,7 @@ Replayer::Replayer(ReplayDepth depth, size_t devices, OnTrial on_trial)
   constexpr Budget kByDepth[] = {{0, 0, 0},
                                  {300'000, 1 << 20, 8'000'000},
                                  {500'000, 1 << 20, 16'000'000},
-                                 {UINT64_MAX, kMostEventsKept, kMostEventsPlayed}};
+                                 {8'000'000, kMostEventsKept, kMostEventsPlayed}};
   budget_ = kByDepth[static_cast<size_t>(depth)];
   budget_.events_played /= std::clamp<size_t>(devices, 1, depth == ReplayDepth::kFit ? 8 : 64);
 }
@@ -124,14 +126,22 @@ Need Replayer::narrow(const ProcessDevice& device, const Need& bounds, const Oom
   constexpr uint64_t kUsesPerAllocation = 8;
   const uint64_t uses = haste != 1 ? device.figures.uses().ticks() / kUsesPerAllocation : 0;
   const uint64_t cost = plausible(events) * haste + plausible(uses) * haste;
-  if (depth_ == ReplayDepth::kNone || cost > budget_.allocations || device.trace.has_gap() ||
-      bounds.has(Caveat::kUnmapped)) {
+  if (depth_ == ReplayDepth::kNone || device.trace.has_gap() || bounds.has(Caveat::kUnmapped)) {
     return bounds;
   }
-  budget_.allocations -= cost;
+  // Of a long run, an excerpt still gives remedies, and what other settings would do at its OOM.
+  const bool is_long = cost > budget_.allocations;
+  const Excerpt excerpt = is_long || device.trace.summary.thinned()
+                              ? excerpt_of(device.trace, device.figures)
+                              : Excerpt();
+  if (is_long && (excerpt.empty() || haste != 1 || budget_.allocations < kCostOfExcerpt)) {
+    return bounds;
+  }
+  budget_.allocations -= excerpt.empty() ? cost : std::min(cost, kCostOfExcerpt);
 
   Need need = bounds;
-  ReplayLog log = record_log(device, budget_.events_kept);
+  ReplayLog log =
+      record_log(device, excerpt.empty() ? budget_.events_kept : kMostEventsKept, {}, excerpt);
   if (log.requests != 0) {
     need.audit = audit(log, device.card().total());
     if (const std::optional<Caveat> doubt = doubt_about(log, *need.audit)) {
@@ -139,8 +149,14 @@ Need Replayer::narrow(const ProcessDevice& device, const Need& bounds, const Oom
       return need;
     }
   }
+  need.allocator = allocator_of(log, excerpt);
+  if (!log.is_whole && log.has_end) {
+    if (need.allocator && room.settings_may_help) {
+      try_other_settings(device, log, bounds, room, need);
+    }
+    return need;
+  }
   need.is_replayed = true;
-  need.allocator = allocator_of(log);
   const auto [required, found] =
       required_by(log, log.settings, bounds, {budget_.events_played / 2 / haste, on_trial_});
   need.required = required;
@@ -198,7 +214,7 @@ void Replayer::try_other_settings(const ProcessDevice& device, const ReplayLog& 
     // The allocator refuses to start with a split size below its size for large segments.
     if (settings != log.settings && settings.max_split >= settings.large_segment) {
       need.what_ifs.push_back(
-          {text, required_by(log, settings, known, budget).first,
+          {text, log.is_whole ? required_by(log, settings, known, budget).first : known.required,
            repeats_oom ? averts_oom(device, room, log, settings) : std::nullopt});
     }
   }

@@ -35,6 +35,8 @@ enum class Action : uint8_t {
   // kOutside already counts these. They let a what-if change their size.
   kDirectAllocate,  // size: as it is replayed; extra: as it was recorded
   kDirectFree,
+
+  kRestart,  // events are left out. From here on, the pool's layout is not the recorded one
 };
 
 struct ReplayEvent {
@@ -69,7 +71,8 @@ struct ReplayLog {
   AllocatorSettings settings;           // at the start
   std::vector<SettingsChange> changes;  // that the job made as it ran
   Addresses::Placement placement;
-  bool is_whole = true;  // otherwise it is only the start of the run
+  bool is_whole = true;
+  bool has_end = true;  // of the run, though maybe not its middle
 
   [[nodiscard]] std::span<const ReplayEvent> events_of(uint32_t range) const {
     return std::span(events).subspan(ranges[range].start, ranges[range].length);
@@ -97,7 +100,7 @@ inline void apply_to_pool(const ReplayEvent& event, const ReplayLog& log, PoolMo
     pool.free(event.slot);
   } else if (event.action == Action::kDefer) {
     pool.defer(event.slot);
-  } else if (event.action == Action::kEmptyCache) {
+  } else if (event.action == Action::kEmptyCache || event.action == Action::kRestart) {
     pool.empty_cache();
   } else if (event.action == Action::kAbandonPool) {
     pool.abandon(event.extra, event.size != 0);

@@ -193,10 +193,7 @@ void report_process(const Selection& selection, bool run_does_real_work, Replaye
   const Trace& trace = process.trace;
   process.places = std::make_unique<Places>(trace.catalog, selection.own_packages);
   process.dry = dry_run_of(trace.catalog, *process.places);
-  if (selection.at >= ReportedInstant::kMark) {
-    const Kind kind = selection.at == ReportedInstant::kMark ? Kind::kMark : Kind::kRegionBegin;
-    process.at_mark = summary_at(trace, kind, selection.mark);
-  }
+  process.at_mark = find_instant(selection.at, trace, *process.places);
   process.failures = failures_of(trace, *process.places);
   std::erase_if(process.failures, [&](const Failure& failure) {
     return !is_chosen(trace.catalog.device(failure.facts->device()), selection);
@@ -206,37 +203,11 @@ void report_process(const Selection& selection, bool run_does_real_work, Replaye
         process.devices.emplace_back(trace, *figures, *process.places, process.failures);
     device.dry = process.dry ? &*process.dry : nullptr;
     diagnose(run_does_real_work, replayer, device);
-    list_sites(selection.at, process.at_mark, device);
+    list_sites(selection.at.kind, process.at_mark, device);
     if (process.dry) {
       find_margins(*process.dry, device);
     }
   }
-}
-
-[[noreturn]] void refuse_mark(const Report& report) {
-  constexpr size_t kMostListed = 16;
-  const bool is_mark = report.at == ReportedInstant::kMark;
-  const std::string_view what = is_mark ? "mark" : "region";
-  std::set<std::string_view> names;
-  for (const ProcessReport& process : report.processes) {
-    const auto list = [&](const auto& all) {
-      for (const auto& one : all) {
-        names.insert(process.trace.catalog.mark_name(one.name()));
-      }
-    };
-    is_mark ? list(process.trace.summary.marks()) : list(process.trace.summary.regions());
-  }
-  if (names.contains(report.mark)) {
-    throw std::invalid_argument(fmt::format(
-        "that {} came after the trace had reached its size limit. Raise --max-size.", what));
-  }
-  names.erase(std::next(names.begin(), static_cast<ptrdiff_t>(std::min(names.size(), kMostListed))),
-              names.end());
-  throw std::invalid_argument(
-      names.empty() ? fmt::format("this run has no {0}s. Set one with vramtap.{0}() in Python{1}.",
-                                  what, is_mark ? ", or vramtap_mark() in C" : "")
-                    : fmt::format("this run has no {0} '{1}'. Among its {0}s are: {2}.", what,
-                                  report.mark, fmt::join(names, ", ")));
 }
 
 [[noreturn]] void refuse_selection(const Run& run, const Selection& selection) {
@@ -282,8 +253,7 @@ Report build_report(const Run& run, const Selection& selection, ReplayDepth dept
       devices += chosen_devices(trace, selection).size();
     }
   }
-  Report report{selection.at, selection.mark, run.problems.empty(), run.problems,
-                count_ranks(chosen)};
+  Report report{selection.at, run.problems.empty(), run.problems, count_ranks(chosen)};
   if (selection.rank || selection.pid || run.may_lack_ranks) {
     report.ranks.missing.clear();
   }
@@ -294,7 +264,7 @@ Report build_report(const Run& run, const Selection& selection, ReplayDepth dept
   Replayer replayer(can_wait ? ReplayDepth::kReport : depth, devices, on_trial);
   const bool run_does_real_work = does_real_work(run);
   bool has_instant =
-      selection.at == ReportedInstant::kPeak || selection.at == ReportedInstant::kExit;
+      selection.at.kind == ReportedInstant::kPeak || selection.at.kind == ReportedInstant::kExit;
   for (const Trace* trace : chosen) {
     if (!selection.device || !chosen_devices(*trace, selection).empty()) {
       ProcessReport& process = report.processes.emplace_back(ProcessReport{*trace});
@@ -309,11 +279,8 @@ Report build_report(const Run& run, const Selection& selection, ReplayDepth dept
   if (report.processes.empty() && !run.traces.empty()) {
     refuse_selection(run, selection);
   }
-  if (!has_instant && selection.at >= ReportedInstant::kMark) {
-    refuse_mark(report);
-  }
   if (!has_instant) {
-    throw std::invalid_argument("this run never ran out of memory. Use --at peak or --at exit.");
+    refuse_instant(selection.at, chosen);
   }
   return report;
 }

@@ -15,15 +15,13 @@
 #include "tools/load/run.h"
 #include "tools/predict/dry_run.h"
 #include "tools/predict/replay.h"
+#include "tools/report/instant.h"
 
 namespace vramtap::tools {
 
-enum class ReportedInstant : uint8_t { kPeak, kOom, kExit, kMark, kRegion };
-
 // Which part of a run to report.
 struct Selection {
-  ReportedInstant at = ReportedInstant::kPeak;
-  std::string mark;  // or the region's name
+  ChosenInstant at;
   std::optional<int> rank;
   std::optional<int> pid;
   std::optional<std::string> device;  // nvidia-smi's index, or a UUID or the start of one
@@ -72,8 +70,7 @@ struct ProcessReport {
 };
 
 struct Report {
-  ReportedInstant at;
-  std::string mark;
+  ChosenInstant at;
   bool complete;
   std::vector<std::string> problems;    // why some files could not be read
   Ranks ranks;                          // none is missing if the user chose which to read

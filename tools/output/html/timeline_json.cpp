@@ -144,8 +144,12 @@ Json timeline_json(const DeviceReport& device, size_t shares, bool with_maps) {
                          return {{"number", some.last()}, {"time", seconds(some.time())}};
                        });
   const pb::Timeline& coarse = device.figures.timeline();
-  json["coarse"] = device.trace.summary.thinned()
-                       ? Json{{"step", seconds(coarse.step())}, {"allocated", coarse.allocated()}}
+  const pb::Summary& summary = device.trace.summary;
+  json["coarse"] = summary.thinned()
+                       ? Json{{"step", seconds(coarse.step())},
+                              {"allocated", coarse.allocated()},
+                              {"from", seconds(summary.left_out_from())},
+                              {"to", seconds(std::min(summary.left_out_to(), summary.time()))}}
                        : Json();
   return json;
 }

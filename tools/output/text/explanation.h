@@ -42,6 +42,9 @@ std::string findings_text(const std::vector<Finding>& findings, const Style& sty
 std::vector<std::string> warnings_of(const Trace& trace);
 std::string warning_text(const std::string& sentence, const Style& style);
 
+// "at the peak", "at the end of step 5".
+std::string instant_text(const ChosenInstant& instant, bool is_running);
+
 // By line, largest first.
 std::string sites_text(const std::vector<Site>& sites, size_t top, const Style& style);
 

@@ -93,7 +93,7 @@ class ReportWriter {
     const Trace& trace = report.trace;
     const pb::Process& process = trace.process();
     style_.directory = process.directory();
-    is_running_ = trace.is_running() && report_.at == ReportedInstant::kExit;
+    is_running_ = trace.is_running() && report_.at.kind == ReportedInstant::kExit;
     text_ += style_.bold("vramtap · " + cut_to(command_text(process), 56)) + rank_suffix(process);
     text_ += format(" · pid {} · {} · {}\n", process.pid(), duration_text(trace.summary.time()),
                     end_text(trace));
@@ -256,26 +256,22 @@ class ReportWriter {
 
   void write_sites(const DeviceReport& device) {
     if (device.chosen == nullptr) {
-      text_ += report_.at >= ReportedInstant::kMark ? "\nThis process has no such mark or region.\n"
-                                                    : "\nThis device never ran out of memory.\n";
+      text_ += report_.at.kind >= ReportedInstant::kTime ? "\nThis process did not get that far.\n"
+               : report_.at.is_in_events() ? "\nThis process has no such mark or region.\n"
+                                           : "\nThis device never ran out of memory.\n";
       return;
     }
-    const std::map<ReportedInstant, std::string> kInstants = {
-        {ReportedInstant::kMark, "at the mark " + printable(report_.mark)},
-        {ReportedInstant::kRegion, "at the peak of the region " + printable(report_.mark)},
-        {ReportedInstant::kPeak, "at the peak"},
-        {ReportedInstant::kOom, "at the OOM"},
-        {ReportedInstant::kExit, is_running_ ? "now" : "at the end"}};
+    const std::string instant = instant_text(report_.at, is_running_);
     if (device.sites.empty()) {
-      text_ += format("\nNothing {} allocated {}.\n", is_running_ ? "is" : "was",
-                      kInstants.at(report_.at));
+      text_ += format("\nNothing {} allocated {}.\n", is_running_ ? "is" : "was", instant);
       return;
     }
     const std::string categories = categories_text(device.categories);
-    text_ += (text_.ends_with("\n\n") ? "" : "\n") +
-             style_.bold(format("Alive {}", kInstants.at(report_.at))) +
-             format(" ({})\n", duration_text(device.chosen->time())) + categories +
-             (categories.empty() ? "" : "\n");
+    text_ += (text_.ends_with("\n\n") ? "" : "\n") + style_.bold(format("Alive {}", instant)) +
+             (report_.at.kind == ReportedInstant::kTime
+                  ? "\n"
+                  : format(" ({})\n", duration_text(device.chosen->time()))) +
+             categories + (categories.empty() ? "" : "\n");
     if (options_.by == Grouping::kModule) {
       text_ += device.modules.empty() ? no_census_text(device) : modules_text(device, options_.top);
       return;
@@ -285,7 +281,7 @@ class ReportWriter {
           device.retainers.empty() ? no_census_text(device) : retainers_text(device, options_.top);
       return;
     }
-    if (report_.at != ReportedInstant::kRegion) {
+    if (report_.at.kind != ReportedInstant::kRegion) {
       text_ += sites_text(device.sites, options_.top, style_);
       write_largest_retainers(device);
       return;
@@ -307,6 +303,26 @@ class ReportWriter {
 };
 
 }  // namespace
+
+std::string instant_text(const ChosenInstant& instant, bool is_running) {
+  switch (instant.kind) {
+    case ReportedInstant::kPeak:
+      return "at the peak";
+    case ReportedInstant::kOom:
+      return "at the OOM";
+    case ReportedInstant::kExit:
+      return is_running ? "now" : "at the end";
+    case ReportedInstant::kMark:
+      return "at the mark " + printable(instant.name);
+    case ReportedInstant::kRegion:
+      return "at the peak of the region " + printable(instant.name);
+    case ReportedInstant::kTime:
+      return "at " + duration_text(instant.number);
+    case ReportedInstant::kStep:
+      return format("at the end of step {}", instant.number);
+  }
+  return "";
+}
 
 std::string report_text(const Report& report, const RunOverview& overview,
                         const TextOptions& options) {

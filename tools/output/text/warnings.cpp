@@ -38,9 +38,13 @@ std::vector<std::string> warnings_of(const Trace& trace) {
   warn_if(std::ranges::any_of(summary.devices(), has_unexplained_footprint),
           "No allocation was seen, yet the footprint is more than a context takes. Some code may "
           "reach the driver past vramtap, as RTLD_DEEPBIND does.");
-  warn_if(
-      summary.thinned(),
-      "The trace reached its size limit (--max-size), so later events were counted but not kept.");
+  warn_if(summary.thinned(),
+          format("The trace reached its size limit (--max-size), so the events {} were counted but "
+                 "not kept.",
+                 trace.lacks_events_at(UINT64_MAX)
+                     ? "at its end"
+                     : format("from {} to {}", duration_text(summary.left_out_from()),
+                              duration_text(summary.left_out_to()))));
   warn_if(
       summary.regions_left_out() != 0,
       format("{} regions are not listed: a trace keeps {} names, and follows 1024 regions at once.",

@@ -22,12 +22,16 @@ class LifetimeChooser {
         born_.size() ==
             (last_pass_ != 0 || oom_ != nullptr ? kLongestPass : kLongestWithoutBackward)) {
       end_pass();
+      is_cut_ = is_restarting_;
       pass_ = life.birth.phase / 2;
     }
     all_[life.id] = {life};
     born_.push_back(life.id);
     allocated_ += life.size;
     deaths_in_a_row_ = 0;
+    if (is_cut_) {
+      return;
+    }
     if ((life.size >= kMiB && stacks_.insert(life.birth.stack).second) ||
         allocated_ > highest_ + highest_ / 100) {
       highest_ = std::max(highest_, allocated_);
@@ -54,6 +58,17 @@ class LifetimeChooser {
     }
   }
 
+  // The passes on either side of the events that are left out are not whole.
+  void restart(LifetimeReader& reader) {
+    is_cut_ = is_restarting_ = true;
+    passes_to_keep_ = 0;
+    reader.play_next();
+    end_pass();
+    pass_ = reader.ledger().phase() / 2;
+    is_restarting_ = false;
+  }
+
+  [[nodiscard]] uint64_t highest() const { return highest_; }
   [[nodiscard]] size_t size() const { return all_.size(); }
 
   std::vector<ChosenLifetime> finish() {
@@ -78,7 +93,8 @@ class LifetimeChooser {
 
   // The pass before an OOM shows how the one that died would have gone on.
   void end_pass() {
-    if (passes_to_keep_ != 0 || (oom_ != nullptr && last_pass_ != 0 && pass_ + 2 >= last_pass_)) {
+    if (passes_to_keep_ != 0 ||
+        (oom_ != nullptr && last_pass_ != 0 && pass_ + 2 >= last_pass_ && !is_cut_)) {
       kept_up_to_ = born_.empty() ? kept_up_to_ : born_.back();
     } else {
       std::ranges::for_each(born_, [&](uint64_t id) { all_[id].is_carried_over = true; });
@@ -98,6 +114,8 @@ class LifetimeChooser {
   uint64_t highest_ = 0;
   double deaths_in_a_row_ = 0;
   int passes_to_keep_ = 1;
+  bool is_restarting_ = false;
+  bool is_cut_ = false;  // this pass
   // Of this pass.
   uint32_t pass_ = 0;
   std::vector<uint64_t> born_;
@@ -106,20 +124,31 @@ class LifetimeChooser {
 
 }  // namespace
 
-std::vector<ChosenLifetime> choose_lifetimes(const ProcessDevice& device, size_t most) {
+std::vector<ChosenLifetime> choose_lifetimes(const ProcessDevice& device, const Excerpt& excerpt,
+                                             size_t most) {
   LifetimeChooser chooser(device);
   const auto on_end = std::bind_front(&LifetimeChooser::on_end, &chooser);
   LifetimeReader reader(device.trace, device.figures,
                         {.on_birth = std::bind_front(&LifetimeChooser::on_birth, &chooser),
                          .on_death = on_end,
                          .on_survivor = on_end});
-  while (reader.peek() != nullptr) {
-    reader.play_next();
+  reader.read_only(excerpt);
+  while (const Event* event = reader.peek()) {
+    if (event->kind == Kind::kRestart) {
+      chooser.restart(reader);
+    } else {
+      reader.play_next();
+    }
     if (chooser.size() > most) {
       return {};
     }
   }
   reader.play_all();
+  // The steps that decide the need may be among those that are left out.
+  const uint64_t peak = modelled_pool(device.figures)->allocated().peak();
+  if (excerpt.size() > 1 && chooser.highest() < peak - peak / 20) {
+    return {};
+  }
   return chooser.finish();
 }
 

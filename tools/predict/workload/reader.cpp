@@ -170,7 +170,8 @@ std::optional<Workload> read_workload(const ProcessDevice& device, const Need& n
   if (!need.allocator || modelled_pool(device.figures) == nullptr) {
     return std::nullopt;
   }
-  std::vector<ChosenLifetime> chosen = choose_lifetimes(device, most_blocks);
+  std::vector<ChosenLifetime> chosen =
+      choose_lifetimes(device, need.allocator->excerpt, most_blocks);
   if (chosen.empty()) {
     return std::nullopt;
   }

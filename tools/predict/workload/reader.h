@@ -15,7 +15,8 @@ struct ChosenLifetime {
 // Steps repeat, so this keeps only the passes that bring something new, each with the next one: a
 // line that has not allocated before, or a higher peak. It stops at an OOM that ended the job.
 // In order of birth. Empty if there are too many.
-std::vector<ChosenLifetime> choose_lifetimes(const ProcessDevice& device, size_t most);
+std::vector<ChosenLifetime> choose_lifetimes(const ProcessDevice& device, const Excerpt& excerpt,
+                                             size_t most);
 
 // The request at which the job died, if it did, is the last block. `dead_stacks` made the blocks
 // that get a `last_use`. Nothing if the run was not replayed, has CUDA graphs, or is too varied.

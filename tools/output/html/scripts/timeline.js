@@ -126,15 +126,13 @@ class TimelineChart {
     const { samples, coarse } = this.timeline;
     const { order, sizes, dead } = this.layers;
     const last = this.shown[this.shown.length - 1];
-    const isCut = coarse && last === samples.length - 1;
-    const end = isCut ? this.pixelOfSample(last) : this.right;
     const line = d3.line().curve(d3.curveStepAfter);
     const area = d3.area().curve(d3.curveStepAfter).y0(this.y(0));
     area.y1((/** @type {number[]} */ point) => point[1]);
     // The last sample gets a second point, so that it lasts to the end.
     const points = (/** @type {(index: number) => number} */ bytesAt) => [
       ...this.shown.map((index) => [this.pixelOfSample(index), this.y(bytesAt(index))]),
-      [end, this.y(bytesAt(last))],
+      [this.right, this.y(bytesAt(last))],
     ];
     const layers = order.map((series, position) => {
       const upToHere = order.slice(0, position + 1);
@@ -156,19 +154,24 @@ class TimelineChart {
       el("path.reserved", { d: line(points((index) => samples[index].reservedHigh)) }),
       samples[last].footprintHigh !== null &&
         el("path.footprint", { d: line(points((index) => samples[index].footprintHigh || 0)) }),
-      isCut && el("path.coarse", { d: area(this.coarsePoints(coarse, end)) || "" }),
+      ...(coarse ? this.leftOut(coarse, area) : []),
     ];
   }
 
   /**
+   * Covers the time whose events were left out, and draws there what the summary knows of it.
    * @param {NonNullable<Timeline["coarse"]>} coarse
-   * @param {number} start the pixel at which the samples end
+   * @param {(points: number[][]) => string | null} area
    */
-  coarsePoints({ step, allocated }, start) {
-    const points = allocated.map((bytes, index) => [this.x(index * step), this.y(bytes)]);
-    const first = Math.max(points.findIndex(([x]) => x > start) - 1, 0);
-    const visible = points.slice(first).filter(([x]) => x <= this.right);
-    return visible.map(([x, y]) => [Math.max(x, start), y]);
+  leftOut({ step, allocated, from, to }, area) {
+    const [start, end] = [Math.max(this.x(from), MARGIN.left), Math.min(this.x(to), this.right)];
+    const within = (/** @type {number} */ x) => Math.min(Math.max(x, start), end);
+    const points = allocated.map((bytes, index) => [within(this.x(index * step)), this.y(bytes)]);
+    points.push([end, this.y(0)]);
+    const blank = [start, end].map((x) => [x, MARGIN.top]);
+    return start < end
+      ? [el("path.blank", { d: area(blank) || "" }), el("path.coarse", { d: area(points) || "" })]
+      : [];
   }
 
   /** Lines for the OOMs, the peak, marks and steps. Where labels would overlap, the first wins. */
@@ -359,7 +362,7 @@ class TimelineChart {
       line("reserved"),
       hasFootprint && line("footprint"),
       this.timeline.coarse &&
-        el("span", {}, swatch("var(--free)"), "allocated, after events were no longer kept"),
+        el("span", {}, swatch("var(--free)"), "allocated, where events were not kept"),
     );
   }
 }

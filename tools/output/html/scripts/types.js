@@ -39,11 +39,11 @@
  *   request: ?number, amounts: Amounts, dead: DeadChanges, map: ?SegmentMap,
  *   paths: ?PathWeights}} KeyInstant
  *
- * `coarse` is set if the trace reached its size limit, and the samples therefore stop early.
+ * `coarse` is set if the trace reached its size limit, and so has no samples from `from` to `to`.
  * @typedef {{duration: number, groups: Group[], lines: Line[], tree: CallTree, samples: Sample[],
  *   landmarks: KeyInstant[], marks: {name: string, turn: number}[],
  *   steps: {number: number, time: number}[],
- *   coarse: ?{step: number, allocated: number[]}}} Timeline
+ *   coarse: ?{step: number, allocated: number[], from: number, to: number}}} Timeline
  *
  * @typedef {{message: string, evidence: string[], remedy: string}} Advice
  * @typedef {{name: string, bytes: ?number, remark: string}} AccountRow

@@ -1,0 +1,168 @@
+#include "tools/load/instant.h"
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "proto/trace/limits.h"
+#include "tools/load/lifetime_reader.h"
+
+namespace vramtap::tools {
+namespace {
+
+[[noreturn]] void refuse_left_out(const Trace& trace) {
+  const auto seconds = [](uint64_t time) { return std::to_string(time / 1'000'000) + "s"; };
+  const pb::Summary& summary = trace.summary;
+  throw std::invalid_argument(
+      "the trace reached its size limit, and no longer has the events of that instant. It lacks "
+      "those from " +
+      seconds(summary.left_out_from()) + " to " +
+      seconds(std::min(summary.left_out_to(), summary.time())) +
+      ". Choose another, or raise --max-size.");
+}
+
+class InstantReader {
+ public:
+  InstantReader(const Trace& trace, uint64_t time)
+      : trace_(trace), reader_(trace, pb::DeviceSummary::default_instance()) {
+    reader_.read_only({{trace.keyframe_before(time)}});
+  }
+
+  const Event* peek() { return reader_.peek(); }
+  Event play_next() { return reader_.play_next(); }
+
+  // Moves each device's snapshot to the present: always, or only if that is its highest so far.
+  void take_snapshots(bool always) {
+    for (const pb::DeviceSummary& figures : trace_.summary.devices()) {
+      const auto device = static_cast<DeviceOrdinal>(figures.ordinal());
+      if (const uint64_t level = reader_.ledger().figures(device).allocated;
+          always || level > highs_[device]) {
+        highs_[device] = level;
+        reader_.ledger().request_snapshot(device);
+      }
+    }
+  }
+
+  // What becomes of a block tells its category, so this reads on for some steps.
+  MarkedSummary finish(uint64_t since) {
+    constexpr uint64_t kEventsAfter = uint64_t{1} << 19;
+    ledger::Ledger& ledger = reader_.ledger();
+    for (uint64_t left = kEventsAfter;
+         peek() != nullptr && peek()->kind != Kind::kRestart && left != 0; --left) {
+      play_next();
+    }
+    if (peek() != nullptr || trace_.lacks_events_at(UINT64_MAX)) {
+      ledger.apply({.size = static_cast<uint64_t>(Watch::kOff), .kind = Kind::kWatch});
+    }
+    return {ledger.summarize(), since};
+  }
+
+ private:
+  const Trace& trace_;
+  LifetimeReader reader_;
+  std::map<DeviceOrdinal, uint64_t> highs_;
+};
+
+// When the last one began, if the summary knows.
+std::optional<uint64_t> known_start(const Trace& trace, Kind kind, std::string_view name) {
+  const pb::Summary& summary = trace.summary;
+  const auto is_named = [&](const auto& one) {
+    return trace.catalog.mark_name(one.name()) == name;
+  };
+  if (kind == Kind::kRegionBegin) {
+    const auto region = std::ranges::find_if(summary.regions(), is_named);
+    return region != summary.regions().end() && region->has_last_start()
+               ? std::optional(region->last_start())
+               : std::nullopt;
+  }
+  // Past its limit, the summary has the first marks and the latest.
+  const auto& marks = summary.marks();
+  const auto end = summary.mark_count() > static_cast<uint64_t>(marks.size())
+                       ? marks.rbegin() + std::min(marks.size(), trace::kMaxMarks / 2)
+                       : marks.rend();
+  const auto mark = std::find_if(marks.rbegin(), end, is_named);
+  return mark != end ? std::optional(mark->time()) : std::nullopt;
+}
+
+}  // namespace
+
+std::optional<MarkedSummary> summary_at(const Trace& trace, Kind kind, std::string_view name) {
+  const std::optional<uint64_t> known = known_start(trace, kind, name);
+  if (known && trace.lacks_events_at(*known)) {
+    refuse_left_out(trace);
+  }
+  InstantReader reader(trace, known.value_or(0));
+  std::optional<Event> start;
+  bool is_open = false;
+  while (reader.peek() != nullptr &&
+         !(known && start && !is_open && reader.peek()->time > *known)) {
+    const Event event = reader.play_next();
+    const bool starts =
+        event.kind == kind && trace.catalog.mark_name(static_cast<uint32_t>(event.extra)) == name;
+    if (event.kind == Kind::kRestart && is_open) {
+      refuse_left_out(trace);
+    }
+    if (starts || is_open) {
+      reader.take_snapshots(starts);
+    }
+    if (starts) {
+      start = event;
+      is_open = kind == Kind::kRegionBegin;
+    } else if (start && event.kind == Kind::kRegionEnd && event.address == start->address) {
+      is_open = false;
+    }
+  }
+  // A later one may be among the events that were left out.
+  if (start && !known && trace.summary.thinned() && start->time <= trace.summary.left_out_to()) {
+    refuse_left_out(trace);
+  }
+  return start ? std::optional(reader.finish(start->time)) : std::nullopt;
+}
+
+std::optional<MarkedSummary> summary_at(const Trace& trace, uint64_t time) {
+  if (time > trace.summary.time()) {
+    return std::nullopt;
+  }
+  if (trace.lacks_events_at(time)) {
+    refuse_left_out(trace);
+  }
+  InstantReader reader(trace, time);
+  while (reader.peek() != nullptr && reader.peek()->time <= time) {
+    reader.play_next();
+  }
+  reader.take_snapshots(true);
+  MarkedSummary marked = reader.finish(time);
+  for (pb::DeviceSummary& device : *marked.summary.mutable_devices()) {
+    device.mutable_at_mark()->set_time(time);
+  }
+  return marked;
+}
+
+uint64_t time_of_step(const Trace& trace, uint64_t from, uint64_t to, uint64_t number,
+                      uint64_t count, const std::function<bool(const Event&)>& ends_step) {
+  if (number == count) {
+    return to;
+  }
+  InstantReader reader(trace, from + 1);
+  bool counts_from_start = !trace.lacks_events_at(from);
+  std::vector<uint64_t> times;
+  while (reader.peek() != nullptr && reader.peek()->time <= to) {
+    const Event event = reader.play_next();
+    if (event.kind == Kind::kRestart && event.time > from) {
+      counts_from_start = false;
+      times.clear();
+    } else if (ends_step(event) && event.time > from) {
+      times.push_back(event.time);
+    }
+    if (counts_from_start && times.size() == number) {
+      return event.time;
+    }
+  }
+  if (trace.lacks_events_at(to) || times.size() <= count - number) {
+    trace.summary.thinned() ? refuse_left_out(trace)
+                            : throw std::invalid_argument(
+                                  "that step's end was not found. Give a time, as in: --at 50s");
+  }
+  return times[times.size() - 1 - (count - number)];
+}
+
+}  // namespace vramtap::tools
