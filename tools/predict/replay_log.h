@@ -110,14 +110,15 @@ inline void apply_to_pool(const ReplayEvent& event, const ReplayLog& log, PoolMo
 }
 
 // Calls player.perform(event) until that returns false. Players with equal player.fingerprint()
-// must behave the same. Returns how many events were performed.
-template <class Player>
-uint64_t play(const ReplayLog& log, Player& player) {
+// must behave the same. Returns how many events were performed. It starts at that index of `order`,
+// and calls on_range(index, events performed) before each range that it plays.
+template <class Player, class OnRange>
+uint64_t play(const ReplayLog& log, Player& player, size_t start, OnRange on_range) {
   const std::vector<uint32_t>& order = log.order;
   std::unordered_map<uint64_t, size_t> visits;
   std::vector<bool> played(log.ranges.size());
   uint64_t work = 0;
-  for (size_t at = 0; at < order.size(); ++at) {
+  for (size_t at = start; at < order.size(); ++at) {
     if (played[order[at]]) {
       const auto [visit, is_new] = visits.try_emplace(mix(player.fingerprint(), order[at]), at);
       if (const size_t period = at - std::exchange(visit->second, at); !is_new) {
@@ -129,6 +130,7 @@ uint64_t play(const ReplayLog& log, Player& player) {
       }
     }
     played[order[at]] = true;
+    on_range(at, work);
     for (const ReplayEvent& event : log.events_of(order[at])) {
       ++work;
       if (!player.perform(event)) {
@@ -137,6 +139,11 @@ uint64_t play(const ReplayLog& log, Player& player) {
     }
   }
   return work;
+}
+
+template <class Player>
+uint64_t play(const ReplayLog& log, Player& player) {
+  return play(log, player, 0, [](size_t /*index*/, uint64_t /*work*/) {});
 }
 
 }  // namespace vramtap::tools

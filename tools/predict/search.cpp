@@ -19,7 +19,8 @@ LeastCap descend(const ReplayLog& log, const AllocatorSettings& settings, CapSco
                  SearchBudget& budget, uint64_t enough, AddressOrder order) {
   // The cost of setting a model up, in events.
   constexpr uint64_t kLeastWork = 1000;
-  Trial trial = try_cap(log, settings, scope, kUnlimited, order);
+  FallingTrials trials(log, settings, scope, order);
+  Trial trial = trials.try_cap(kUnlimited);
   LeastCap found{.uncapped = trial, .least = trial};
   while (found.bytes() > enough && trial.tightest.total() != 0) {
     if (budget.events < trial.work + kLeastWork) {
@@ -31,7 +32,7 @@ LeastCap descend(const ReplayLog& log, const AllocatorSettings& settings, CapSco
     if (budget.on_trial) {
       budget.on_trial(cap);
     }
-    trial = try_cap(log, settings, scope, cap, order);
+    trial = trials.try_cap(cap);
     if (!trial.fits) {
       found.refused = trial.refused;
       found.fails_at = cap;

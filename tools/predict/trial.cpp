@@ -6,7 +6,6 @@
 #include "proto/ring/card.h"
 
 namespace vramtap::tools {
-namespace {
 
 class CappedPlayer {
  public:
@@ -38,6 +37,12 @@ class CappedPlayer {
   }
 
   [[nodiscard]] const Trial& trial() const { return trial_; }
+  void lower_cap(uint64_t cap) {
+    cap_ = cap;
+    if (trial_.tightest.total() > cap) {  // only what it holds from the start can be that much
+      trial_.tightest = {};
+    }
+  }
 
  private:
   bool serve(const ReplayEvent& event) {
@@ -145,7 +150,39 @@ class CappedPlayer {
   uint64_t all_growth_ = 0;
 };
 
-}  // namespace
+struct FallingTrials::Copy {
+  CappedPlayer player;
+  size_t range;  // the next in the log's order
+};
+
+FallingTrials::FallingTrials(const ReplayLog& log, const AllocatorSettings& settings,
+                             CapScope scope, AddressOrder order)
+    : log_(log) {
+  copies_.push_back({{log, settings, scope, kUnlimited, order}, 0});
+}
+
+FallingTrials::~FallingTrials() = default;
+
+Trial FallingTrials::try_cap(uint64_t cap) {
+  constexpr size_t kMostCopies = 64;
+  while (copies_.size() > 1 && copies_.back().player.trial().tightest.total() > cap) {
+    copies_.pop_back();
+  }
+  CappedPlayer player = copies_.back().player;
+  player.lower_cap(cap);
+  // A copy costs about as much as playing an event for each block.
+  const uint64_t spacing = std::max({log_.events.size() / kMostCopies, 16 * log_.slots, 1UL << 13});
+  uint64_t copied_at = 0;
+  const uint64_t work = play(log_, player, copies_.back().range, [&](size_t range, uint64_t done) {
+    if (done - copied_at >= spacing && copies_.size() < kMostCopies) {
+      copied_at = done;
+      copies_.push_back({player, range});
+    }
+  });
+  Trial trial = player.trial();
+  trial.work = work;
+  return trial;
+}
 
 Trial try_cap(const ReplayLog& log, const AllocatorSettings& settings, CapScope scope, uint64_t cap,
               AddressOrder order) {

@@ -32,6 +32,22 @@ struct Trial {
 Trial try_cap(const ReplayLog& log, const AllocatorSettings& settings, CapScope scope, uint64_t cap,
               AddressOrder order = {});
 
+// Trials under caps that only fall. Each is the same as the one before until that held more than
+// the new cap, so it starts from a copy made shortly before then.
+class FallingTrials {
+ public:
+  FallingTrials(const ReplayLog& log, const AllocatorSettings& settings, CapScope scope,
+                AddressOrder order);
+  ~FallingTrials();
+
+  Trial try_cap(uint64_t cap);
+
+ private:
+  struct Copy;
+  const ReplayLog& log_;
+  std::vector<Copy> copies_;
+};
+
 // Replays a run as it was recorded, to learn how far the model can be trusted.
 // No setting shows how the allocator breaks ties between free blocks. So this also tries both
 // rules, and leaves the one that fits the record in `log.settings`.
