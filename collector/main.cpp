@@ -15,7 +15,6 @@
 #include "collector/report_printer.h"
 #include "proto/ring/printable.h"
 #include "proto/ring/switch.h"
-#include "proto/trace/rank.h"
 #include "proto/trace/size.h"
 
 namespace vramtap::collector {
@@ -122,8 +121,7 @@ uint64_t max_bytes() {
     spdlog::warn("VRAMTAP_QUIET{}", kSwitchWords);
   }
   Recorder recorder(*writer, max_bytes());
-  ReportPrinter report_printer(
-      writer->path(), process.rank() == 0 && !trace::rank_in_environment().is_left_to_reader);
+  ReportPrinter report_printer(writer->path(), process);
   Drain drain(header, shared.slot_count, job, recorder, report_printer);
   if (header.stderr_is_own_pipe) {
     release_stderr();
@@ -136,7 +134,7 @@ uint64_t max_bytes() {
   ring::store_and_wake(header.collector, ring::CollectorState::kRunning);
 
   try {
-    report_printer.print_summary(drain.run().end());
+    report_printer.print_summary(drain.run());
   } catch (const std::exception& error) {
     const ScopedJobStderr borrowed;
     spdlog::error("{}. The job goes on, and its trace ends here; make room, or set VRAMTAP_OUT.",

@@ -1,5 +1,6 @@
 #include "collector/report_printer.h"
 
+#include <fcntl.h>
 #include <spawn.h>
 #include <spdlog/spdlog.h>
 #include <sys/wait.h>
@@ -9,6 +10,8 @@
 
 #include "collector/job_stderr.h"
 #include "proto/ring/switch.h"
+#include "proto/trace/file.h"
+#include "proto/trace/rank.h"
 
 namespace vramtap::collector {
 namespace {
@@ -22,7 +25,52 @@ bool failed(const pb::End& end) {
          (end.how() == pb::End::SIGNAL && !was_stopped);
 }
 
+std::string summary_list_path() {
+  const char* path = std::getenv(kSummaryListVariable);
+  return path != nullptr ? path : "";
+}
+
+// It is opened for each entry, since a descriptor that was kept would outlive a killed `vramtap
+// run`. O_PATH, so that a file which proves to be some other is never opened.
+File open_summary_list() {
+  const File place(open(summary_list_path().c_str(), O_PATH | O_CLOEXEC));
+  const std::string link = "/proc/self/fd/" + std::to_string(place.get());
+  std::error_code ignored;
+  const bool is_list = std::filesystem::read_symlink(link, ignored) ==
+                       fmt::format("/memfd:{} (deleted)", summary_list_name().view());
+  return File(is_list ? open(link.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC) : -1);
+}
+
+std::string list_entry(ListEntry entry, const std::filesystem::path& trace) {
+  return static_cast<char>(entry) + trace.string() + '\0';
+}
+
 }  // namespace
+
+ReportPrinter::ReportPrinter(std::filesystem::path trace, const pb::Process& process)
+    : trace_(std::move(trace)),
+      parent_(process.parent()),
+      is_first_rank_(process.rank() == 0 && !trace::rank_in_environment().is_left_to_reader) {
+  if (!is_quiet()) {
+    tell_run(ListEntry::kStarted);
+  }
+}
+
+bool ReportPrinter::tell_run(ListEntry entry) const {
+  const std::string text = list_entry(entry, trace_);
+  return write(open_summary_list().get(), text.data(), text.size()) == std::ssize(text);
+}
+
+// True if the job is the command of a `vramtap run`, and the only process in its list. There is
+// then nothing to wait for, and the summary goes to the job's own stderr before the job is seen to
+// end.
+bool ReportPrinter::is_whole_run(const pb::End& end) const {
+  std::error_code ignored;
+  return end.how() != pb::End::EXEC &&
+         summary_list_path().starts_with(fmt::format("/proc/{}/", parent_)) &&
+         std::filesystem::file_size(summary_list_path(), ignored) ==
+             list_entry(ListEntry::kStarted, trace_).size();
+}
 
 bool ReportPrinter::wants_verdict() {
   reap(WNOHANG);
@@ -34,11 +82,16 @@ void ReportPrinter::start_verdict() {
   verdict_given_ = child_ == 0;
 }
 
-void ReportPrinter::print_summary(const pb::End& end) {
+void ReportPrinter::print_summary(const pb::Summary& summary) {
   reap(0);
-  if (!is_quiet() && (is_first_rank_ || failed(end))) {
+  if (is_quiet() || !(is_first_rank_ || failed(summary.end()))) {
+    return;
+  }
+  if (is_whole_run(summary.end()) || !tell_run(ListEntry::kWantsSummary)) {
     child_ = start_report("--brief");
     reap(0);
+  } else if (summary.failure_count() != 0 && !verdict_given_) {
+    tell_run(ListEntry::kWantsVerdict);
   }
 }
 

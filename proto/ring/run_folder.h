@@ -1,10 +1,12 @@
-// The default name of a run folder. The library and `vramtap run` must agree on it.
+// What `vramtap run` must agree on with the library and the collector: the default name of a run
+// folder, and how a summary is handed over.
 #pragma once
 
 #include <unistd.h>
 
 #include <chrono>
 #include <cstdlib>
+#include <functional>
 #include <span>
 #include <string_view>
 
@@ -15,6 +17,27 @@ namespace vramtap {
 // This suffix marks a VRAMTAP_OUT that vramtap chose and the user did not. Child processes join
 // that run, but a child that is itself `vramtap run` starts a new one.
 inline constexpr const char* kChosenFolderMark = "/.";
+
+// `vramtap run` prints one summary for all its processes. It keeps a list of them in a memfd, whose
+// path in /proc is in this variable. A collector appends entries: a ListEntry, the path of its
+// trace, and a null. `vramtap run` seals the list before its last reading, so an entry is either
+// read or refused. A collector that is refused, or cannot open the list, prints for itself.
+inline constexpr const char* kSummaryListVariable = "VRAMTAP_SUMMARY_LIST";
+
+enum class ListEntry : char {
+  kStarted = 's',
+  kWantsSummary = 'w',  // it has ended, and would have printed a summary
+  kWantsVerdict = 'v',  // it has ended before its failed request was explained
+};
+
+// The memfd's name. On another host the same path may lead to any file, and a process that was
+// given another VRAMTAP_OUT belongs to another run.
+inline Text<64> summary_list_name() {
+  const char* folder = std::getenv("VRAMTAP_OUT");
+  Text<64> name;
+  name << "vramtap-summary-";
+  return name.number(std::hash<std::string_view>()(folder != nullptr ? folder : ""));
+}
 
 // A short name for a command: the script or module for Python, otherwise the program.
 inline std::string_view program_name(std::span<const char* const> command) {

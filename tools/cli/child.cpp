@@ -51,7 +51,7 @@ Child::Child(const std::vector<std::string>& command) {
   }
 }
 
-bool Child::has_ended() const {
+bool Child::has_ended(const std::function<void()>& check) const {
   // As pid 1 of a container, this process adopts every orphan.
   for (;;) {
     siginfo_t ended{};
@@ -61,15 +61,18 @@ bool Child::has_ended() const {
     if (ended.si_pid == pid_) {
       return true;
     }
-    waitpid(ended.si_pid, nullptr, 0);
+    check();
+    waitpid(ended.si_pid, nullptr, WNOHANG);
   }
 }
 
-void Child::wait() {
+void Child::wait(const std::function<void()>& check) {
   const SignalWitness witness;
-  while (!has_ended()) {
+  while (!has_ended(check)) {
+    check();
     siginfo_t signal{};
-    if (sigwaitinfo(&handled_, &signal) <= 0 || signal.si_signo == SIGCHLD) {
+    const timespec patience{.tv_sec = 1};
+    if (sigtimedwait(&handled_, &signal, &patience) <= 0 || signal.si_signo == SIGCHLD) {
       continue;
     }
     const bool reached_both = witness.also_got(signal.si_signo) && getpgid(pid_) == getpgrp();

@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include <csignal>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -19,15 +20,16 @@ class Child {
   [[nodiscard]] pid_t pid() const { return pid_; }
 
   // Passes signals on until the command has ended. Leaves it a zombie, from which its collector can
-  // still read how it ended.
-  void wait();
+  // still read how it ended. Meanwhile calls `check` once a second, and before it reaps any other
+  // child. That must not block.
+  void wait(const std::function<void()>& check);
   [[nodiscard]] bool has_succeeded() const;
 
   // Reaps the command and ends this process in the same way: with its status, or by its signal.
   [[noreturn]] void end_likewise() const;
 
  private:
-  [[nodiscard]] bool has_ended() const;
+  [[nodiscard]] bool has_ended(const std::function<void()>& check) const;
 
   sigset_t handled_{};
   pid_t pid_ = -1;
