@@ -6,7 +6,6 @@
 
 #include <chrono>
 #include <cstdlib>
-#include <functional>
 #include <span>
 #include <string_view>
 
@@ -75,7 +74,8 @@ inline std::string_view program_name(std::span<const char* const> command) {
 }
 
 // Appends the start of `word`, with _ in place of each character that a shell would need quoted.
-inline void append_shell_safe(Path& path, std::string_view word) {
+template <size_t Capacity>
+void append_shell_safe(Text<Capacity>& path, std::string_view word) {
   constexpr size_t kLongest = 40;
   for (size_t index = 0; index < word.size() && index < kLongest; ++index) {
     const char letter = word[index];
@@ -105,29 +105,57 @@ inline bool is_in_slurm_step() {
          std::getenv("SLURM_PTY_PORT") == nullptr;
 }
 
-// The name to try first. In a Slurm step it is the same on all nodes.
+using LaunchName = Text<96>;
+
+// Empty outside Open MPI. Its own name for a job has only 16 bits that vary, and repeats wherever
+// mpirun gets the same pid, as in containers. The random key of the job's transports does not.
+inline LaunchName open_mpi_launch() {
+  LaunchName name;
+  const char* key = std::getenv("OMPI_MCA_orte_precondition_transports");
+  if (std::getenv("OMPI_COMM_WORLD_RANK") != nullptr && key != nullptr) {
+    uint64_t hash = 0xcbf29ce484222325;  // FNV-1a, so that the name does not give the key away
+    for (const char letter : std::string_view(key)) {
+      hash = (hash ^ static_cast<unsigned char>(letter)) * 0x100000001b3;
+    }
+    (name << "mpi-").number(hash % 10'000'000'000, 10);
+  }
+  return name;
+}
+
+// The same for all tasks of one srun or mpirun, on all nodes; otherwise empty. Open MPI comes
+// first, since in a Slurm job only its ranks on other nodes are in a step.
+inline LaunchName launch_name() {
+  LaunchName name = open_mpi_launch();
+  const char* job = std::getenv("SLURM_JOB_ID");
+  const char* step = std::getenv("SLURM_STEP_ID");
+  if (name.view().empty() && job != nullptr && step != nullptr && is_in_slurm_step()) {
+    append_shell_safe(name << "slurm-", job);
+    append_shell_safe(name << '-', step);
+  }
+  return name;
+}
+
+inline bool is_launched_task() { return !launch_name().view().empty(); }
+
+// The name to try first.
 inline Path first_run_folder(std::string_view parent, std::span<const char* const> command) {
   Path path;
   path << parent << (parent.ends_with('/') ? "vramtap-" : "/vramtap-");
   append_shell_safe(path, program_name(command));
-  path << '-';
-  const char* job = std::getenv("SLURM_JOB_ID");
-  const char* step = std::getenv("SLURM_STEP_ID");
-  if (job != nullptr && step != nullptr && is_in_slurm_step()) {
-    append_shell_safe(path << "slurm-", job);
-    append_shell_safe(path << '-', step);
-  } else {
+  path << '-' << launch_name().view();
+  if (!is_launched_task()) {
     append_date_and_time(path);
   }
   return path;
 }
 
-// A folder in `parent` that does not exist yet; or, in a Slurm step, the one that all nodes share.
+// A folder in `parent` that does not exist yet; or the one that all tasks of a launcher share.
 inline Path default_run_folder(std::string_view parent, std::span<const char* const> command) {
   const Path first = first_run_folder(parent, command);
+  const bool is_shared = is_launched_task();
   Path unused = first;
-  for (uint64_t number = 2;
-       !is_in_slurm_step() && !unused.cut() && access(unused.c_str(), F_OK) == 0; ++number) {
+  for (uint64_t number = 2; !is_shared && !unused.cut() && access(unused.c_str(), F_OK) == 0;
+       ++number) {
     unused = first;
     (unused << '-').number(number);
   }

@@ -21,7 +21,8 @@ constexpr const char* kTaskVariable = "VRAMTAP_TASK";
 
 std::string own_task() {
   const std::optional<int> rank = trace::rank_in_environment().number;
-  return rank ? variable("SLURM_PROCID") + "-" + std::to_string(*rank) : "";
+  const std::string mpi(open_mpi_launch().view());
+  return rank ? (mpi.empty() ? variable("SLURM_PROCID") : mpi) + "-" + std::to_string(*rank) : "";
 }
 
 // Where a trace waits until it is certain that it has been replaced.
@@ -97,13 +98,16 @@ RunFolder::RunFolder(const RunOptions& options)
   }
 }
 
-// Under Slurm every task runs this same command, and those that are late must not be refused.
+// Under a launcher every task runs this same command, and those that are late must not be refused.
 bool RunFolder::is_of_another_task(const fs::path& file) const {
   const pb::Process process = process_of(file).value_or(pb::Process{});
   const auto value_of = [&](std::string_view name) -> std::string {
     const auto found = std::ranges::find(process.variables(), name, &pb::Variable::name);
     return found != process.variables().end() ? found->value() : "";
   };
+  if (const std::string mpi(open_mpi_launch().view()); !mpi.empty()) {
+    return value_of(kTaskVariable).starts_with(mpi + "-") && value_of(kTaskVariable) != task_;
+  }
   // Under a bare LD_PRELOAD it was given no task.
   const bool is_this_task =
       value_of(kTaskVariable).empty()
@@ -183,7 +187,7 @@ void RunFolder::take_new(const std::vector<std::string>& command) {
 
 void RunFolder::put_in_environment() const {
   setenv("VRAMTAP_OUT", (path_.string() + (is_inherited_ ? "" : kChosenFolderMark)).c_str(), 1);
-  if (is_in_slurm_step()) {
+  if (is_launched_task()) {
     setenv(kTaskVariable, task_.c_str(), 1);
   }
 }
@@ -213,8 +217,8 @@ void RunFolder::finish(bool succeeded) {
   } else if (is_empty) {
     note_run_here(path_, start_unix_us_);
   }
-  // In a Slurm step the claim stays, so that all tasks pick the same folder for their next run.
-  if (is_new_ && is_empty && !is_in_slurm_step()) {
+  // Under a launcher the claim stays, so that all tasks pick the same folder for their next run.
+  if (is_new_ && is_empty && !is_launched_task()) {
     fs::remove(claim_of(path_, task_), ignored);
     fs::remove(path_, ignored);
   }
