@@ -1,4 +1,5 @@
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 
@@ -28,6 +29,7 @@ namespace fs = std::filesystem;
 using namespace std::chrono_literals;
 
 constexpr auto kCollectorLimit = 90s;
+constexpr auto kReportLimit = 90s;
 // A launcher that ends because a worker has run out of memory takes less than this, as a rule. Its
 // summary has the verdict, which should not come twice.
 constexpr auto kVerdictDelay = 5s;
@@ -72,10 +74,14 @@ pid_t start_report(const std::vector<std::string>& traces, bool verdict) {
   if (child != 0) {
     return child;
   }
-  sigset_t interrupt;
-  sigemptyset(&interrupt);
-  sigaddset(&interrupt, SIGINT);
-  sigprocmask(SIG_UNBLOCK, &interrupt, nullptr);
+  // Ctrl-C ends it, and so does a time limit, since stderr may be a full pipe that nobody reads.
+  sigset_t ending;
+  sigemptyset(&ending);
+  sigaddset(&ending, SIGINT);
+  sigaddset(&ending, SIGALRM);
+  sigprocmask(SIG_UNBLOCK, &ending, nullptr);
+  std::signal(SIGALRM, SIG_DFL);
+  alarm(kReportLimit.count());
   dup2(STDERR_FILENO, STDOUT_FILENO);
   ReportOptions options;
   options.verdict = verdict;
@@ -144,6 +150,12 @@ class SummaryPrinter {
       if (const pid_t child = start_report(traces_, false); child > 0) {
         waitpid(child, &status, 0);
       }
+    }
+    if (!WIFSIGNALED(status) && running == 0) {
+      return;
+    }
+    if (pollfd output{.fd = STDERR_FILENO, .events = POLLOUT}; poll(&output, 1, 1000) == 0) {
+      return;  // a message would block
     }
     const std::string command = "vramtap report " + shell_word(folder.string());
     if (WIFSIGNALED(status)) {
