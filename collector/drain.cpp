@@ -7,11 +7,9 @@ using ring::kMillisecond;
 using Unfinished = ring::Reader::Unfinished;
 
 constexpr uint64_t kBatchSlots = 8192;
-// Each waking takes a core, and its caches, that the job may want. During the longest sleep, the
-// default ring can absorb a million events a second. A writer that finds it full rings the
-// doorbell.
+// Each waking takes a core, and its caches, that the job may want. So the collector sleeps until
+// an eighth of the ring is used. A writer that finds the ring full rings the doorbell.
 constexpr uint64_t kShortestSleepNs = 2 * kMillisecond;
-constexpr uint64_t kBusySleepNs = 25 * kMillisecond;
 constexpr uint64_t kLongestSleepNs = 100 * kMillisecond;
 constexpr uint64_t kCheckIntervalNs = 90 * kMillisecond;
 // This is long enough for the card to be read and for a retry to succeed. These three are in
@@ -209,6 +207,7 @@ std::optional<pb::End> Drain::check_for_end() {
 
 pb::Summary Drain::run() {
   uint64_t sleep_ns = kShortestSleepNs;
+  uint64_t slept_at = 0;  // a position in the ring
   std::optional<pb::End> end;
   while (!(end = check_for_end())) {
     const uint32_t doorbell = header_.doorbell;
@@ -229,9 +228,11 @@ pb::Summary Drain::run() {
     request_census(time);
     steer_watch(time);
     if (caught_up && header_.job != ring::JobState::kExited) {
-      sleep_ns = pending_reply_ || verdict_checkpoint_ ? kShortestSleepNs
-                 : count != 0                          ? kBusySleepNs
-                                                       : std::min(sleep_ns * 2, kLongestSleepNs);
+      const uint64_t slots = reader_.position() - std::exchange(slept_at, reader_.position());
+      sleep_ns = pending_reply_ || verdict_checkpoint_
+                     ? kShortestSleepNs
+                     : std::clamp(std::min(2 * sleep_ns, sleep_ns * slot_count_ / 8 / (slots + 1)),
+                                  kShortestSleepNs, kLongestSleepNs);
       ring::wait_while(header_.doorbell, doorbell, sleep_ns);
     }
   }

@@ -121,6 +121,12 @@ pb::Process Job::describe() const {
   for (const std::string& word : split(read((thread + "cmdline").c_str()).value_or(""), '\0')) {
     process.add_command(word);
   }
+  // A process that sets its title, as Ray's workers do, pads it with zeros.
+  if (process.command_size() > 2 &&
+      std::all_of(process.command().begin() + 1, process.command().end(),
+                  std::mem_fn(&std::string::empty))) {
+    process.mutable_command()->DeleteSubrange(1, process.command_size() - 1);
+  }
   trace::remove_secrets(process);
   process.set_executable(read_link(thread + "exe"));
   process.set_directory(read_link(thread + "cwd"));

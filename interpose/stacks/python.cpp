@@ -70,9 +70,17 @@ struct GcFlag {
 };
 constinit thread_local GcFlag gc_flag{};
 constinit thread_local ObjectPointer state_at_last_walk = nullptr;
-// The frames of the two innermost calls of a module, at the last key_for_python_stack(). The third
-// takes the stores that find nothing.
+// The frames of the two innermost calls of a module at the last key_for_python_stack(), then null.
 constinit thread_local ObjectPointer module_frames[3] = {};
+
+// Each frame leads to the next, so their cache misses would come one after another. Most frames are
+// where they were at the last key, and these are prefetched together.
+struct alignas(64) RecentFrames {
+  std::atomic<size_t> count;
+  std::atomic<ObjectPointer> all[64];
+};
+// By a hash of the thread. They are not thread-local, since dlopen has little room for that.
+constinit RecentFrames recent_frames[32] = {};
 
 ring::Bytes read_bytes(ObjectPointer bytes) {
   constexpr size_t kLongest = ring::kMaxDefinitionBytes - 3 * ring::kMaxNameBytes;
@@ -377,15 +385,33 @@ uint64_t key_for_python_frame() {
   // A sum, so that no frame's hash waits for another's. The salt gives it their order.
   uint64_t sum = 0;
   uint64_t salt = 0;
-  size_t modules = 0;
-  do {
+  RecentFrames& recent =
+      recent_frames[key_for_word(reinterpret_cast<uintptr_t>(state_at_last_walk)) %
+                    std::size(recent_frames)];
+  for (const auto& one : std::span(recent.all, recent.count.load(std::memory_order_relaxed))) {
+    const ObjectPointer earlier = one.load(std::memory_order_relaxed);
+    __builtin_prefetch(earlier + fields.previous);
+    __builtin_prefetch(earlier + fields.position);
+  }
+  size_t depth = 0;
+  const auto step = [&] {
+    recent.all[depth++ % std::size(recent.all)].store(frame, std::memory_order_relaxed);
     sum += fields.hash(frame, salt += kSaltStep);
-    // With no branch, since which frames these are cannot be predicted.
-    module_frames[std::min<size_t>(modules, 2)] = frame;
-    modules += untagged(read<uintptr_t>(frame, fields.code)) == module_call ? 1 : 0;
     frame = read<ObjectPointer>(frame, fields.previous);
-  } while (frame != nullptr && salt != kMostFrames * kSaltStep);
-  module_frames[module_call != nullptr ? std::min<size_t>(modules, 2) : 0] = nullptr;
+    return frame != nullptr && depth != kMostFrames;
+  };
+  bool has_more = true;
+  size_t modules = 0;
+  for (; has_more && modules < 2 && module_call != nullptr; has_more = step()) {
+    // With no branch, since which frames these are cannot be predicted.
+    module_frames[modules] = frame;
+    modules += untagged(read<uintptr_t>(frame, fields.code)) == module_call ? 1 : 0;
+  }
+  module_frames[modules] = nullptr;
+  while (has_more) {
+    has_more = step();
+  }
+  recent.count.store(std::min(depth, std::size(recent.all)), std::memory_order_relaxed);
   return Hash().add(sum, code_generation.load(std::memory_order_relaxed)).key();
 }
 

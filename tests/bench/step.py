@@ -130,12 +130,12 @@ def measure(jobs, works, seconds):
     for work in works:
         ask_all(jobs, work, 2 * STEPS_IN_A_TURN)  # also starts the threads and the collectors
     pin(jobs, ALL_CORES[-2:])
-    watched = [take_turns(jobs, work, seconds / 4) for work in works]
+    watched = [take_turns(jobs, work, seconds / 6) for work in works]
     assert watched_in(jobs)["whole"], "the first stretch ended early: give fewer seconds"
     pin(jobs, ALL_CORES)
     ask_all([job for job in jobs if job.watches], "launch")
     pin(jobs, ALL_CORES[-2:])
-    between = [take_turns(jobs, work, seconds * 3 / 4) for work in works]
+    between = [take_turns(jobs, work, seconds * 5 / 6) for work in works]
     after = watched_in(jobs)
     assert (after["whole"], after["stretches"]) == (False, 1), "a second stretch began"
     for work, first, later in zip(works, watched, between, strict=True):
@@ -145,11 +145,12 @@ def measure(jobs, works, seconds):
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("works", nargs="+", choices=["llama", "generate", "resnext"])
-    parser.add_argument("--each", type=int, default=4, help="processes in each mode")
+    parser.add_argument("--each", type=int, default=4, help="processes in each mode but the peer's")
     parser.add_argument("--seconds", type=float, default=120, help="for each work")
     parser.add_argument("--library", type=os.path.abspath, action="append", default=[])
     options = parser.parse_args()
-    modes = ["untraced", "peer", "traced", "uses off", *options.library] * options.each
+    modes = ["untraced", "traced", "uses off", *options.library] * options.each + ["peer"] * 4
+    os.environ["PYTHONHASHSEED"] = "0"  # one cause less for processes to differ
     with tempfile.TemporaryDirectory() as parent:
         jobs = [start(mode, Path(parent) / str(number)) for number, mode in enumerate(modes)]
         try:

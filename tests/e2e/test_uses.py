@@ -220,13 +220,16 @@ def test_a_kill_makes_nothing_dead(machine):
     assert machine.device()["dead"]["bytes"] == 0
 
 
-def test_what_outlives_the_events_of_a_full_trace_has_no_last_use(machine):
+@pytest.mark.parametrize("is_kept", [True, False])
+def test_a_full_trace_does_not_take_an_early_use_for_the_last(machine, is_kept):
     churn = "repeat 60000 quiet alloc x $i1 ; quiet kernel x ; quiet free x"
-    machine.play("alloc a 1G", "kernel a", "sleep 300", churn, "kernel a", VRAMTAP_MAX_SIZE="64K")
+    rest = [churn, "kernel a"] if is_kept else [churn, "kernel a", churn]
+    machine.play("alloc a 1G", "kernel a", "sleep 300", *rest, VRAMTAP_MAX_SIZE="64K")
     assert machine.process()["thinned"]
     table = machine.vramtap("export", machine.out, "--format", "csv", "-o", "-").stdout
-    rows = [row for row in csv.DictReader(table.splitlines()) if row["bytes"] == str(GIB)]
-    assert only(rows)["last_use"] == ""
+    row = only([row for row in csv.DictReader(table.splitlines()) if row["bytes"] == str(GIB)])
+    assert row["last_use"] or not is_kept
+    assert float(row["last_use"] or "inf") > float(row["born"]) + 0.3
 
 
 def test_a_long_job_is_watched_at_first_and_then_left_alone(machine):
