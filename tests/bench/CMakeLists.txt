@@ -15,3 +15,7 @@ target_link_libraries(flood PRIVATE flood_report)
 foreach(level O0 O2)
   bench_program(winding_${level} winding.c -${level})
 endforeach()
+
+add_executable(many_ranks many_ranks.cpp)
+set_target_properties(many_ranks PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}/e2e")
+target_link_libraries(many_ranks PRIVATE vramtap_load)

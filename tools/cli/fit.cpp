@@ -85,15 +85,28 @@ int fit(const FitOptions& options) {
   for (const auto& [size, path] : labelled) {
     load(size, {path});
   }
-  if (labelled.empty()) {
+  Survey survey(options.selection);
+  if (labelled.empty() && with.empty()) {
+    runs.push_back(load_run_to_judge(runs_to_judge(options.runs, options.json), survey.loader()));
+    reports.emplace(0, report_to_fit(runs.back(), survey, target, progress));
+  } else if (labelled.empty()) {
     load(0, runs_to_judge(options.runs, options.json));
   }
   const Fit result = !with.empty()      ? fit_with(reports.begin()->second, target, with)
                      : labelled.empty() ? fit_run(reports.begin()->second, target)
                                         : fit_batches(reports, target, batch, progress);
 
-  print_result(options.json ? fit_json(result)
-                            : fit_text(result, {.colour = stdout_takes_colour()}));
+  const TextOptions style{.colour = stdout_takes_colour()};
+  if (options.json) {
+    print_result(fit_json(result));
+  } else if (const auto alone = neediest_alone(runs.back(), *result.report, options.selection)) {
+    Fit shown = result;
+    shown.report = &*alone;
+    print_result((result.refusal.empty() ? replayed_text(*result.report) : "") +
+                 fit_text(shown, style));
+  } else {
+    print_result(fit_text(result, style));
+  }
   return result.fits == false ? kFailed : result.is_judged() ? 0 : kNothingToJudge;
 }
 

@@ -41,11 +41,17 @@ int report(const ReportOptions& options) {
   if (options.html) {
     html.emplace(*options.html);
   }
-  const Run run = load_run(options.runs, options.brief ? Reading::kQuick : Reading::kWhole);
+  const Reading reading = options.brief ? Reading::kQuick : Reading::kWhole;
+  Survey survey(selection);
+  Run run = load_run(options.runs, reading,
+                     html || !options.part.empty() ? load_trace
+                     : options.json                ? survey.figures_loader()
+                                                   : survey.loader());
   const ReplayDepth depth = !options.part.empty()              ? ReplayDepth::kNone
                             : options.brief || options.verdict ? ReplayDepth::kSummary
                                                                : ReplayDepth::kReport;
-  const Report result = build_report(run, selection, depth);
+  const Report result = options.json ? report_to_list(run, survey, depth)
+                                     : report_to_show(run, survey, reading, depth);
   if (!options.part.empty()) {
     for (const DeviceReport* device : devices_of(result)) {
       print_result(sites_text(options.part == "added" ? device->added_sites : device->earlier_sites,
@@ -70,7 +76,12 @@ int report(const ReportOptions& options) {
     html->finish();
     return 0;
   }
-  print_result(options.json ? report_json(result, overview) : report_text(result, overview, style));
+  if (options.json) {
+    ProcessReader reader(run, result, selection, depth);
+    write_report_json(result, overview, reader, options.top, print_result);
+    return 0;
+  }
+  print_result(report_text(result, overview, style));
   return 0;
 }
 

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <deque>
 #include <queue>
 
 #include "tools/compare/overview.h"
@@ -9,38 +10,52 @@ namespace {
 
 using Amounts = std::array<uint64_t, 3>;  // allocated, reserved, footprint
 
-// One process's figures on one device, event by event.
+// One process's figures on one device, event by event. It reads ahead, so that a short trace is
+// closed at once: a reader takes megabytes and a descriptor, and many processes may share a card.
 class Cursor {
  public:
   explicit Cursor(const DeviceReport& device)
-      : trace_(device.trace), reader_(device.trace, device.figures) {}
+      : trace_(device.trace),
+        reader_(std::make_unique<LifetimeReader>(device.trace, device.figures)) {}
 
   // Of the next change, from the start of the process. The last change is its end, which gives
   // everything back.
   std::optional<uint64_t> next_time() {
-    if (const Event* event = reader_.peek()) {
-      return event->time;
+    if (changes_.empty()) {
+      read_ahead();
     }
-    return has_ended_ || !trace_.is_closed() ? std::nullopt : std::optional(trace_.summary.time());
+    return changes_.empty() ? std::nullopt : std::optional(changes_.front().first);
   }
 
   // Returns what the change adds. A fall wraps around.
   Amounts advance() {
-    has_ended_ = reader_.peek() == nullptr;
-    Levels levels;
-    if (!has_ended_) {
-      reader_.play_next();
-      levels = reader_.levels();
-    }
-    const Amounts now = {levels.allocated, levels.reserved, levels.footprint.value_or(0)};
+    const Amounts now = changes_.front().second;
+    changes_.pop_front();
     const Amounts before = std::exchange(amounts_, now);
     return {now[0] - before[0], now[1] - before[1], now[2] - before[2]};
   }
 
  private:
+  void read_ahead() {
+    constexpr size_t kMostAhead = 16384;
+    while (reader_ && changes_.size() < kMostAhead) {
+      if (const Event* event = reader_->peek()) {
+        const uint64_t time = event->time;
+        reader_->play_next();
+        const Levels now = reader_->levels();
+        changes_.push_back({time, {now.allocated, now.reserved, now.footprint.value_or(0)}});
+      } else {
+        reader_.reset();
+        if (trace_.is_closed()) {
+          changes_.push_back({trace_.summary.time(), {}});
+        }
+      }
+    }
+  }
+
   const Trace& trace_;
-  LifetimeReader reader_;
-  bool has_ended_ = false;
+  std::unique_ptr<LifetimeReader> reader_;
+  std::deque<std::pair<uint64_t, Amounts>> changes_;  // a time, and the figures from then on
   Amounts amounts_{};
 };
 

@@ -255,6 +255,9 @@ std::vector<RegionChange> changed_regions(const PairDiff& pair) {
 }
 
 PairDiff compare_pair(const DeviceReport& before, const DeviceReport& after) {
+  if (before.catalog().is_trimmed() || after.catalog().is_trimmed()) {
+    return {before, after, differences_between(before, after)};
+  }
   const std::array<SiteNumbers, 2> numbers = match_sites(before, after);
   const std::array peaks = {before.blocks_at(before.figures.at_peak()),
                             after.blocks_at(after.figures.at_peak())};
@@ -298,6 +301,20 @@ Phase peak_phase_of(const DeviceReport& device) {
     return Phase::kSetUp;
   }
   return role == Role::kForward || place.stack.records_graph ? Phase::kForward : Phase::kUnknown;
+}
+
+ShownPairs pairs_to_show(const Diff& diff) {
+  constexpr size_t kMostInFull = 4;
+  ShownPairs shown{.in_full = diff.pairs.size() <= kMostInFull ? diff.pairs.size() : 1};
+  for (const PairDiff& pair : diff.pairs) {
+    shown.in_order.push_back(&pair);
+  }
+  if (shown.in_full < diff.pairs.size()) {
+    std::ranges::stable_sort(shown.in_order, std::greater(), [](const PairDiff* pair) {
+      return std::pair(pair->allocated() > 0, size_of_change(pair->allocated()));
+    });
+  }
+  return shown;
 }
 
 Diff compare(const Report& before, const Report& after, std::optional<int> pid) {

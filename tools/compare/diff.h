@@ -108,6 +108,7 @@ struct PairDiff {
   }
 };
 
+// If either trace is trimmed, there are no sites, retainers or modules.
 PairDiff compare_pair(const DeviceReport& before, const DeviceReport& after);
 
 // `before` or `after` is empty if that run lacks the region.
@@ -131,6 +132,13 @@ struct Diff {
   Devices only_before;
   Devices only_after;
 };
+
+// Of many pairs, only the one whose peak changed most is shown in full.
+struct ShownPairs {
+  std::vector<const PairDiff*> in_order;
+  size_t in_full;
+};
+ShownPairs pairs_to_show(const Diff& diff);
 
 // With `pid`, only that process of either run, and its partner. Throws std::invalid_argument if
 // there is none.

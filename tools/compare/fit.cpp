@@ -12,8 +12,6 @@ namespace {
 
 constexpr uint64_t kLargestBatch = uint64_t{1} << 30;
 
-using NeedOf = std::function<Required(const DeviceReport&)>;
-
 // True if `other` was on the same card when `device` started.
 bool shares_card(const DeviceReport& device, const DeviceReport& other) {
   const uint64_t since = device.process().start_unix_us() - other.process().start_unix_us();
@@ -22,28 +20,12 @@ bool shares_card(const DeviceReport& device, const DeviceReport& other) {
          other.process().pid() != device.process().pid() && since < other.trace.summary.time();
 }
 
-// For each device, its need plus those of the processes that share its card, and whether there are
-// any. Each keeps its cache to itself, so their needs add up.
+// For each device, the need of its card, and whether that is shared.
 std::vector<std::pair<Required, bool>> needs_of_cards(const Devices& devices,
                                                       const NeedOf& need_of) {
   std::vector<std::pair<Required, bool>> cards;
-  for (const DeviceReport* device : devices) {
-    auto& [sum, is_shared] = cards.emplace_back(need_of(*device), false);
-    for (const DeviceReport* other : devices) {
-      if (shares_card(*device, *other)) {
-        const Required one = need_of(*other);
-        if (sum.completed || one.completed) {
-          sum.completed = sum.bytes() + one.bytes();
-        }
-        sum.least += one.least;
-        sum.most = sum.most && one.most ? std::optional(*sum.most + *one.most) : std::nullopt;
-        sum.lacks_overhead |= one.lacks_overhead;
-        if (one.margin) {
-          sum.margin = sum.margin.value_or(Margin{}) += *one.margin;
-        }
-        is_shared = true;
-      }
-    }
+  for (const Devices& users : users_of_cards(devices)) {
+    cards.emplace_back(sum_of_needs(users, need_of), users.size() > 1);
   }
   return cards;
 }
@@ -51,6 +33,7 @@ std::vector<std::pair<Required, bool>> needs_of_cards(const Devices& devices,
 void judge_cards(const Devices& devices, const NeedOf& need_of, Fit& fit) {
   bool all_fit = true;
   bool one_fails = false;
+  uint64_t lowest = 0;
   fit.required.reset();
   for (const auto& [required, is_shared] : needs_of_cards(devices, need_of)) {
     if (!fit.required || required.enough() > fit.required->enough()) {
@@ -60,6 +43,13 @@ void judge_cards(const Devices& devices, const NeedOf& need_of, Fit& fit) {
     const std::optional<bool> fits = fit.target ? required.fits_in(fit.target->free) : std::nullopt;
     all_fit &= fits == true;
     one_fails |= fits == false;
+    lowest = std::max(lowest, required.lowest());
+  }
+  // The highest upper bound may be of a card that was not replayed, and the lower one of another.
+  if (fit.required && std::ranges::any_of(devices, [](const DeviceReport* device) {
+        return device->catalog().is_trimmed();
+      })) {
+    fit.required->least = std::max(fit.required->least, lowest);
   }
   const bool has_gap = std::ranges::any_of(
       devices, [](const DeviceReport* device) { return device->trace.has_gap(); });
@@ -77,6 +67,9 @@ std::optional<Fit::SavingSetting> find_saving_setting(const Devices& devices, co
   for (const SettingsWhatIf& candidate : candidates) {
     const auto need_with_it = [&](const DeviceReport& device) {
       const auto& what_ifs = device.need.what_ifs;
+      if (what_ifs.empty() && device.catalog().is_trimmed()) {  // no setting was tried on it
+        return Required{.least = device.need.least_with_any_setting};
+      }
       const auto same = std::ranges::find(what_ifs, candidate.settings, &SettingsWhatIf::settings);
       return same != what_ifs.end() ? same->required : device.need.required;
     };
@@ -257,6 +250,38 @@ Fit judge_run(const Report& report, std::optional<Target> target) {
 }
 
 }  // namespace
+
+std::vector<Devices> users_of_cards(const Devices& devices) {
+  std::map<std::pair<std::string_view, std::string_view>, Devices> by_card;
+  for (const DeviceReport* device : devices) {
+    by_card[{device->process().host(), device->card().uuid()}].push_back(device);
+  }
+  std::vector<Devices> cards;
+  for (const DeviceReport* device : devices) {
+    Devices& users = cards.emplace_back(Devices{device});
+    std::ranges::copy_if(by_card[{device->process().host(), device->card().uuid()}],
+                         std::back_inserter(users),
+                         [&](const DeviceReport* other) { return shares_card(*device, *other); });
+  }
+  return cards;
+}
+
+Required sum_of_needs(const Devices& users, const NeedOf& need_of) {
+  Required sum = need_of(*users.front());
+  for (const DeviceReport* other : std::span(users).subspan(1)) {
+    const Required one = need_of(*other);
+    if (sum.completed || one.completed) {
+      sum.completed = sum.bytes() + one.bytes();
+    }
+    sum.least += one.least;
+    sum.most = sum.most && one.most ? std::optional(*sum.most + *one.most) : std::nullopt;
+    sum.lacks_overhead |= one.lacks_overhead;
+    if (one.margin) {
+      sum.margin = sum.margin.value_or(Margin{}) += *one.margin;
+    }
+  }
+  return sum;
+}
 
 Fit fit_run(const Report& report, std::optional<Target> target) {
   Fit fit = judge_run(report, target);

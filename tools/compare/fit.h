@@ -61,6 +61,14 @@ struct Fit {
   }
 };
 
+using NeedOf = std::function<Required(const DeviceReport&)>;
+
+// For each device: itself, and then those of other processes that were on its card when it started.
+std::vector<Devices> users_of_cards(const Devices& devices);
+
+// Each process keeps its cache to itself, so the needs on one card add up.
+Required sum_of_needs(const Devices& users, const NeedOf& need_of);
+
 // The report, or that of the largest batch, must have been built with ReplayDepth::kFit.
 Fit fit_run(const Report& report, std::optional<Target> target);
 

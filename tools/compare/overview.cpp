@@ -45,6 +45,8 @@ std::optional<FirstFailure> failure_of(const ProcessReport& process) {
   return failed ? std::optional(FirstFailure{&process.trace, summary.time(), false}) : std::nullopt;
 }
 
+}  // namespace
+
 std::optional<FirstFailure> first_failure_in(const Report& report) {
   std::vector<FirstFailure> failures;
   for (const ProcessReport& process : report.processes) {
@@ -62,7 +64,7 @@ std::optional<FirstFailure> first_failure_in(const Report& report) {
   return first;
 }
 
-std::optional<PairDiff> outlier_in(const Report& report) {
+Devices median_and_outlier_in(const Report& report) {
   // Each rank's largest, since a rank may also have workers, or an idle context on GPU 0.
   std::map<int, const DeviceReport*> by_rank;
   for (const DeviceReport* device : devices_of(report)) {
@@ -73,7 +75,7 @@ std::optional<PairDiff> outlier_in(const Report& report) {
     }
   }
   if (by_rank.size() < 2) {
-    return std::nullopt;
+    return {};
   }
   Devices devices;
   for (const auto& [rank, device] : by_rank) {
@@ -84,11 +86,17 @@ std::optional<PairDiff> outlier_in(const Report& report) {
   const DeviceReport& median = *devices[(devices.size() - 1) / 2];
   return highest.allocated_peak() - median.allocated_peak() >
                  threshold::kOutlierRank.of(median.allocated_peak())
-             ? std::optional(compare_pair(median, highest))
-             : std::nullopt;
+             ? Devices{&median, &highest}
+             : Devices{};
 }
 
-}  // namespace
+std::set<int> finding_kinds_of(const DeviceReport& device) {
+  std::set<int> kinds = device.trimmed_findings;
+  for (const Finding& finding : device.findings) {
+    kinds.insert(std::visit([](const auto& kind) { return kind.kRank; }, finding));
+  }
+  return kinds;
+}
 
 const Trace& first_to_show(const Report& report, const RunOverview& overview) {
   const Devices devices = devices_of(report);
@@ -101,10 +109,11 @@ const Trace& first_to_show(const Report& report, const RunOverview& overview) {
 }
 
 RunOverview overview_of(const Report& report, bool reads_events) {
+  const Devices pair = reads_events ? median_and_outlier_in(report) : Devices{};
   return {.gpus = gpus_of(report, reads_events),
           .hosts = count_hosts(report),
           .first_failure = first_failure_in(report),
-          .outlier = reads_events ? outlier_in(report) : std::nullopt};
+          .outlier = pair.empty() ? std::nullopt : std::optional(compare_pair(*pair[0], *pair[1]))};
 }
 
 }  // namespace vramtap::tools

@@ -37,6 +37,14 @@ struct RunOverview {
   std::optional<PairDiff> outlier;
 };
 
+std::optional<FirstFailure> first_failure_in(const Report& report);
+
+// Both, or neither if no rank stands out.
+Devices median_and_outlier_in(const Report& report);
+
+// The kRank of each of its findings, also if its trace is trimmed.
+std::set<int> finding_kinds_of(const DeviceReport& device);
+
 // The process that a reader should see first. The report must have one.
 const Trace& first_to_show(const Report& report, const RunOverview& overview);
 

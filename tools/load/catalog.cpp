@@ -32,6 +32,16 @@ void move_by_id(Messages& messages, Map& map) {
   }
 }
 
+// Also gives back the memory of the map's buckets.
+template <class Map>
+void keep_only(const std::set<uint32_t>& ids, Map& map) {
+  Map kept;
+  for (const uint32_t id : ids) {
+    kept.insert(map.extract(id));
+  }
+  map = std::move(kept);
+}
+
 std::string_view variable_of(const pb::Process& process, std::string_view name) {
   const auto found = std::ranges::find(process.variables(), name, &pb::Variable::name);
   return found != process.variables().end() ? std::string_view(found->value()) : "";
@@ -85,6 +95,42 @@ void Catalog::add(pb::Definitions& definitions) {
   move_by_id(*definitions.mutable_locations(), locations_);
   move_by_id(*definitions.mutable_chains(), chains_);
   move_by_id(*definitions.mutable_stacks(), stacks_);
+}
+
+void Catalog::trim(std::set<uint32_t> stacks) {
+  for (const auto& [key, fact] : dry_facts_) {
+    stacks.insert(fact.stack());
+  }
+  for (uint32_t id : std::set(stacks)) {
+    do {
+      id = find_or_empty(stacks_, id).caller();
+    } while (stacks.insert(id).second);
+  }
+  keep_only(stacks, stacks_);
+  std::set<uint32_t> chains;
+  std::set<uint32_t> locations;
+  std::set<uint32_t> strings;
+  for (const auto& [id, stack] : stacks_) {
+    chains.insert({stack.native_chain(), stack.python_chain(), stack.forward_chain()});
+    strings.insert(stack.node());
+  }
+  keep_only(chains, chains_);
+  for (const auto& [id, chain] : chains_) {
+    locations.insert(chain.locations().begin(), chain.locations().end());
+  }
+  keep_only(locations, locations_);
+  for (const auto& [id, location] : locations_) {
+    strings.insert(location.module());
+    for (const pb::Frame& frame : location.frames()) {
+      strings.insert({frame.function(), frame.file()});
+    }
+  }
+  keep_only(strings, strings_);
+  keep_only({}, shapes_);
+  keep_only({}, retainers_);
+  keep_only({}, nn_modules_);
+  forward_chains_.clear();
+  is_trimmed_ = true;
 }
 
 std::string_view Catalog::variable(std::string_view name) const {
@@ -169,6 +215,8 @@ Stack Catalog::stack(StackId id) const {
               .python_chain = part->python_chain(),
               .records_graph = part->records_graph(),
               .in_python_gc = part->in_python_gc()};
+  stack.frames.reserve(find_or_empty(chains_, part->native_chain()).locations_size() +
+                       find_or_empty(chains_, part->python_chain()).locations_size());
   append_chain(part->native_chain(), stack.frames);
   append_chain(part->python_chain(), stack.frames);
   stack.own_frames = stack.frames.size();

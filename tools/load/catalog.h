@@ -54,7 +54,10 @@ class Catalog {
  public:
   void add(pb::Definitions& definitions);
   void set_rank(int rank) { process_.set_rank(rank); }
+  // Forgets shapes, retainers, modules, and all stacks but these and those of a dry run's facts.
+  void trim(std::set<uint32_t> stacks);
 
+  [[nodiscard]] bool is_trimmed() const { return is_trimmed_; }
   [[nodiscard]] bool has_process() const { return has_process_; }
   [[nodiscard]] const pb::Process& process() const { return process_; }
   [[nodiscard]] const pb::Device& device(uint32_t ordinal) const {
@@ -107,6 +110,7 @@ class Catalog {
   void append_chain(uint32_t id, std::vector<Frame>& frames) const;
 
   bool has_process_ = false;
+  bool is_trimmed_ = false;
   pb::Process process_;
   std::map<uint32_t, pb::Device> devices_;
   std::map<uint32_t, pb::Pool> pools_;

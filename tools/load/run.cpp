@@ -53,6 +53,12 @@ void mark_execs(std::deque<Trace>& traces) {
   }
 }
 
+void empty_out(pb::Snapshot& snapshot) {
+  snapshot.clear_blocks();
+  snapshot.clear_segments();
+  snapshot.clear_ages();
+}
+
 }  // namespace
 
 std::vector<fs::path> entries_of(const fs::path& folder) {
@@ -80,12 +86,81 @@ std::vector<fs::path> trace_files_in(const fs::path& folder) {
   return files;
 }
 
-Run load_run(const std::vector<std::string>& paths, Reading reading) {
-  Run run;
-  std::set<fs::path> seen;
+void trim(Trace& trace, std::set<uint32_t> stacks) {
+  for (const pb::Failure& failure : trace.summary.failures()) {
+    stacks.insert(failure.stack());
+  }
+  trace.catalog.trim(std::move(stacks));
+  trace.summary.clear_marks();
+  for (pb::DeviceSummary& device : *trace.summary.mutable_devices()) {
+    if (device.has_at_oom()) {
+      empty_out(*device.mutable_at_oom());
+    }
+    std::ranges::for_each(*device.mutable_at_earlier_ooms(), empty_out);
+    device.clear_at_peak();
+    device.clear_at_end();
+    device.clear_at_reserved_peak();
+    device.clear_timeline();
+    device.clear_backward_loop();
+    device.clear_recurrences();
+    device.clear_loops();
+    device.clear_ages();
+    device.clear_stack_retainers();
+    if (device.has_uses()) {
+      device.mutable_uses()->clear_at_peak();
+    }
+  }
+  // A cleared field keeps its memory, and a copy does not have it.
+  pb::Summary(trace.summary).Swap(&trace.summary);
+}
+
+Trace load_trimmed(const fs::path& file, Reading reading) {
+  Trace trace{.path = file};
+  const trace::Visitor visitor{
+      .on_definitions =
+          [&](pb::Definitions& definitions) {
+            definitions.clear_strings();
+            definitions.clear_locations();
+            definitions.clear_chains();
+            definitions.clear_stacks();
+            trace.catalog.add(definitions);
+          },
+      .on_summary = [&](pb::Summary& summary) { trace.summary = std::move(summary); },
+      .on_event_chunk = [&] { trace.summary.clear_end(); }};
+  trace::Reader reader(file);
+  const bool is_read =
+      reading == Reading::kQuick ? reader.read_indexed(visitor) : !reader.read_all(visitor);
+  // Otherwise its figures may take its events, or some of its stacks are needed.
+  if (!is_read || !trace.catalog.has_process() || !trace.is_closed() ||
+      !trace.summary.failures().empty() || !trace.catalog.dry_facts().empty()) {
+    trace = load_trace(file, reading);
+  }
+  trim(trace);
+  return trace;
+}
+
+Trace load_again(const Trace& trimmed, Reading reading) {
+  Trace trace = load_trace(trimmed.path, reading);
+  if (trimmed.process().has_rank()) {
+    trace.catalog.set_rank(trimmed.process().rank());
+  }
+  if (trimmed.is_closed() && trace.is_closed()) {
+    *trace.summary.mutable_end() = trimmed.summary.end();
+  }
+  return trace;
+}
+
+Run load_run(const std::vector<std::string>& paths, Reading reading, const TraceLoader& if_many) {
+  std::vector<std::pair<std::string, std::vector<fs::path>>> named;
+  size_t count = 0;
   for (const std::string& path :
        paths.empty() ? std::vector{newest_run_here(WhichRuns::kRunsWithTraces).string()} : paths) {
-    const std::vector<fs::path> files = files_of(path);
+    count += named.emplace_back(path, files_of(path)).second.size();
+  }
+  const TraceLoader load = count > kMostWholeTraces ? if_many : load_trace;
+  Run run;
+  std::set<fs::path> seen;
+  for (const auto& [path, files] : named) {
     size_t unreadable = 0;
     run.may_lack_ranks |= files.front() == path;
     for (const fs::path& file : files) {
@@ -93,7 +168,7 @@ Run load_run(const std::vector<std::string>& paths, Reading reading) {
       try {
         if (const fs::path real = fs::canonical(file, ignored);
             real.empty() || seen.insert(real).second) {
-          run.traces.push_back(load_trace(file, reading));
+          run.traces.push_back(load(file, reading));
         }
       } catch (const trace::Error& error) {
         if (++unreadable == files.size()) {
@@ -112,7 +187,7 @@ Run load_run(const std::vector<std::string>& paths, Reading reading) {
   return run;
 }
 
-Run load_run_to_judge(const std::vector<std::string>& paths) {
+Run load_run_to_judge(const std::vector<std::string>& paths, const TraceLoader& if_many) {
   std::vector<std::string> with_traces;
   std::vector<std::string> problems;
   for (const std::string& path : paths) {
@@ -124,7 +199,8 @@ Run load_run_to_judge(const std::vector<std::string>& paths) {
       with_traces.push_back(path);
     }
   }
-  Run run = with_traces.empty() && !paths.empty() ? Run{} : load_run(with_traces, Reading::kWhole);
+  Run run = with_traces.empty() && !paths.empty() ? Run{}
+                                                  : load_run(with_traces, Reading::kWhole, if_many);
   run.may_lack_ranks = false;
   complete_ranks(run);
   run.problems.insert(run.problems.end(), problems.begin(), problems.end());

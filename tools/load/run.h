@@ -3,6 +3,8 @@
 
 #include <deque>
 #include <filesystem>
+#include <functional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -26,12 +28,28 @@ std::optional<pb::Process> process_of(const std::filesystem::path& file);
 std::vector<std::filesystem::path> entries_of(const std::filesystem::path& folder);
 std::vector<std::filesystem::path> trace_files_in(const std::filesystem::path& folder);
 
+// A whole trace takes megabytes, so a run with more files than this may be loaded trimmed.
+inline constexpr size_t kMostWholeTraces = 32;
+
+// Leaves what the process was, its figures, its failures and its events. Snapshots lose their
+// contents, and the catalog all stacks but `stacks` and those of the failures.
+void trim(Trace& trace, std::set<uint32_t> stacks = {});
+// As load_trace() and trim(), but quicker.
+Trace load_trimmed(const std::filesystem::path& file, Reading reading);
+// Reads a trace of a run again, and keeps what the other traces have told about it.
+Trace load_again(const Trace& trimmed, Reading reading);
+
+using TraceLoader = std::function<Trace(const std::filesystem::path&, Reading)>;
+
 // Each path is a run folder or a trace; none means the newest run in the current folder. Throws
-// trace::Error if a path leads to no trace that can be read.
-Run load_run(const std::vector<std::string>& paths, Reading reading);
+// trace::Error if a path leads to no trace that can be read. `if_many` loads the files if there
+// are more than kMostWholeTraces.
+Run load_run(const std::vector<std::string>& paths, Reading reading,
+             const TraceLoader& if_many = load_trace);
 
 // The same for a gate. A folder with no trace is added to `problems`, and is not an error.
-Run load_run_to_judge(const std::vector<std::string>& paths);
+Run load_run_to_judge(const std::vector<std::string>& paths,
+                      const TraceLoader& if_many = load_trace);
 
 // A gate also considers runs that left no trace, since judging an older one would be a false pass.
 enum class WhichRuns : uint8_t { kAllRuns, kRunsWithTraces };

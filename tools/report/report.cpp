@@ -132,7 +132,7 @@ void find_remedies(ReplayDepth depth, size_t devices, DeviceReport& device) {
   const bool ran_out = device.final_oom() != nullptr && device.verdict;
   const bool is_asked = depth == ReplayDepth::kFit ||
                         (ran_out ? is_too_large(*device.verdict) : depth == ReplayDepth::kReport);
-  if (!is_asked) {
+  if (!is_asked || device.catalog().is_trimmed()) {
     return;
   }
   const RemedyBudget budget = remedy_budget(depth, devices);
@@ -205,7 +205,11 @@ void report_process(const Selection& selection, bool run_does_real_work, Replaye
     DeviceReport& device =
         process.devices.emplace_back(trace, *figures, *process.places, process.failures);
     device.dry = process.dry ? &*process.dry : nullptr;
-    diagnose(run_does_real_work, replayer, device);
+    if (!trace.catalog.is_trimmed()) {
+      diagnose(run_does_real_work, replayer, device);
+    } else if (device.oom && !trace.has_gap()) {
+      device.verdict = Verdict{.failure = *device.oom};
+    }
     list_sites(selection.at, process.at_mark, device);
     if (process.dry) {
       find_margins(*process.dry, device);
@@ -272,6 +276,14 @@ Devices devices_of(const Report& report) {
   return devices;
 }
 
+void complete_process(const Selection& selection, bool run_does_real_work, Replayer& replayer,
+                      ReplayDepth depth, size_t devices, ProcessReport& process) {
+  report_process(selection, run_does_real_work, replayer, process);
+  for (DeviceReport& device : process.devices) {
+    find_remedies(depth, devices, device);
+  }
+}
+
 Report build_report(const Run& run, const Selection& selection, ReplayDepth depth,
                     const OnTrial& on_trial) {
   std::vector<const Trace*> chosen;
@@ -279,7 +291,7 @@ Report build_report(const Run& run, const Selection& selection, ReplayDepth dept
   for (const Trace& trace : run.traces) {
     if (is_chosen(trace.process(), selection)) {
       chosen.push_back(&trace);
-      devices += chosen_devices(trace, selection).size();
+      devices += trace.catalog.is_trimmed() ? 0 : chosen_devices(trace, selection).size();
     }
   }
   Report report{selection.at, selection.mark, run.problems.empty(), run.problems,
@@ -298,10 +310,7 @@ Report build_report(const Run& run, const Selection& selection, ReplayDepth dept
   for (const Trace* trace : chosen) {
     if (!selection.device || !chosen_devices(*trace, selection).empty()) {
       ProcessReport& process = report.processes.emplace_back(ProcessReport{*trace});
-      report_process(selection, run_does_real_work, replayer, process);
-      for (DeviceReport& device : process.devices) {
-        find_remedies(depth, devices, device);
-      }
+      complete_process(selection, run_does_real_work, replayer, depth, devices, process);
       has_instant |= process.at_mark || std::ranges::any_of(process.devices, &DeviceReport::chosen);
       report.complete &= trace->is_complete();
     }

@@ -56,6 +56,9 @@ struct DeviceReport : ProcessDevice {
   std::vector<OverheadOwner> overhead_owners;
   const DryRun* dry = nullptr;  // its process's
   Margins margins;              // all zero on a real card
+  // If the trace is trimmed, the kRank of each finding that it had. Then the rest is only the
+  // figures, `need`, `margins`, and a verdict with nothing but its failure.
+  std::set<int> trimmed_findings;
 
   [[nodiscard]] bool died_of_oom() const {
     return verdict && verdict->failure.outcome == Outcome::kFatal;
@@ -89,5 +92,10 @@ Devices devices_of(const Report& report);
 // Throws std::invalid_argument if the selection leaves nothing to report.
 Report build_report(const Run& run, const Selection& selection,
                     ReplayDepth depth = ReplayDepth::kNone, const OnTrial& on_trial = {});
+
+// What build_report() does for each process. Remedies are predicted to `depth`, with the share of
+// the budget that one of `devices` has.
+void complete_process(const Selection& selection, bool run_does_real_work, Replayer& replayer,
+                      ReplayDepth depth, size_t devices, ProcessReport& process);
 
 }  // namespace vramtap::tools

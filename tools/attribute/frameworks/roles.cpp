@@ -67,16 +67,22 @@ bool has_python(Frames frames, std::string_view function) {
   });
 }
 
+// Null if there is none.
+const Rule* rule_for(const Frame& frame) {
+  const std::string_view function = last_part(frame.function);
+  const Rule* rule = std::ranges::find_if(kRules, [&](const Rule& row) {
+    return function.starts_with(row.function) && contains_any(frame.file, {row.file});
+  });
+  return rule != std::end(kRules) ? rule : nullptr;
+}
+
 Role role_in_python(Frames frames) {
   for (const Frame& frame : frames) {
-    for (const Rule& rule : kRules) {
-      if (frame.python && contains_any(frame.file, {rule.file}) &&
-          last_part(frame.function).starts_with(rule.function)) {
-        // What from_pretrained reads from a file is the model itself.
-        return rule.role == Role::kFileLoad && has_python(frames, "from_pretrained")
-                   ? Role::kModelSetUp
-                   : rule.role;
-      }
+    if (const Rule* rule = frame.python ? rule_for(frame) : nullptr) {
+      // What from_pretrained reads from a file is the model itself.
+      return rule->role == Role::kFileLoad && has_python(frames, "from_pretrained")
+                 ? Role::kModelSetUp
+                 : rule->role;
     }
   }
   return Role::kPlain;

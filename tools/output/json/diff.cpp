@@ -1,5 +1,6 @@
 #include "tools/output/json/json.h"
 #include "tools/output/json/parts.h"
+#include "tools/output/json/writer.h"
 #include "tools/output/text/changes.h"
 
 namespace vramtap::tools {
@@ -40,7 +41,7 @@ Json path_change_json(const PathChange& change) {
           {"delta", change.delta()}};
 }
 
-Json pair_json(const PairDiff& pair) {
+void write_pair(const PairDiff& pair, JsonWriter& out) {
   const pb::DeviceSummary& before = pair.before.figures;
   const pb::DeviceSummary& after = pair.after.figures;
   Json json = identity_json(pair.after);
@@ -63,7 +64,7 @@ Json pair_json(const PairDiff& pair) {
             {"before", text_or_null(values[0])},
             {"after", text_or_null(values[1])}};
   });
-  json["sites"] = list(pair.sites, site_change_json);
+  json["sites"] = nullptr;
   json["retainers"] = list(pair.retainers, path_change_json);
   json["modules"] = list(pair.modules, path_change_json);
   json["regions"] = list(changed_regions(pair), [](const RegionChange& change) -> Json {
@@ -71,26 +72,40 @@ Json pair_json(const PairDiff& pair) {
             {"before", change.before ? region_json(*change.before) : Json()},
             {"after", change.after ? region_json(*change.after) : Json()}};
   });
-  return json;
+  const auto write_site = [&](const SiteChange& site) { out.value(site_change_json(site)); };
+  out.object(json, {{"sites", [&] { out.array(pair.sites, write_site); }}});
+}
+
+Json unpaired_json(const Devices& devices, ProcessReader& reader) {
+  return list(devices, [&](const DeviceReport* one) { return compared_json(reader.whole(*one)); });
 }
 
 }  // namespace
 
-std::string diff_json(const Diff& diff, const std::optional<GateResult>& gate) {
-  const auto unpaired_json = [](const DeviceReport* device) { return compared_json(*device); };
+void write_diff_json(const Diff& diff, const std::optional<GateResult>& gate,
+                     ProcessReader& earlier, ProcessReader& later, const JsonSink& sink) {
+  JsonWriter out(sink);
+  const auto write_whole = [&](const PairDiff& pair) {
+    if (pair.before.catalog().is_trimmed() || pair.after.catalog().is_trimmed()) {
+      write_pair(compare_pair(earlier.whole(pair.before), later.whole(pair.after)), out);
+    } else {
+      write_pair(pair, out);
+    }
+  };
   Json json = {{"schema", kSchema},
                {"complete", diff.before->complete && diff.after->complete},
                {"warnings", diff_warnings(diff)},
-               {"pairs", list(diff.pairs, pair_json)},
+               {"pairs", nullptr},
                {"unpaired",
-                {{"before", list(diff.only_before, unpaired_json)},
-                 {"after", list(diff.only_after, unpaired_json)}}}};
+                {{"before", unpaired_json(diff.only_before, earlier)},
+                 {"after", unpaired_json(diff.only_after, later)}}}};
   if (gate) {
     constexpr std::array kNames = {"passed", "undecided", "failed"};
     json["gate"] = {{"result", kNames[static_cast<size_t>(gate->result)]},
                     {"reasons", list(gate->reasons, reason_text)}};
   }
-  return to_text(json);
+  out.object(json, {{"pairs", [&] { out.array(diff.pairs, write_whole); }}});
+  out.finish();
 }
 
 }  // namespace vramtap::tools

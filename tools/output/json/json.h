@@ -1,12 +1,19 @@
 // What each command prints for a program. docs/json.md lists the keys, which are never removed.
 #pragma once
 
+#include "tools/compare/large_run.h"
 #include "tools/output/text/text.h"
 
 namespace vramtap::tools {
 
-std::string report_json(const Report& report, const RunOverview& overview);
-std::string diff_json(const Diff& diff, const std::optional<GateResult>& gate);
+// Takes the text of a document, a piece at a time.
+using JsonSink = std::function<void(std::string_view)>;
+
+// With `top`, only that many sites are listed for each device.
+void write_report_json(const Report& report, const RunOverview& overview, ProcessReader& reader,
+                       std::optional<size_t> top, const JsonSink& sink);
+void write_diff_json(const Diff& diff, const std::optional<GateResult>& gate,
+                     ProcessReader& earlier, ProcessReader& later, const JsonSink& sink);
 std::string fit_json(const Fit& fit);
 std::string status_json(const std::vector<CardStatus>& cards);
 

@@ -1,5 +1,6 @@
 #include "tools/output/json/json.h"
 #include "tools/output/json/parts.h"
+#include "tools/output/json/writer.h"
 #include "tools/output/text/advice.h"
 #include "tools/output/text/explanation.h"
 #include "tools/output/text/remedies.h"
@@ -287,6 +288,7 @@ Json jitted_call_json(const JittedCall& call) {
           {"donatable", call.donatable}};
 }
 
+// Without its sites.
 Json device_json(const DeviceReport& report) {
   const Catalog& catalog = report.catalog();
   const pb::Device& device = report.card();
@@ -331,11 +333,31 @@ Json device_json(const DeviceReport& report) {
       {"watched", watched_json(figures)},
       {"jitted_call", report.jitted_call ? jitted_call_json(*report.jitted_call) : Json()},
       {"regions", list(report.regions(), region_json)},
-      {"added_sites", list(report.added_sites, site_json)},
+      {"added_sites", nullptr},
       {"direct", list(direct_uses_of(report.sites), direct_use_json)},
       {"retainers", list(report.retainers, kept_json)},
       {"modules", modules_json(report.modules)},
-      {"sites", list(report.sites, site_json)}};
+      {"sites", nullptr}};
+}
+
+void write_device(const DeviceReport& report, std::optional<size_t> top, JsonWriter& out) {
+  Json json = device_json(report);
+  std::map<std::string_view, std::function<void()>> writers;
+  for (const auto& [key, all] :
+       {std::pair("added_sites", std::span(report.added_sites)), {"sites", report.sites}}) {
+    const auto listed = all.first(std::min(all.size(), top.value_or(all.size())));
+    writers[key] = [&out, listed] {
+      out.array(listed, [&](const Site& site) { out.value(site_json(site)); });
+    };
+    if (top) {
+      uint64_t bytes = 0;
+      for (const Site& site : all.subspan(listed.size())) {
+        bytes += site.bytes;
+      }
+      json["left_out"][key] = {{"count", all.size() - listed.size()}, {"bytes", bytes}};
+    }
+  }
+  out.object(json, writers);
 }
 
 Json failure_json(const Failure& report, const Catalog& catalog) {
@@ -366,6 +388,7 @@ Json end_json(const Trace& trace) {
       {"code", or_null(end.how() == pb::End::EXIT || end.how() == pb::End::SIGNAL, end.code())}};
 }
 
+// Without its devices.
 Json process_json(const ProcessReport& report) {
   const Trace& trace = report.trace;
   const Catalog& catalog = trace.catalog;
@@ -389,7 +412,7 @@ Json process_json(const ProcessReport& report) {
           {"dry", dry_json(report.dry ? &*report.dry : nullptr)},
           {"end", end_json(trace)},
           {"censuses", censuses_json(trace.summary.censuses())},
-          {"devices", list(report.devices, device_json)},
+          {"devices", nullptr},
           {"findings", findings_json(report)},
           {"mark_count", trace.summary.mark_count()},
           {"marks",
@@ -439,14 +462,24 @@ Json ranks_json(const Ranks& ranks, const RunOverview& overview) {
 
 }  // namespace
 
-std::string report_json(const Report& report, const RunOverview& overview) {
+void write_report_json(const Report& report, const RunOverview& overview, ProcessReader& reader,
+                       std::optional<size_t> top, const JsonSink& sink) {
+  JsonWriter out(sink);
+  const auto write_process = [&](const ProcessReport& listed) {
+    const ProcessReport& process = reader.whole(listed);
+    const auto write_devices = [&] {
+      out.array(process.devices, [&](const DeviceReport& one) { write_device(one, top, out); });
+    };
+    out.object(process_json(process), {{"devices", write_devices}});
+  };
   const Json json = {{"schema", kSchema},
                      {"complete", report.complete},
                      {"unreadable", report.problems},
-                     {"processes", list(report.processes, process_json)},
+                     {"processes", nullptr},
                      {"gpus", list(overview.gpus, gpu_json)},
                      {"ranks", ranks_json(report.ranks, overview)}};
-  return to_text(json);
+  out.object(json, {{"processes", [&] { out.array(report.processes, write_process); }}});
+  out.finish();
 }
 
 std::string status_json(const std::vector<CardStatus>& cards) {

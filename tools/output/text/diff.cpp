@@ -9,8 +9,6 @@
 namespace vramtap::tools {
 namespace {
 
-constexpr size_t kMostPairsInFull = 4;
-
 // If one line of a helper function has both gained and lost, this names the caller of each.
 std::string caller_text(const ChangedLine& line, const std::vector<ChangedLine>& all,
                         const PairDiff& pair) {
@@ -137,15 +135,8 @@ std::string pair_text(const PairDiff& pair, const TextOptions& options) {
   return text + style.section("Changed regions", changed_regions_text(pair, options.top));
 }
 
-// Of many pairs, those whose peak changed most are shown in full.
 std::string pairs_text(const Diff& diff, const TextOptions& options) {
-  std::vector<const PairDiff*> pairs = pointers_to(diff.pairs);
-  const size_t shown = pairs.size() <= kMostPairsInFull ? pairs.size() : 1;
-  if (shown < pairs.size()) {
-    std::ranges::stable_sort(pairs, std::greater(), [](const PairDiff* pair) {
-      return std::pair(pair->allocated() > 0, size_of_change(pair->allocated()));
-    });
-  }
+  const auto [pairs, shown] = pairs_to_show(diff);
   std::string text;
   for (size_t index = 0; index < shown; ++index) {
     text += (index == 0 ? "" : "\n") + pair_text(*pairs[index], options);

@@ -121,6 +121,24 @@ std::string overview_text(const Report& report, const RunOverview& overview, boo
          shared_gpus_text(overview, style);
 }
 
+std::string replayed_text(const Report& report) {
+  Devices others = devices_of(report);
+  const auto is_replayed = [](const DeviceReport* device) { return device->need.is_replayed; };
+  std::string text = format("Of {} processes and devices, {} replayed.", others.size(),
+                            count_text(std::ranges::count_if(others, is_replayed), "was", "were"));
+  if (!std::ranges::all_of(others, is_replayed)) {
+    text += " The others are judged by the bounds that their figures give.";
+  }
+  std::erase_if(others, [](const DeviceReport* one) { return !one->catalog().is_trimmed(); });
+  if (!others.empty()) {
+    const DeviceReport& next = *std::ranges::max(
+        others, {}, [](const DeviceReport* one) { return one->need.required.bytes(); });
+    text += format(" Of those not shown below, {} has the highest figure: {}.",
+                   process_device_text(next), required_text(next.need.required));
+  }
+  return wrapped(text + " --rank or --pid shows any in full.") + "\n";
+}
+
 std::string elsewhere_text(const Report& report, const Trace& shown, Style style) {
   struct Topic {
     const Trace* first;
@@ -144,6 +162,10 @@ std::string elsewhere_text(const Report& report, const Trace& shown, Style style
       for (const Finding& finding : device.findings) {
         note(format("{:04}", std::visit([](const auto& kind) { return kind.kRank; }, finding)),
              [&] { return findings_text({finding}, style); });
+      }
+      // The first process of each kind of finding is never trimmed.
+      for (const int kind : device.trimmed_findings) {
+        note(format("{:04}", kind), [] { return std::string(); });
       }
     }
   }

@@ -31,6 +31,8 @@ std::string report_text(const Report& report, const RunOverview& overview,
                         const TextOptions& options);
 std::string diff_text(const Diff& diff, const TextOptions& options);
 std::string fit_text(const Fit& fit, const TextOptions& options);
+// Goes before the fit of a run that has trimmed traces.
+std::string replayed_text(const Report& report);
 std::string status_text(const std::vector<CardStatus>& cards);
 // `diff` is null for a check. Otherwise print its rows first, since they show the cause.
 std::string gate_text(const GateResult& gate, const Diff* diff, const TextOptions& options);

@@ -1,0 +1,383 @@
+#include "tools/compare/large_run.h"
+
+#include <algorithm>
+
+#include "proto/ring/card.h"
+#include "tools/compare/overview.h"
+
+namespace vramtap::tools {
+namespace {
+
+using Traces = std::set<const Trace*>;
+
+bool is_trimmed(const ProcessReport& process) { return process.trace.catalog.is_trimmed(); }
+
+// `process` is another report of the device's trace.
+const DeviceReport& same_device_in(const ProcessReport& process, const DeviceReport& device) {
+  const auto same = std::ranges::find(process.devices, device.figures.ordinal(),
+                                      [](const auto& one) { return one.figures.ordinal(); });
+  if (same == process.devices.end()) {
+    throw trace::Error(device.trace.path.string() + " was replaced while it was read. Try again.");
+  }
+  return *same;
+}
+
+// False if they were all whole. If true, a report of the run is no longer valid.
+bool make_whole(const Traces& traces, Reading reading, Run& run) {
+  bool has_changed = false;
+  for (Trace& trace : run.traces) {
+    if (trace.catalog.is_trimmed() && traces.contains(&trace)) {
+      trace = load_again(trace, reading);
+      has_changed = true;
+    }
+  }
+  return has_changed;
+}
+
+// With no sites and no remedies.
+void diagnose_only(Selection selection, ReplayDepth depth, const OnTrial& on_trial,
+                   ProcessReport& process) {
+  selection.at = ReportedInstant::kOom;  // most never get there, so no sites are listed
+  Replayer replayer(depth, 1, on_trial);
+  complete_process(selection, true, replayer, ReplayDepth::kNone, 1, process);
+}
+
+uint32_t card_sized_stack_of(const DeviceReport& device) {
+  const auto block =
+      device.need.card_sized
+          ? std::ranges::find(device.blocks, device.need.card_sized->place, &Block::place)
+          : device.blocks.end();
+  return block != device.blocks.end() ? block->birth.stack : 0;
+}
+
+Traces traces_of(const Report& report) {
+  Traces traces;
+  for (const ProcessReport& process : report.processes) {
+    traces.insert(&process.trace);
+  }
+  return traces;
+}
+
+// If the selection leaves few processes, all of them are made whole. False if it leaves many.
+bool make_few_whole(Run& run, const Survey& survey, Reading reading) {
+  if (std::ranges::none_of(run.traces,
+                           [](const Trace& trace) { return trace.catalog.is_trimmed(); })) {
+    return true;
+  }
+  const Traces chosen = traces_of(build_report(run, survey.selection()));
+  const bool are_few = survey.is_for_one() || chosen.size() <= kMostWholeTraces;
+  if (are_few) {
+    make_whole(chosen, reading, run);
+  }
+  return are_few;
+}
+
+Traces compared_in(const Report& report) {
+  Traces compared;
+  for (const DeviceReport* device : median_and_outlier_in(report)) {
+    compared.insert(&device->trace);
+  }
+  return compared;
+}
+
+Traces shown_in_report(const Report& report) {
+  Traces shown = compared_in(report);
+  shown.insert(&first_to_show(report, {.first_failure = first_failure_in(report)}));
+  std::set<int> quoted;
+  for (const DeviceReport* device : devices_of(report)) {
+    for (const int kind : finding_kinds_of(*device)) {
+      if (quoted.insert(kind).second) {
+        shown.insert(&device->trace);
+      }
+    }
+  }
+  return shown;
+}
+
+// The most that a replay is expected to find. For a job that did not get to its end, that is what
+// it held, with the request that it was refused.
+uint64_t ceiling_of(const DeviceReport& device) {
+  const Required& required = device.need.required;
+  const Failure* oom = device.final_oom();
+  const uint64_t held = std::max(device.figures.footprint().peak(),
+                                 device.figures.reserved().peak() + device.overhead());
+  return required.most ? required.enough()
+                       : std::max(required.enough(), held + kUnlistedOverhead +
+                                                         (oom != nullptr ? oom->facts->size() : 0));
+}
+
+// Replays the devices whose bounds leave something open, and keeps their needs.
+class NeedSearch {
+ public:
+  NeedSearch(const Report& report, Survey& survey, const OnTrial& on_trial)
+      : devices_(devices_of(report)), survey_(survey), on_trial_(on_trial) {}
+
+  // Returns the trace of the neediest device that was replayed; null if there is no device.
+  const Trace* run(const std::optional<Target>& target) {
+    // Allocations, for the replays that cannot change the verdict. This takes about a second.
+    constexpr uint64_t kBudget = 200'000;
+    if (devices_.empty()) {
+      return nullptr;
+    }
+    replay(*std::ranges::max(devices_, {},
+                             [](const DeviceReport* one) { return one->need.required.least; }),
+           false);
+    std::vector<Devices> cards = users_of_cards(devices_);
+    std::ranges::stable_sort(cards, std::greater(),
+                             [&](const Devices& card) { return ceiling_of_card(card); });
+    const auto fails = [&](const Devices& card) {
+      return target && sum_of_needs(card, need_of_).fits_in(target->free) == false;
+    };
+    bool has_failed = std::ranges::any_of(cards, fails);
+    uint64_t highest = 0;
+    for (const Devices& card : cards) {
+      for (const DeviceReport* device : card) {
+        if (needs_.contains(device) && card.size() > 1) {
+          continue;
+        }
+        const uint64_t ceiling = ceiling_of_card(card);
+        // A replay widens the range of a dry run.
+        const bool decides =
+            target && !has_failed && (ceiling > target->free || device->dry != nullptr);
+        if (decides || (ceiling > highest && spent_ < kBudget)) {
+          replay(*device, decides);
+          has_failed = has_failed || fails(card);
+        }
+      }
+      has_failed = has_failed || fails(card);
+      if (needs_.contains(card.front())) {
+        highest = std::max(highest, sum_of_needs(card, need_of_).bytes());
+      }
+    }
+    const auto weight = [&](const DeviceReport* one) {
+      return std::pair(needs_.contains(one), need_of_(*one).bytes());
+    };
+    return &std::ranges::max(devices_, {}, weight)->trace;
+  }
+
+ private:
+  [[nodiscard]] uint64_t ceiling_of_card(const Devices& card) const {
+    uint64_t sum = 0;
+    for (const DeviceReport* device : card) {
+      const auto known = needs_.find(device);
+      sum += known != needs_.end() ? known->second.enough() : ceiling_of(*device);
+    }
+    return sum;
+  }
+
+  // If `decides` is set, a run that is too long for a report's budget gets that of `fit`.
+  void replay(const DeviceReport& device, bool decides) {
+    // Opening a trace costs as much as some thousands of its events.
+    constexpr uint64_t kOpening = 4000;
+    for (const ReplayDepth depth : {ReplayDepth::kReport, ReplayDepth::kFit}) {
+      const bool is_wanted = depth == ReplayDepth::kReport
+                                 ? !needs_.contains(&device)
+                                 : decides && unfinished_.contains(&device.trace);
+      if (is_wanted) {
+        replay_process(device.trace, depth);
+        spent_ += device.figures.allocations() + kOpening;
+      }
+    }
+  }
+
+  void replay_process(const Trace& trimmed, ReplayDepth depth) {
+    const Trace trace = load_again(trimmed, Reading::kQuick);
+    ProcessReport process{trace};
+    diagnose_only(survey_.selection(), depth, on_trial_, process);
+    survey_.note(process);
+    unfinished_.erase(&trimmed);
+    for (const DeviceReport* device : devices_) {
+      if (&device->trace == &trimmed) {
+        const Need& need = same_device_in(process, *device).need;
+        needs_[device] = need.required;
+        if (depth != ReplayDepth::kFit &&
+            ((!need.is_replayed && !need.audit) || need.has(Caveat::kSearchCut))) {
+          unfinished_.insert(&trimmed);
+        }
+      }
+    }
+  }
+
+  Devices devices_;
+  Survey& survey_;
+  const OnTrial& on_trial_;
+  std::map<const DeviceReport*, Required> needs_;  // of those that were replayed
+  Traces unfinished_;
+  uint64_t spent_ = 0;
+  NeedOf need_of_ = [this](const DeviceReport& device) {
+    const auto known = needs_.find(&device);
+    return known != needs_.end() ? known->second : device.need.required;
+  };
+};
+
+}  // namespace
+
+TraceLoader Survey::figures_loader() const {
+  // Only the events show which processes have a mark, and the blocks at it have any of the stacks.
+  return selection_.at >= ReportedInstant::kMark ? load_trace : load_trimmed;
+}
+
+TraceLoader Survey::loader() {
+  if (selection_.at >= ReportedInstant::kMark || is_for_one()) {
+    return figures_loader();
+  }
+  return [this](const std::filesystem::path& file, Reading reading) {
+    Trace trace = load_trace(file, reading);
+    std::set<uint32_t> stacks;
+    {
+      ProcessReport process{trace};
+      diagnose_only(selection_, ReplayDepth::kNone, {}, process);
+      note(process);
+    }
+    for (const auto& [ordinal, found] : found_[file]) {
+      stacks.insert(found.card_sized_stack);
+    }
+    trim(trace, std::move(stacks));
+    return trace;
+  };
+}
+
+void Survey::note(const ProcessReport& process) {
+  for (const DeviceReport& device : process.devices) {
+    Found found{finding_kinds_of(device), device.need, card_sized_stack_of(device)};
+    found.need.just_below.reset();
+    if (found.need.card_sized) {
+      found.need.card_sized->place = nullptr;
+    }
+    for (PoolNeed& pool : found.need.pools) {
+      pool.name = *pool_names_.emplace(pool.name).first;
+    }
+    found_[process.trace.path][device.figures.ordinal()] = std::move(found);
+  }
+}
+
+void Survey::fill_in(const Run& run, Report& report) const {
+  const bool run_does_real_work = does_real_work(run);
+  for (ProcessReport& process : report.processes) {
+    if (!is_trimmed(process)) {
+      continue;
+    }
+    for (DeviceReport& device : process.devices) {
+      const Found& found = found_.at(process.trace.path).at(device.figures.ordinal());
+      device.trimmed_findings = found.findings;
+      if (!run_does_real_work) {
+        device.trimmed_findings.erase(IdleContext::kRank);
+      }
+      device.need = found.need;
+      if (device.need.card_sized) {
+        device.need.card_sized->place = &device.places.at(found.card_sized_stack);
+      }
+    }
+  }
+}
+
+ProcessReader::ProcessReader(const Run& run, const Report& report, Selection selection,
+                             ReplayDepth depth)
+    : selection_(std::move(selection)),
+      has_trimmed_(std::ranges::any_of(report.processes, is_trimmed)),
+      run_does_real_work_(does_real_work(run)),
+      depth_(depth),
+      devices_(devices_of(report).size()),
+      replayer_(depth, devices_, {}) {}
+
+const ProcessReport& ProcessReader::whole(const ProcessReport& process) {
+  return has_trimmed_ ? read(process.trace) : process;
+}
+
+const DeviceReport& ProcessReader::whole(const DeviceReport& device) {
+  return has_trimmed_ ? same_device_in(read(device.trace), device) : device;
+}
+
+const ProcessReport& ProcessReader::read(const Trace& trimmed) {
+  process_.reset();
+  trace_ = load_again(trimmed, Reading::kWhole);
+  ProcessReport& process = process_.emplace(ProcessReport{*trace_});
+  complete_process(selection_, run_does_real_work_, replayer_, depth_, devices_, process);
+  return process;
+}
+
+Report report_to_show(Run& run, const Survey& survey, Reading reading, ReplayDepth depth) {
+  if (make_few_whole(run, survey, reading)) {
+    return build_report(run, survey.selection(), depth);
+  }
+  // A job that still runs has moved on when its trace is read again, so the choice may change.
+  for (;;) {
+    Report report = build_report(run, survey.selection(), depth);
+    survey.fill_in(run, report);
+    if (!make_whole(shown_in_report(report), reading, run)) {
+      return report;
+    }
+  }
+}
+
+Report report_to_list(Run& run, const Survey& survey, ReplayDepth depth) {
+  if (make_few_whole(run, survey, Reading::kWhole)) {
+    return build_report(run, survey.selection(), depth);
+  }
+  for (;;) {
+    Report report = build_report(run, survey.selection());
+    if (!make_whole(compared_in(report), Reading::kWhole, run)) {
+      return report;
+    }
+  }
+}
+
+bool load_shown(const Diff& diff, const std::optional<GateResult>& gate, Run& earlier, Run& later) {
+  Traces shown;
+  const ShownPairs pairs = pairs_to_show(diff);
+  for (const PairDiff* pair : std::span(pairs.in_order).first(pairs.in_full)) {
+    shown.insert({&pair->before.trace, &pair->after.trace});
+  }
+  // A gate lists fewer failures than this, and explains the first of each kind for each command.
+  constexpr size_t kMostExplained = 16;
+  std::set<std::pair<Reason::Why, std::vector<std::string>>> explained;
+  for (const Reason& reason : gate ? std::span(gate->reasons) : std::span<const Reason>()) {
+    if (reason.outcome() == GateOutcome::kFailed && explained.size() < kMostExplained) {
+      const auto& command = reason.device->process().command();
+      if (explained.insert({reason.why, {command.begin(), command.end()}}).second) {
+        shown.insert(&reason.device->trace);
+      }
+    }
+  }
+  const bool has_changed = make_whole(shown, Reading::kWhole, earlier);
+  return make_whole(shown, Reading::kWhole, later) || has_changed;
+}
+
+Report report_to_fit(Run& run, Survey& survey, const std::optional<Target>& target,
+                     const OnTrial& on_trial) {
+  if (!make_few_whole(run, survey, Reading::kWhole)) {
+    Report bounds = build_report(run, survey.selection());
+    survey.fill_in(run, bounds);
+    const Trace* neediest = NeedSearch(bounds, survey, on_trial).run(target);
+    make_whole({neediest != nullptr ? neediest : &bounds.processes.front().trace}, Reading::kWhole,
+               run);
+  }
+  Report report = build_report(run, survey.selection(), ReplayDepth::kFit, on_trial);
+  survey.fill_in(run, report);
+  return report;
+}
+
+std::optional<Report> neediest_alone(const Run& run, const Report& report,
+                                     const Selection& selection) {
+  const auto whole = std::ranges::find_if_not(report.processes, is_trimmed);
+  if (whole == report.processes.end() || std::ranges::none_of(report.processes, is_trimmed)) {
+    return std::nullopt;
+  }
+  Report alone{.at = report.at,
+               .complete = report.complete,
+               .problems = report.problems,
+               .ranks = report.ranks};
+  ProcessReport& process = alone.processes.emplace_back(ProcessReport{whole->trace});
+  Replayer replayer(ReplayDepth::kNone, 1, {});
+  complete_process(selection, does_real_work(run), replayer, ReplayDepth::kNone, 1, process);
+  process.dry = whole->dry;
+  for (DeviceReport& device : process.devices) {
+    const DeviceReport& replayed = same_device_in(*whole, device);
+    device.need = replayed.need;
+    device.margins = replayed.margins;
+    device.predictor = replayed.predictor;
+  }
+  return alone;
+}
+
+}  // namespace vramtap::tools

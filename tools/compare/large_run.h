@@ -1,0 +1,84 @@
+// Runs of more traces than can be held whole. Each trace is trimmed as it is read (load/run.h), and
+// those that are shown, or that decide the answer, are read again. For a run with no trimmed trace,
+// these functions give what build_report() gives.
+#pragma once
+
+#include "tools/compare/fit.h"
+#include "tools/compare/gates.h"
+
+namespace vramtap::tools {
+
+// What was found in each trace before it was trimmed.
+class Survey {
+ public:
+  explicit Survey(Selection selection) : selection_(std::move(selection)) {}
+
+  // For load_run(). It points to this object.
+  [[nodiscard]] TraceLoader loader();
+  // Likewise, but it notes nothing.
+  [[nodiscard]] TraceLoader figures_loader() const;
+  // Takes the place of what was known of that process.
+  void note(const ProcessReport& process);
+  // Gives the devices of trimmed traces their needs, and the kinds of their findings.
+  void fill_in(const Run& run, Report& report) const;
+
+  [[nodiscard]] const Selection& selection() const { return selection_; }
+  // If one process is asked for, nothing is noted of any.
+  [[nodiscard]] bool is_for_one() const { return selection_.rank || selection_.pid; }
+
+ private:
+  struct Found {
+    std::set<int> findings;
+    Need need;  // it points to no place
+    uint32_t card_sized_stack = 0;
+  };
+
+  Selection selection_;
+  std::map<std::string, std::map<uint32_t, Found>> found_;  // by file and ordinal
+  std::set<std::string, std::less<>> pool_names_;
+};
+
+// Reads trimmed processes whole, one at a time. Their replays share one budget, as in a report.
+class ProcessReader {
+ public:
+  ProcessReader(const Run& run, const Report& report, Selection selection, ReplayDepth depth);
+
+  // The result is valid until the next call. If the report has no trimmed trace, it is the
+  // argument.
+  const ProcessReport& whole(const ProcessReport& process);
+  const DeviceReport& whole(const DeviceReport& device);
+
+ private:
+  const ProcessReport& read(const Trace& trimmed);
+
+  Selection selection_;
+  bool has_trimmed_;
+  bool run_does_real_work_;
+  ReplayDepth depth_;
+  size_t devices_;
+  Replayer replayer_;
+  std::optional<Trace> trace_;
+  std::optional<ProcessReport> process_;
+};
+
+// Whole are the processes that the text of a report shows or quotes.
+Report report_to_show(Run& run, const Survey& survey, Reading reading, ReplayDepth depth);
+
+// For a ProcessReader. Whole are only the two processes that the overview compares.
+Report report_to_list(Run& run, const Survey& survey, ReplayDepth depth);
+
+// Makes whole the traces that the text of a diff and of its gate would show. The runs may have
+// been loaded with load_trimmed(). If it returns true, build the reports and the diff again.
+bool load_shown(const Diff& diff, const std::optional<GateResult>& gate, Run& earlier, Run& later);
+
+// For fit_run(). Every device has bounds on its need. Those are narrowed by a replay wherever that
+// can change whether the run fits `target`, and within a budget where it can change which device
+// needs most. Only that one is whole, and has what-ifs and remedies.
+Report report_to_fit(Run& run, Survey& survey, const std::optional<Target>& target,
+                     const OnTrial& on_trial);
+
+// The whole process of such a report, on its own. Nothing if the report has no trimmed trace.
+std::optional<Report> neediest_alone(const Run& run, const Report& report,
+                                     const Selection& selection);
+
+}  // namespace vramtap::tools
