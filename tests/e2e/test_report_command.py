@@ -1,8 +1,10 @@
 """vramtap report: choosing a run, a process, a device and an instant."""
 
 import ctypes
+import json
 import os
 import re
+from pathlib import Path
 
 import pytest
 from e2e_harness import GIB, MIB, PYTHON, SOURCES, lines, only, shell, uuid_of
@@ -51,7 +53,7 @@ def test_top_folds_the_smaller_sites_and_keeps_their_bytes(machine):
     text = machine.text("--top", "2")
     assert re.findall(r"(\d+)\.0 MiB .* train\.py:(\d)", text) == [("60", "3"), ("50", "6")]
     assert re.search(r"100 MiB .* 4 more sites", text)
-    assert len(machine.device("--top", "2")["sites"]) == 6
+    assert len(machine.device()["sites"]) == 6
 
 
 def test_own_makes_an_installed_package_the_user_s_code(machine):
@@ -181,3 +183,29 @@ def test_code_that_a_library_writes_to_a_temporary_file_is_not_the_users(machine
     )
     trace_python(machine, source)
     assert (only(machine.device()["sites"])["user_frame"]["file"] == file) == is_users
+
+
+def test_json_with_top_lists_the_largest_sites_and_sums_up_the_rest(machine):
+    machine.play("alloc a 100M", "pitch b 1M 40", "alloc-async c 8M")
+    whole = only(only(machine.report()["processes"])["devices"])
+    assert [site["bytes"] for site in whole["sites"]] == [100 * MIB, 40 * MIB, 8 * MIB]
+    assert "left_out" not in whole
+    for top, count, size in ((1, 2, 48 * MIB), (5, 0, 0)):
+        report = json.loads(machine.text("--json", "--top", str(top)))
+        device = only(only(report["processes"])["devices"])
+        assert device.pop("left_out") == {
+            "added_sites": {"count": 0, "bytes": 0},
+            "sites": {"count": count, "bytes": size},
+        }
+        assert device == whole | {"sites": whole["sites"][:top]}
+
+
+def test_json_that_is_written_in_many_pieces_is_laid_out_as_one_document(machine):
+    run = Path(__file__).parents[1] / "fixtures/format-2/llama-fsdp2-after_backward"
+    text = machine.text("--json", run=run)
+    assert len(text) > 200_000
+    # Python and C++ may spell a fraction in different ways.
+    fraction = re.compile(r"\d+\.\d+(e-\d+)?|\d+e-\d+")
+    assert (
+        fraction.sub("0", text) == fraction.sub("0", json.dumps(json.loads(text), indent=1)) + "\n"
+    )

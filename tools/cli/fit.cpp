@@ -87,7 +87,7 @@ int fit(const FitOptions& options) {
   }
   Survey survey(options.selection);
   if (labelled.empty() && with.empty()) {
-    runs.push_back(load_run_to_judge(runs_to_judge(options.runs, options.json), survey.loader()));
+    runs.push_back(load_run_to_judge(runs_to_judge(options.runs, options.json), survey.loader(0)));
     reports.emplace(0, report_to_fit(runs.back(), survey, target, progress));
   } else if (labelled.empty()) {
     load(0, runs_to_judge(options.runs, options.json));

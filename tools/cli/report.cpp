@@ -46,7 +46,7 @@ int report(const ReportOptions& options) {
   Run run = load_run(options.runs, reading,
                      html || !options.part.empty() ? load_trace
                      : options.json                ? survey.figures_loader()
-                                                   : survey.loader());
+                                                   : survey.loader(kFewEvents));
   const ReplayDepth depth = !options.part.empty()              ? ReplayDepth::kNone
                             : options.brief || options.verdict ? ReplayDepth::kSummary
                                                                : ReplayDepth::kReport;

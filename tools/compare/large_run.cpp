@@ -42,6 +42,15 @@ void diagnose_only(Selection selection, ReplayDepth depth, const OnTrial& on_tri
   complete_process(selection, true, replayer, ReplayDepth::kNone, 1, process);
 }
 
+// What it takes to read a trace's events. Opening it costs as much as some thousands of them.
+uint64_t events_cost_of(const Trace& trace) {
+  uint64_t events = 8000;
+  for (const pb::DeviceSummary& figures : trace.summary.devices()) {
+    events += figures.allocations() + figures.frees() + figures.uses().ticks();
+  }
+  return events;
+}
+
 uint32_t card_sized_stack_of(const DeviceReport& device) {
   const auto block =
       device.need.card_sized
@@ -72,6 +81,7 @@ bool make_few_whole(Run& run, const Survey& survey, Reading reading) {
   return are_few;
 }
 
+// The median rank, and the one that stands out.
 Traces compared_in(const Report& report) {
   Traces compared;
   for (const DeviceReport* device : median_and_outlier_in(report)) {
@@ -80,18 +90,18 @@ Traces compared_in(const Report& report) {
   return compared;
 }
 
-Traces shown_in_report(const Report& report) {
-  Traces shown = compared_in(report);
-  shown.insert(&first_to_show(report, {.first_failure = first_failure_in(report)}));
-  std::set<int> quoted;
+// Those, and the first process with each kind of finding.
+Traces quoted_in(const Report& report) {
+  Traces quoted = compared_in(report);
+  std::set<int> kinds;
   for (const DeviceReport* device : devices_of(report)) {
     for (const int kind : finding_kinds_of(*device)) {
-      if (quoted.insert(kind).second) {
-        shown.insert(&device->trace);
+      if (kinds.insert(kind).second) {
+        quoted.insert(&device->trace);
       }
     }
   }
-  return shown;
+  return quoted;
 }
 
 // The most that a replay is expected to find. For a job that did not get to its end, that is what
@@ -114,8 +124,8 @@ class NeedSearch {
 
   // Returns the trace of the neediest device that was replayed; null if there is no device.
   const Trace* run(const std::optional<Target>& target) {
-    // Allocations, for the replays that cannot change the verdict. This takes about a second.
-    constexpr uint64_t kBudget = 200'000;
+    // For the replays that cannot change the verdict. It takes about a second.
+    constexpr uint64_t kBudget = 500'000;
     if (devices_.empty()) {
       return nullptr;
     }
@@ -131,20 +141,16 @@ class NeedSearch {
     bool has_failed = std::ranges::any_of(cards, fails);
     uint64_t highest = 0;
     for (const Devices& card : cards) {
+      uint64_t ceiling = ceiling_of_card(card);
       for (const DeviceReport* device : card) {
-        if (needs_.contains(device) && card.size() > 1) {
-          continue;
-        }
-        const uint64_t ceiling = ceiling_of_card(card);
         // A replay widens the range of a dry run.
         const bool decides =
             target && !has_failed && (ceiling > target->free || device->dry != nullptr);
-        if (decides || (ceiling > highest && spent_ < kBudget)) {
-          replay(*device, decides);
+        if ((decides || (ceiling > highest && spent_ < kBudget)) && replay(*device, decides)) {
+          ceiling = ceiling_of_card(card);
           has_failed = has_failed || fails(card);
         }
       }
-      has_failed = has_failed || fails(card);
       if (needs_.contains(card.front())) {
         highest = std::max(highest, sum_of_needs(card, need_of_).bytes());
       }
@@ -165,19 +171,19 @@ class NeedSearch {
     return sum;
   }
 
-  // If `decides` is set, a run that is too long for a report's budget gets that of `fit`.
-  void replay(const DeviceReport& device, bool decides) {
-    // Opening a trace costs as much as some thousands of its events.
-    constexpr uint64_t kOpening = 4000;
-    for (const ReplayDepth depth : {ReplayDepth::kReport, ReplayDepth::kFit}) {
-      const bool is_wanted = depth == ReplayDepth::kReport
-                                 ? !needs_.contains(&device)
-                                 : decides && unfinished_.contains(&device.trace);
-      if (is_wanted) {
-        replay_process(device.trace, depth);
-        spent_ += device.figures.allocations() + kOpening;
-      }
+  // If `decides` is set, a run that is too long for a report's budget gets that of `fit`. False if
+  // nothing was left to do.
+  bool replay(const DeviceReport& device, bool decides) {
+    const bool is_new = !needs_.contains(&device);
+    if (is_new) {
+      replay_process(device.trace, ReplayDepth::kReport);
+      spent_ += events_cost_of(device.trace);
     }
+    const bool goes_on = decides && unfinished_.contains(&device.trace);
+    if (goes_on) {
+      replay_process(device.trace, ReplayDepth::kFit);
+    }
+    return is_new || goes_on;
   }
 
   void replay_process(const Trace& trimmed, ReplayDepth depth) {
@@ -217,24 +223,53 @@ TraceLoader Survey::figures_loader() const {
   return selection_.at >= ReportedInstant::kMark ? load_trace : load_trimmed;
 }
 
-TraceLoader Survey::loader() {
+TraceLoader Survey::loader(uint64_t most_events) {
   if (selection_.at >= ReportedInstant::kMark || is_for_one()) {
     return figures_loader();
   }
-  return [this](const std::filesystem::path& file, Reading reading) {
+  return [this, most_events](const std::filesystem::path& file, Reading reading) {
     Trace trace = load_trace(file, reading);
-    std::set<uint32_t> stacks;
-    {
-      ProcessReport process{trace};
-      diagnose_only(selection_, ReplayDepth::kNone, {}, process);
-      note(process);
+    // No finding reads the events of a thinned trace.
+    const bool skips_events = !trace.summary.thinned() && events_cost_of(trace) > most_events;
+    if (skips_events) {
+      trace.summary.set_thinned(true);
     }
+    diagnose_and_note(trace);
+    if (skips_events) {
+      trace.summary.set_thinned(false);
+      unconfirmed_.insert(file);
+    }
+    std::set<uint32_t> stacks;
     for (const auto& [ordinal, found] : found_[file]) {
       stacks.insert(found.card_sized_stack);
     }
     trim(trace, std::move(stacks));
     return trace;
   };
+}
+
+void Survey::diagnose_and_note(const Trace& trace) {
+  ProcessReport process{trace};
+  diagnose_only(selection_, ReplayDepth::kNone, {}, process);
+  note(process);
+}
+
+bool Survey::confirm(const Report& report, const Trace& shown) {
+  std::set<int> settled = {Leak::kRank};
+  for (const DeviceReport* device : devices_of(report)) {
+    if (&device->trace == &shown) {
+      settled.merge(finding_kinds_of(*device));
+    }
+  }
+  bool has_read = false;
+  for (const DeviceReport* device : devices_of(report)) {
+    if (!std::ranges::includes(settled, device->trimmed_findings) &&
+        unconfirmed_.erase(device->trace.path) != 0) {
+      diagnose_and_note(load_again(device->trace, Reading::kQuick));
+      has_read = true;
+    }
+  }
+  return has_read;
 }
 
 void Survey::note(const ProcessReport& process) {
@@ -296,15 +331,18 @@ const ProcessReport& ProcessReader::read(const Trace& trimmed) {
   return process;
 }
 
-Report report_to_show(Run& run, const Survey& survey, Reading reading, ReplayDepth depth) {
+Report report_to_show(Run& run, Survey& survey, Reading reading, ReplayDepth depth) {
   if (make_few_whole(run, survey, reading)) {
     return build_report(run, survey.selection(), depth);
   }
   // A job that still runs has moved on when its trace is read again, so the choice may change.
-  for (;;) {
-    Report report = build_report(run, survey.selection(), depth);
+  for (ReplayDepth now = ReplayDepth::kNone;;) {
+    Report report = build_report(run, survey.selection(), now);
     survey.fill_in(run, report);
-    if (!make_whole(shown_in_report(report), reading, run)) {
+    const Trace& first = first_to_show(report, {.first_failure = first_failure_in(report)});
+    const bool has_changed = make_whole({&first}, reading, run) || survey.confirm(report, first) ||
+                             make_whole(quoted_in(report), reading, run);
+    if (!has_changed && std::exchange(now, depth) == depth) {
       return report;
     }
   }

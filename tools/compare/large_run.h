@@ -8,17 +8,23 @@
 
 namespace vramtap::tools {
 
+// Reading this many events takes no longer than loading the trace a second time.
+inline constexpr uint64_t kFewEvents = 30'000;
+
 // What was found in each trace before it was trimmed.
 class Survey {
  public:
   explicit Survey(Selection selection) : selection_(std::move(selection)) {}
 
-  // For load_run(). It points to this object.
-  [[nodiscard]] TraceLoader loader();
+  // For load_run(). It points to this object. Some findings read the events to see if they would
+  // save enough. In a trace of over `most_events` they estimate that, until confirm() is called.
+  [[nodiscard]] TraceLoader loader(uint64_t most_events);
   // Likewise, but it notes nothing.
   [[nodiscard]] TraceLoader figures_loader() const;
   // Takes the place of what was known of that process.
   void note(const ProcessReport& process);
+  // Reads the events of each trace with a finding that `shown` lacks. False if there were none.
+  bool confirm(const Report& report, const Trace& shown);
   // Gives the devices of trimmed traces their needs, and the kinds of their findings.
   void fill_in(const Run& run, Report& report) const;
 
@@ -33,7 +39,10 @@ class Survey {
     uint32_t card_sized_stack = 0;
   };
 
+  void diagnose_and_note(const Trace& trace);
+
   Selection selection_;
+  std::set<std::string> unconfirmed_;                       // files
   std::map<std::string, std::map<uint32_t, Found>> found_;  // by file and ordinal
   std::set<std::string, std::less<>> pool_names_;
 };
@@ -62,7 +71,7 @@ class ProcessReader {
 };
 
 // Whole are the processes that the text of a report shows or quotes.
-Report report_to_show(Run& run, const Survey& survey, Reading reading, ReplayDepth depth);
+Report report_to_show(Run& run, Survey& survey, Reading reading, ReplayDepth depth);
 
 // For a ProcessReader. Whole are only the two processes that the overview compares.
 Report report_to_list(Run& run, const Survey& survey, ReplayDepth depth);

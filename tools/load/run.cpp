@@ -131,7 +131,7 @@ Trace load_trimmed(const fs::path& file, Reading reading) {
   const bool is_read =
       reading == Reading::kQuick ? reader.read_indexed(visitor) : !reader.read_all(visitor);
   // Otherwise its figures may take its events, or some of its stacks are needed.
-  if (!is_read || !trace.catalog.has_process() || !trace.is_closed() ||
+  if (!is_read || !trace.catalog.has_process() || !trace.is_closed() || trace.summary.thinned() ||
       !trace.summary.failures().empty() || !trace.catalog.dry_facts().empty()) {
     trace = load_trace(file, reading);
   }
@@ -140,7 +140,8 @@ Trace load_trimmed(const fs::path& file, Reading reading) {
 }
 
 Trace load_again(const Trace& trimmed, Reading reading) {
-  Trace trace = load_trace(trimmed.path, reading);
+  // A quick reading would not see the damage.
+  Trace trace = load_trace(trimmed.path, trimmed.damage ? Reading::kWhole : reading);
   if (trimmed.process().has_rank()) {
     trace.catalog.set_rank(trimmed.process().rank());
   }

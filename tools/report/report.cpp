@@ -129,10 +129,13 @@ bool is_too_large(const Verdict& verdict) {
 }
 
 void find_remedies(ReplayDepth depth, size_t devices, DeviceReport& device) {
+  if (device.catalog().is_trimmed()) {
+    return;
+  }
   const bool ran_out = device.final_oom() != nullptr && device.verdict;
   const bool is_asked = depth == ReplayDepth::kFit ||
                         (ran_out ? is_too_large(*device.verdict) : depth == ReplayDepth::kReport);
-  if (!is_asked || device.catalog().is_trimmed()) {
+  if (!is_asked) {
     return;
   }
   const RemedyBudget budget = remedy_budget(depth, devices);

@@ -1,0 +1,57 @@
+"""report, diff and fit on a run of many ranks: ranks.py [COUNT]. Needs no GPU."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from measuring import BUILD, VRAMTAP
+
+FIXTURES = Path(__file__).parents[1] / "fixtures/format-2"
+REPEATS = 3
+
+
+def make_run(fixture, count, folder):
+    (trace,) = (FIXTURES / fixture).glob("*.vtrace")
+    subprocess.run([BUILD / "e2e/many_ranks", trace, str(count), folder], check=True)
+    return folder
+
+
+def cost(*arguments):
+    """Seconds of CPU, and the peak of resident MiB, which is never below this process's own."""
+    process = subprocess.Popen([VRAMTAP, *arguments], stdout=subprocess.DEVNULL)
+    _, process.returncode, usage = os.wait4(process.pid, 0)
+    assert process.returncode == 0, arguments
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+
+
+def between_need_and_footprint(run):
+    """A card that the run fits, though no rank's bounds show it."""
+    command = [VRAMTAP, "fit", run, "--json", "--rank", "0"]
+    (row,) = json.loads(subprocess.check_output(command))["devices"]
+    return str(row["required"]["bytes"] + (64 << 20))  # ranks differ by less
+
+
+def main():
+    count = int(sys.argv[1]) if len(sys.argv) > 1 else 1024
+    with tempfile.TemporaryDirectory() as name:
+        sharded = make_run("llama-fsdp2-after_backward", count, Path(name, "sharded"))
+        other = make_run("llama-autocast-after_backward", count, Path(name, "other"))
+        cached = make_run("checkpoint_twice-healthy", count, Path(name, "cached"))
+        commands = {
+            "report": ["report", sharded],
+            "diff": ["diff", other, sharded],
+            "fit": ["fit", sharded, "--gpu", "80GB"],
+            "fit, replaying all": ["fit", cached, "--free", between_need_and_footprint(cached)],
+            "report --json": ["report", sharded, "--json"],
+            "diff --json": ["diff", other, sharded, "--json"],
+        }
+        for label, arguments in commands.items():
+            seconds, memory = sorted(cost(*arguments) for _ in range(REPEATS))[REPEATS // 2]
+            print(f"{label}, {count} ranks: {seconds:.1f} s of CPU, {memory:.0f} MiB", flush=True)
+
+
+if __name__ == "__main__":
+    main()
