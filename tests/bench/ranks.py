@@ -10,7 +10,6 @@ from pathlib import Path
 from measuring import BUILD, VRAMTAP
 
 FIXTURES = Path(__file__).parents[1] / "fixtures/format-2"
-REPEATS = 3
 
 
 def make_run(fixture, count, folder):
@@ -28,7 +27,7 @@ def cost(*arguments):
 
 
 def between_need_and_footprint(run):
-    """A card that the run fits, though no rank's bounds show it."""
+    """A card that the run fits, though the bounds of few ranks show it."""
     command = [VRAMTAP, "fit", run, "--json", "--rank", "0"]
     (row,) = json.loads(subprocess.check_output(command))["devices"]
     return str(row["required"]["bytes"] + (64 << 20))  # ranks differ by less
@@ -39,7 +38,7 @@ def main():
     with tempfile.TemporaryDirectory() as name:
         sharded = make_run("llama-fsdp2-after_backward", count, Path(name, "sharded"))
         other = make_run("llama-autocast-after_backward", count, Path(name, "other"))
-        cached = make_run("checkpoint_twice-healthy", count, Path(name, "cached"))
+        cached = make_run("ragged_lengths-healthy", count, Path(name, "cached"))
         commands = {
             "report": ["report", sharded],
             "diff": ["diff", other, sharded],
@@ -49,7 +48,7 @@ def main():
             "diff --json": ["diff", other, sharded, "--json"],
         }
         for label, arguments in commands.items():
-            seconds, memory = sorted(cost(*arguments) for _ in range(REPEATS))[REPEATS // 2]
+            seconds, memory = cost(*arguments)
             print(f"{label}, {count} ranks: {seconds:.1f} s of CPU, {memory:.0f} MiB", flush=True)
 
 

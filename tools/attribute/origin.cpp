@@ -135,6 +135,7 @@ std::vector<Frame> find_path(Frames frames, const Origin& origin, const Ownershi
     std::ranges::copy_if(frames, std::back_inserter(path),
                          [&](const Frame& frame) { return frame.module == ownership.executable; });
   }
+  path.shrink_to_fit();
   return path;
 }
 

@@ -27,6 +27,20 @@ Frame without_address(Frame frame) {
   return frame;
 }
 
+// Stacks with different ids may read the same.
+struct ByText {
+  bool operator()(const Stack* one, const Stack* other) const {
+    const auto order = std::lexicographical_compare_three_way(
+        one->frames.begin(), one->frames.end(), other->frames.begin(), other->frames.end(),
+        [](const Frame& left, const Frame& right) {
+          return without_address(left) <=> without_address(right);
+        });
+    return std::is_neq(order)
+               ? std::is_lt(order)
+               : std::tie(one->node, one->forward) < std::tie(other->node, other->forward);
+  }
+};
+
 template <class Key, class Value>
 std::vector<Value> largest_first(std::map<Key, Value>& groups) {
   std::vector<Value> values;
@@ -42,19 +56,14 @@ std::vector<Value> largest_first(std::map<Key, Value>& groups) {
 
 std::vector<Site> sites_of(const pb::Snapshot& snapshot, const Blocks& blocks,
                            const Catalog& catalog) {
-  // Stacks with different ids may read the same.
-  std::map<Stack, size_t> numbers;
+  std::map<const Stack*, size_t, ByText> numbers;
   std::map<const Place*, size_t> number_by_place;
   std::map<std::tuple<size_t, uint32_t, std::string, Category>, Site> sites;
   std::map<Site*, std::vector<const Block*>> members;
   for (const Block& block : blocks) {
     const auto [number, is_new] = number_by_place.try_emplace(block.place);
     if (is_new) {
-      Stack key{.frames = block.place->stack.frames,
-                .node = block.place->stack.node,
-                .forward = block.place->stack.forward};
-      std::ranges::transform(key.frames, key.frames.begin(), without_address);
-      number->second = numbers.try_emplace(std::move(key), numbers.size()).first->second;
+      number->second = numbers.try_emplace(&block.place->stack, numbers.size()).first->second;
     }
     Site* site = &sites[{number->second, block.pool, shape_key(block.shape), block.category}];
     members[site].push_back(&block);
