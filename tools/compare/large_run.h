@@ -56,6 +56,8 @@ class ProcessReader {
   // argument.
   const ProcessReport& whole(const ProcessReport& process);
   const DeviceReport& whole(const DeviceReport& device);
+  void whole(ProcessReport&&) = delete;
+  void whole(DeviceReport&&) = delete;
 
  private:
   const ProcessReport& read(const Trace& trimmed);
