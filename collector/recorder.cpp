@@ -20,10 +20,21 @@ constexpr size_t kMostLiveBlocks = 100'000;
 constexpr uint64_t kFewestEventsBetweenKeyframes = uint64_t{1} << 19;
 constexpr uint64_t kEventsBetweenKeyframesPerBlock = 64;
 constexpr uint64_t kKeyframesPerSummary = 16;
-// A launch this soon after the event before it gets that one's time, which then costs no disk.
-constexpr uint64_t kLaunchTimeGrain = 100;
 constexpr auto kSymbolGrace = 50ms;
 constexpr auto kSymbolLimit = 60s;
+
+// A use gets the time of the next allocation or free if that is soon, which then costs no disk. It
+// must never get an earlier one, or a block would seem dead while it was still to be read.
+void delay_uses(std::span<Event> events) {
+  constexpr uint64_t kLongestDelay = 100;
+  uint64_t next = UINT64_MAX;
+  for (auto event = events.rbegin(); event != events.rend(); ++event) {
+    if (event->kind == Kind::kUsed && next - event->time < kLongestDelay) {
+      event->time = next;
+    }
+    next = event->time;
+  }
+}
 
 }  // namespace
 
@@ -35,10 +46,7 @@ Recorder::Recorder(trace::Writer& writer, DiskThread& disk, uint64_t max_bytes)
 
 void Recorder::apply_settled(const Event& event) {
   if (event.kind == Kind::kArguments) {
-    find_uses(event, ledger_, [this](Event use) {
-      use.time = use.time - last_time_ < kLaunchTimeGrain ? last_time_ : use.time;
-      apply_and_buffer(use);
-    });
+    find_uses(event, ledger_, [this](const Event& use) { apply_and_buffer(use); });
     return;
   }
   if (event.kind == Kind::kExposed && !exposes_more(event, ledger_)) {
@@ -63,7 +71,6 @@ void Recorder::apply_and_buffer(Event event) {
                     std::exchange(footprints_[event.device], event.size) != event.size;
   failure_unwritten_ |= event.kind == Kind::kPoolFailure || event.kind == Kind::kDriverFailure ||
                         event.kind == Kind::kPoolCap;
-  last_time_ = event.time;
   unwritten_.push_back(event);
   if (unwritten_.size() == limit_.events_in_chunk()) {
     flush();
@@ -155,10 +162,11 @@ void Recorder::flush() {
     return;
   }
   const uint64_t before = writer_.size();
+  delay_uses(unwritten_);
   writer_.write(unwritten_);
-  unwritten_.clear();
   bytes_since_keyframe_ += writer_.size() - before;
-  limit_.note_events(writer_.size() - before, writer_.size(), last_time_);
+  limit_.note_events(writer_.size() - before, writer_.size(), unwritten_.back().time);
+  unwritten_.clear();
   write_keyframe_if_due();
   shorten_if_due();
 }

@@ -72,7 +72,6 @@ class Recorder {
   ledger::Claims claims_;
   std::optional<PendingReply> pending_reply_;
   std::vector<Event> unwritten_;
-  uint64_t last_time_ = 0;  // of an event
   uint64_t flushed_at_ = 0;
   uint64_t live_due_ = 1'000'000;
   // Of the latest live file.

@@ -19,14 +19,20 @@ class ThreadClock {
  private:
   struct Reading {
     uint64_t ns;
-    uint64_t cycles;  // taken after `ns`, so that a preemption between them makes times early
+    uint64_t cycles;
   };
   static constexpr int kRateBits = 16;
 
   [[gnu::noinline]] uint64_t read() {
     constexpr uint64_t kLongestCarry = uint64_t{1} << 19;  // about 0.2 ms
     constexpr uint64_t kBaseline = uint64_t{1} << 29;
-    last_ = {ring::now_ns(), cycle_count()};
+    constexpr uint64_t kLongestReading = 2048;
+    const uint64_t before = cycle_count();
+    const Reading now{ring::now_ns(), cycle_count()};
+    if (now.cycles - before > kLongestReading) {  // it was preempted, so the two do not match
+      return now.ns;
+    }
+    last_ = now;
     if (const uint64_t cycles = last_.cycles - first_.cycles; cycles >= kBaseline) {
       rate_ = ((last_.ns - first_.ns) << kRateBits) / cycles;
       // From 1 to 8 GHz.

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include <filesystem>
 #include <utility>
 
 namespace vramtap {
@@ -27,5 +29,12 @@ class File {
  private:
   int descriptor_;
 };
+
+inline bool has_name(const File& file, const std::filesystem::path& path) {
+  struct stat own{};
+  struct stat named{};
+  return fstat(file.get(), &own) == 0 && stat(path.c_str(), &named) == 0 &&
+         own.st_ino == named.st_ino && own.st_dev == named.st_dev;
+}
 
 }  // namespace vramtap

@@ -86,10 +86,8 @@ void Output::append_to(const File& file, std::string_view bytes) const {
 
 void Output::keep_only(std::span<const ByteRange> ranges) {
   struct stat own{};
-  struct stat named{};
-  // If it was moved or deleted, its name may be another trace's by now.
-  if (fstat(file_.get(), &own) != 0 || stat(path_.c_str(), &named) != 0 ||
-      own.st_ino != named.st_ino) {
+  // Its name may be another trace's by now.
+  if (!has_name(file_, path_) || fstat(file_.get(), &own) != 0) {
     fail_to_write(path_, "it was moved or deleted");
   }
   File draft = create_draft(path_, own.st_mode & ACCESSPERMS);

@@ -37,16 +37,19 @@ bool is_being_written(const File& trace) {
 }
 
 // O_NONBLOCK, so that a pipe is refused instead of waited for.
-Reader::Reader(const std::filesystem::path& path)
-    : path_(path), file_(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
+Reader::Reader(const std::filesystem::path& path, std::shared_ptr<const File> file)
+    : path_(path),
+      file_(file ? std::move(file)
+                 : std::make_shared<File>(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK))) {
   const std::string name = path.string();
-  if (!file_.is_open()) {
+  if (!file_->is_open()) {
     throw Error("cannot open " + name + ": " + std::strerror(errno) +
                 ". Check the path and its permissions.");
   }
-  being_written_ = trace::is_being_written(file_);
+  // One that has lost its name was replaced just now, by its collector.
+  being_written_ = trace::is_being_written(*file_) || !has_name(*file_, path_);
   struct stat status{};
-  if (fstat(file_.get(), &status) != 0 || !S_ISREG(status.st_mode)) {
+  if (fstat(file_->get(), &status) != 0 || !S_ISREG(status.st_mode)) {
     throw Error(name + " is not a regular file. Give a run folder or a .vtrace file.");
   }
   size_ = status.st_size;
@@ -73,7 +76,7 @@ bool Reader::read_at(uint64_t offset, void* data, size_t bytes) const {
     return false;
   }
   for (size_t done = 0; done < bytes;) {
-    const ssize_t count = pread(file_.get(), static_cast<char*>(data) + done, bytes - done,
+    const ssize_t count = pread(file_->get(), static_cast<char*>(data) + done, bytes - done,
                                 static_cast<off_t>(offset + done));
     if (count == 0 || (count < 0 && errno != EINTR)) {
       return false;
@@ -148,7 +151,7 @@ void Reader::go_to(const pb::KeyframePlace& keyframe) {
       header.kind != ChunkKind::kKeyframe || !parse_keyframe() ||
       keyframe_.events() != keyframe.events()) {
     throw Error(path_.string() +
-                " is damaged, or its job shortened it while it was being read. Try again.");
+                " is damaged at a keyframe. Copy it again, or trace the job again.");
   }
   next_offset_ = keyframe.offset();
 }
@@ -257,9 +260,8 @@ bool Reader::read_live(const Visitor& visitor) {
         !index.ParseFromString(live.plain_)) {
       return false;
     }
-    // The live file may point past the size that the trace had when it was opened, so open it
-    // again.
-    if (!Reader(path_).visit_all(index, visitor)) {
+    // The live file may point past the size that the trace had when it was opened.
+    if (!has_name(*file_, path_) || !Reader(path_, file_).visit_all(index, visitor)) {
       return false;
     }
     visitor.on_summary(summary);

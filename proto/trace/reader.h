@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -37,7 +38,11 @@ inline std::function<void(const std::filesystem::path&, double share)> on_progre
 class Reader {
  public:
   // Throws trace::Error unless `path` is a trace of a version that this program reads.
-  explicit Reader(const std::filesystem::path& path);
+  // If `file` is given, it reads that and not what now has the name.
+  explicit Reader(const std::filesystem::path& path, std::shared_ptr<const File> file = nullptr);
+
+  // A collector shortens its trace by replacing it, so whoever reads it twice must keep it open.
+  [[nodiscard]] const std::shared_ptr<const File>& file() const { return file_; }
 
   // Visits every chunk that was in the file when it was opened.
   std::optional<Damage> read_all(const Visitor& visitor);
@@ -82,7 +87,7 @@ class Reader {
   void report_progress(uint64_t offset) const;
 
   std::filesystem::path path_;
-  File file_;
+  std::shared_ptr<const File> file_;
   uint64_t size_ = 0;
   uint64_t plain_bytes_left_ = 0;  // how many more bytes this pass may decompress
   bool being_written_ = false;

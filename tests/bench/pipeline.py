@@ -18,13 +18,14 @@ from measuring import (
 )
 
 
-def without_summaries(trace, copy):
-    """As a killed collector leaves it, so that every event goes through the ledger."""
+def without_end(trace, copy):
+    """As a killed collector leaves it: without the closing summary and the index."""
     with trace.open("rb") as source, copy.open("wb") as target:
         target.write(source.read(12))
+        held = b""
         while (header := source.read(16))[0] != 4:
-            body = source.read(int.from_bytes(header[4:8], "little"))
-            target.write(header + body if header[0] != 3 else b"")
+            target.write(held)
+            held = header + source.read(int.from_bytes(header[4:8], "little"))
 
 
 def flood(scratch, events, kind):
@@ -42,7 +43,7 @@ def flood(scratch, events, kind):
     cost = 2 * trace.stat().st_size / events
     print(f"{events // 10**6} million events, {kind}: {cost:.2f} B an allocation")
     print(f"  collector: {rate:.1f} million a second of CPU, {memory:.0f} MiB")
-    without_summaries(trace, scratch / "unclosed.vtrace")
+    without_end(trace, scratch / "unclosed.vtrace")
     for name, path in (("closed", trace), ("unclosed", scratch / "unclosed.vtrace")):
         runs = [timed([VRAMTAP, "report", path]) for _ in range(3)]
         seconds, memory = sorted(runs)[1]

@@ -85,8 +85,9 @@ def answer(work, count=None):
     return [seconds_of(step_of(work)) for _ in range(int(count))]
 
 
-torch.manual_seed(0)
-if "peer" in sys.argv:
-    torch.cuda.memory._record_memory_history(stacks="all", max_entries=100_000)
-for line in sys.stdin:
-    print(json.dumps(answer(*line.split())), flush=True)
+if __name__ == "__main__":
+    torch.manual_seed(0)
+    if "peer" in sys.argv:
+        torch.cuda.memory._record_memory_history(stacks="all", max_entries=100_000)
+    for line in sys.stdin:
+        print(json.dumps(answer(*line.split())), flush=True)

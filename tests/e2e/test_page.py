@@ -287,7 +287,7 @@ def test_a_trace_past_its_size_limit_has_its_late_peak_and_says_what_is_missing(
     machine.play(
         *commands[:200],
         "sleep 250",
-        *commands,
+        *commands * 4,
         "alloc late 900M",
         "free late",
         VRAMTAP_MAX_SIZE="64K",

@@ -3,6 +3,7 @@
 import csv
 import textwrap
 
+import diff_runs
 import pytest
 from e2e_harness import GIB, MIB, PYTHON, ROUTES, SOURCES, lines, only, shell, site_of
 
@@ -280,3 +281,24 @@ def test_overhead_that_is_gone_by_the_peak_is_no_finding(machine):
     job(machine, source)
     assert only(machine.device()["overhead_owners"])["bytes"] > GIB
     assert kinds(machine) == []
+
+
+def test_a_last_use_is_never_dated_before_its_launch(machine):
+    source = """
+        import time
+        from driver import kernel
+        launch = kernel(1, [8])
+        for size in range(1000, 1100):
+            address = allocate(size)
+            end = time.monotonic() + 30e-6
+            while time.monotonic() < end:
+                pass
+            launch(address)
+    """
+    diff_runs.job(machine, source)
+    table = machine.vramtap("export", machine.out, "--format", "csv", "-o", "-").stdout
+    waits = [
+        float(row["last_use"]) - float(row["born"]) for row in csv.DictReader(table.splitlines())
+    ]
+    assert len(waits) == 100
+    assert min(waits) > 28e-6

@@ -42,8 +42,9 @@ std::optional<JittedCall> jitted_call_at(const Blocks& blocks, const pb::DeviceS
         output != outputs.end() && block->death && !output->second->died_by(block->death->time) &&
         (block->uses.end < device.uses().ticks() || is_on_its_line(block->place));
     if (is_replaced) {
-      const uint64_t bytes = outputs.extract(output).mapped()->size;
-      call.donatable += bytes;
+      // Not the block's size: the pool's rounding differs from call to call, and would not go away.
+      call.donatable += block->requested_or_size();
+      outputs.erase(output);
       call.largest_donatable = std::max(call.largest_donatable, block->requested_or_size());
     }
     if (is_replaced || (block->uses.next != 0 && is_on_its_line(block->used_at))) {

@@ -90,6 +90,8 @@ int export_run(const ExportOptions& options);
 struct DiffOptions : ReadOptions {
   std::string before;
   std::string after;
+  std::optional<std::string> from;
+  std::optional<std::string> to;
   std::optional<std::string> fail_above;
   std::optional<std::string> html;
 };

@@ -1,6 +1,7 @@
 #include "tools/cli/commands.h"
 #include "tools/cli/console.h"
 #include "tools/cli/output_file.h"
+#include "tools/compare/interval.h"
 #include "tools/output/html/page.h"
 #include "tools/output/json/json.h"
 #include "tools/output/text/text.h"
@@ -38,9 +39,36 @@ std::optional<int> print_diff(const DiffOptions& options, const std::optional<Al
   return gate ? status_for(gate->result) : 0;
 }
 
+int diff_instants(const DiffOptions& options) {
+  Selection earlier = options.selection;
+  Selection later = options.selection;
+  earlier.at = parse_instant("--from", options.from.value_or("0s"));
+  later.at = parse_instant("--to", options.to.value_or("exit"));
+  const Run run =
+      load_run(options.before.empty() ? std::vector<std::string>() : std::vector{options.before},
+               Reading::kWhole);
+  const Report from = build_report(run, earlier);
+  const Report to = build_report(run, later);
+  const std::vector<PairDiff> pairs = compare_instants(from, to);
+  print_result(options.json ? interval_json(pairs, to)
+                            : interval_text(pairs, from, to,
+                                            {.top = options.top.value_or(10),
+                                             .colour = stdout_takes_colour(),
+                                             .by = options.by}));
+  return 0;
+}
+
 }  // namespace
 
 int diff(const DiffOptions& options) {
+  if (options.from || options.to) {
+    return diff_instants(options);
+  }
+  if (options.after.empty()) {
+    throw std::invalid_argument(
+        "diff needs two runs, or one with two instants, as in: vramtap diff BEFORE AFTER; vramtap "
+        "diff RUN --from step:10 --to step:20");
+  }
   const auto allowed = parse_option("--fail-above", options.fail_above, parse_allowed_gain);
   const TraceLoader if_many = options.html ? load_trace : load_trimmed;
   const auto load = [&](const std::string& path) {

@@ -126,11 +126,17 @@ Perform define_report(CLI::App& command) {
 
 Perform define_diff(CLI::App& command) {
   static DiffOptions options;
-  add_path(command, "BEFORE", options.before, "The earlier run")->required();
-  add_path(command, "AFTER", options.after, "The later run")->required();
-  add_html(command, options.html)->excludes(command.add_flag("--json", options.json, kJsonHelp));
-  add_text(command, "--fail-above", options.fail_above,
-           "Fail if allocated grew by more: 5%, or a size");
+  add_path(command, "BEFORE", options.before, "The earlier run, or the only one");
+  CLI::Option* after = add_path(command, "AFTER", options.after, "The later run");
+  CLI::Option* html = add_html(command, options.html);
+  html->excludes(command.add_flag("--json", options.json, kJsonHelp));
+  CLI::Option* gate = add_text(command, "--fail-above", options.fail_above,
+                               "Fail if allocated grew by more: 5%, or a size");
+  add_text(command, "--from", options.from,
+           "Compare instants of one run, as report --at names them", "INSTANT")
+      ->excludes(after, html, gate);
+  add_text(command, "--to", options.to, "The later instant (default: exit, or now)", "INSTANT")
+      ->excludes(after, html, gate);
   add_grouping(command, options.by);
   add_top(command, options.top);
   add_selection(command, options.selection);
@@ -238,8 +244,9 @@ constexpr Command kCommands[] = {
     {"report", define_report, "Show a run's figures and who held the memory",
      "Examples: vramtap report before --at oom --top 30\n"
      "          vramtap report --html report.html"},
-    {"diff", define_diff, "Show what changed between two runs",
-     "Example: vramtap diff before after --fail-above 5%"},
+    {"diff", define_diff, "Show what changed between two runs, or two instants of one",
+     "Examples: vramtap diff before after --fail-above 5%\n          vramtap diff before --from "
+     "step:10 --to now"},
     {"check", define_check, "Fail if a run is above a limit, for CI",
      "Example: vramtap check after --max-allocated 20GiB --no-growth"},
     {"top", define_top, "Watch a running job's figures and largest sites",

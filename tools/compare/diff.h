@@ -106,6 +106,10 @@ struct PairDiff {
   [[nodiscard]] int64_t allocated() const {
     return change_in(before.allocated_peak(), after.allocated_peak());
   }
+  // The same between the instants that the two reports chose.
+  [[nodiscard]] int64_t between_instants() const {
+    return change_in(before.chosen->allocated(), after.chosen->allocated());
+  }
 };
 
 // If either trace is trimmed, there are no sites, retainers or modules.

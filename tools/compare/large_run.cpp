@@ -220,11 +220,11 @@ class NeedSearch {
 
 TraceLoader Survey::figures_loader() const {
   // Only the events show which processes have a mark, and the blocks at it have any of the stacks.
-  return selection_.at >= ReportedInstant::kMark ? load_trace : load_trimmed;
+  return selection_.at.is_in_events() ? load_trace : load_trimmed;
 }
 
 TraceLoader Survey::loader(uint64_t most_events) {
-  if (selection_.at >= ReportedInstant::kMark || is_for_one()) {
+  if (selection_.at.is_in_events() || is_for_one()) {
     return figures_loader();
   }
   return [this, most_events](const std::filesystem::path& file, Reading reading) {

@@ -58,7 +58,7 @@ LifetimeReader::LifetimeReader(const Trace& trace, const pb::DeviceSummary& devi
     : LifetimeReader(trace.catalog) {
   device_ = &device;
   visitor_ = std::move(visitor);
-  file_.emplace(trace.path);
+  file_.emplace(trace.path, trace.file);
   ledger_.keep_history(false);
   if (&device != &pb::DeviceSummary::default_instance()) {
     ledger_.set_listener(device.ordinal(), *this);

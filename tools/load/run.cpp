@@ -1,5 +1,7 @@
 #include "tools/load/run.h"
 
+#include <sys/resource.h>
+
 #include <algorithm>
 #include <map>
 #include <set>
@@ -126,7 +128,8 @@ Trace load_trimmed(const fs::path& file, Reading reading) {
             trace.catalog.add(definitions);
           },
       .on_summary = [&](pb::Summary& summary) { trace.summary = std::move(summary); },
-      .on_event_chunk = [&] { trace.summary.clear_end(); }};
+      .on_event_chunk = [&] { trace.summary.clear_end(); },
+      .on_keyframe = [&](const pb::KeyframePlace& place) { trace.keyframes.push_back(place); }};
   trace::Reader reader(file);
   const bool is_read =
       reading == Reading::kQuick ? reader.read_indexed(visitor) : !reader.read_all(visitor);
@@ -152,6 +155,11 @@ Trace load_again(const Trace& trimmed, Reading reading) {
 }
 
 Run load_run(const std::vector<std::string>& paths, Reading reading, const TraceLoader& if_many) {
+  // The trace of each running rank may stay open.
+  if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
+    files.rlim_cur = files.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &files);
+  }
   std::vector<std::pair<std::string, std::vector<fs::path>>> named;
   size_t count = 0;
   for (const std::string& path :

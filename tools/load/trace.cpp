@@ -117,6 +117,7 @@ Trace load_trace(const std::filesystem::path& path, Reading reading) {
     }
     trace.summary.set_left_out_to(UINT64_MAX);
   }
+  trace.file = trace.being_written && !trace.keyframes.empty() ? reader.file() : nullptr;
   if (!trace.catalog.has_process()) {
     throw trace::Error(path.string() +
                        " is cut or damaged before its first record, so there is nothing to read. "

@@ -16,6 +16,7 @@ struct Trace {
   std::optional<trace::Damage> damage;
   bool being_written = false;
   std::vector<pb::KeyframePlace> keyframes;
+  std::shared_ptr<const File> file;  // only if it is being written, and has keyframes
 
   // The last keyframe that is earlier than this; null if there is none.
   [[nodiscard]] const pb::KeyframePlace* keyframe_before(uint64_t time) const;

@@ -1,2 +1,2 @@
 vramtap_add_folder(vramtap_predict)
-target_link_libraries(vramtap_predict PUBLIC vramtap_attribute)
+target_link_libraries(vramtap_predict PUBLIC vramtap_attribute PRIVATE Threads::Threads)

@@ -1,6 +1,7 @@
 #include "tools/predict/replay.h"
 
 #include <algorithm>
+#include <future>
 
 #include "tools/attribute/frameworks/calls.h"
 #include "tools/attribute/usage.h"
@@ -203,20 +204,30 @@ void Replayer::try_other_settings(const ProcessDevice& device, const ReplayLog& 
                                   const Need& bounds, const OomRoom& room, Need& need) {
   Need known = bounds;
   known.required.least = known.least_with_any_setting;
-  const SearchBudget budget{budget_.events_played / kAlternativeSettings.size(), on_trial_};
+  const SearchBudget budget{budget_.events_played / kAlternativeSettings.size(), {}};
   // The driver can refuse a request that just fits. If the replay gets past the OOM with nothing
   // changed, it cannot show that a setting helps.
   const bool repeats_oom = averts_oom(device, room, log, log.settings) == false;
+  // A thread is worth its start only for a long log.
+  constexpr size_t kFewestEventsForThreads = 100'000;
+  const auto launch =
+      log.events.size() >= kFewestEventsForThreads ? std::launch::async : std::launch::deferred;
+  std::vector<std::future<SettingsWhatIf>> what_ifs;
   for (const std::string_view change : kAlternativeSettings) {
     const std::string text = replace_placement(log.settings_text, change);
     AllocatorSettings settings = parse_settings(text);
     settings.prefers_oldest = log.settings.prefers_oldest;
     // The allocator refuses to start with a split size below its size for large segments.
     if (settings != log.settings && settings.max_split >= settings.large_segment) {
-      need.what_ifs.push_back(
-          {text, log.is_whole ? required_by(log, settings, known, budget).first : known.required,
-           repeats_oom ? averts_oom(device, room, log, settings) : std::nullopt});
+      what_ifs.push_back(std::async(launch, [&, text, settings]() -> SettingsWhatIf {
+        return {text,
+                log.is_whole ? required_by(log, settings, known, budget).first : known.required,
+                repeats_oom ? averts_oom(device, room, log, settings) : std::nullopt};
+      }));
     }
+  }
+  for (std::future<SettingsWhatIf>& what_if : what_ifs) {
+    need.what_ifs.push_back(what_if.get());
   }
   std::ranges::stable_sort(need.what_ifs, {}, [](const SettingsWhatIf& what_if) {
     return std::pair(what_if.averts_oom != true, what_if.bytes_for_ranking());

@@ -82,6 +82,28 @@ Json unpaired_json(const Devices& devices, ProcessReader& reader) {
 
 }  // namespace
 
+std::string interval_json(const std::vector<PairDiff>& pairs, const Report& report) {
+  const auto instant_json = [](const pb::Snapshot& snapshot) -> Json {
+    return {{"time", seconds(snapshot.time())},
+            {"allocated", snapshot.allocated()},
+            {"reserved", snapshot.reserved()}};
+  };
+  const auto device_json = [&](const PairDiff& pair) {
+    Json json = identity_json(pair.after);
+    json["from"] = instant_json(*pair.before.chosen);
+    json["to"] = instant_json(*pair.after.chosen);
+    json["delta"] = {
+        {"allocated", pair.between_instants()},
+        {"reserved", change_in(pair.before.chosen->reserved(), pair.after.chosen->reserved())}};
+    json["sites"] = list(pair.sites, site_change_json);
+    json["retainers"] = list(pair.retainers, path_change_json);
+    json["modules"] = list(pair.modules, path_change_json);
+    return json;
+  };
+  return to_text(
+      {{"schema", kSchema}, {"complete", report.complete}, {"devices", list(pairs, device_json)}});
+}
+
 void write_diff_json(const Diff& diff, const std::optional<GateResult>& gate,
                      ProcessReader& earlier, ProcessReader& later, const JsonSink& sink) {
   JsonWriter out(sink);

@@ -14,6 +14,7 @@ void write_report_json(const Report& report, const RunOverview& overview, Proces
                        std::optional<size_t> top, const JsonSink& sink);
 void write_diff_json(const Diff& diff, const std::optional<GateResult>& gate,
                      ProcessReader& earlier, ProcessReader& later, const JsonSink& sink);
+std::string interval_json(const std::vector<PairDiff>& pairs, const Report& report);
 std::string fit_json(const Fit& fit);
 std::string status_json(const std::vector<CardStatus>& cards);
 

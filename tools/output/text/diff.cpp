@@ -25,12 +25,12 @@ std::string caller_text(const ChangedLine& line, const std::vector<ChangedLine>&
   return "";
 }
 
-std::string changed_lines_text(const PairDiff& pair, size_t top) {
+std::string changed_lines_text(const PairDiff& pair, int64_t change, size_t top) {
   std::vector<ChangedLine> lines = fold(pair);
   const size_t shown = rows_to_show(lines.size(), top);
   // What explains the change comes before what offsets it.
   std::ranges::stable_partition(std::span(lines).first(shown), [&](const ChangedLine& line) {
-    return (line.delta > 0) == (pair.allocated() >= 0);
+    return (line.delta > 0) == (change >= 0);
   });
   Rows rows;
   int64_t rest = 0;
@@ -127,11 +127,11 @@ std::string pair_text(const PairDiff& pair, const TextOptions& options) {
   text += format(" · pid {} → {}\n{}\n", pair.before.process().pid(), pair.after.process().pid(),
                  device_text(pair.after));
   text += circumstances_text(pair) + "\n" + changed_figures_text(pair) + "\n";
-  text += pair.sites.empty()
-              ? "No site changed.\n"
-              : style.bold("Changed at the peak") + "\n" +
-                    (options.by == Grouping::kLine ? changed_lines_text(pair, options.top)
-                                                   : changed_paths_text(pair, options));
+  text += pair.sites.empty() ? "No site changed.\n"
+                             : style.bold("Changed at the peak") + "\n" +
+                                   (options.by == Grouping::kLine
+                                        ? changed_lines_text(pair, pair.allocated(), options.top)
+                                        : changed_paths_text(pair, options));
   return text + style.section("Changed regions", changed_regions_text(pair, options.top));
 }
 
@@ -155,6 +155,33 @@ std::string pairs_text(const Diff& diff, const TextOptions& options) {
              ? text
              : text + "\nThe others' allocated peaks (--rank or --pid shows one in full)\n" +
                    table(rows, "lrrrr");
+}
+
+std::string interval_pair_text(const PairDiff& pair, const Report& from, const Report& to,
+                               const TextOptions& options) {
+  const Style style{.colour = options.colour};
+  const auto when = [&](const Report& report, const DeviceReport& device) {
+    const std::string words = instant_text(report.at, device.trace.is_running());
+    return report.at.kind == ReportedInstant::kTime
+               ? words
+               : format("{} ({})", words, duration_text(device.chosen->time()));
+  };
+  const pb::Snapshot& before = *pair.before.chosen;
+  const pb::Snapshot& after = *pair.after.chosen;
+  Rows rows = {{"", "from", "to", "change"},
+               change_row("allocated", before.allocated(), after.allocated()),
+               change_row("reserved", before.reserved(), after.reserved())};
+  std::string text = style.bold("vramtap diff · " + cut_to(command_text(pair.after.process()), 56));
+  text += format("{} · pid {}\n{}\n  from: {}\n  to:   {}\n\n{}", rank_suffix(pair.after.process()),
+                 pair.after.process().pid(), device_text(pair.after), when(from, pair.before),
+                 when(to, pair.after), table(rows, "lrrrr"));
+  if (pair.sites.empty()) {
+    return text + "\nNo line changed.\n";
+  }
+  return text + style.section("Changed",
+                              options.by == Grouping::kLine
+                                  ? changed_lines_text(pair, pair.between_instants(), options.top)
+                                  : changed_paths_text(pair, options));
 }
 
 std::string unpaired_text(const Devices& devices, const char* run, size_t top) {
@@ -215,6 +242,27 @@ std::array<std::string, 2> values_of(const Difference& difference, const PairDif
     default:
       return {std::string(difference.before), std::string(difference.after)};
   }
+}
+
+std::string interval_text(const std::vector<PairDiff>& all, const Report& from, const Report& to,
+                          const TextOptions& options) {
+  std::vector<const PairDiff*> pairs = pointers_to(all);
+  std::ranges::stable_sort(pairs, std::greater(), &PairDiff::between_instants);
+  constexpr size_t kMostShown = 4;
+  const size_t shown = pairs.size() <= kMostShown ? pairs.size() : 1;
+  std::string text;
+  for (const PairDiff* pair : std::span(pairs).first(shown)) {
+    text += text.empty() ? "" : "\n";
+    for (const std::string& warning : warnings_of(pair->after.trace)) {
+      text += warning_text(warning, {.colour = options.colour});
+    }
+    text += interval_pair_text(*pair, from, to, options);
+  }
+  if (shown < pairs.size()) {
+    text += format("\nOf {} devices, this one grew most. --rank or --pid shows another.\n",
+                   pairs.size());
+  }
+  return pairs.empty() ? "There is nothing to compare: no device got to both instants.\n" : text;
 }
 
 std::string diff_text(const Diff& diff, const TextOptions& options) {

@@ -30,6 +30,8 @@ struct CardStatus {
 std::string report_text(const Report& report, const RunOverview& overview,
                         const TextOptions& options);
 std::string diff_text(const Diff& diff, const TextOptions& options);
+std::string interval_text(const std::vector<PairDiff>& all, const Report& from, const Report& to,
+                          const TextOptions& options);
 std::string fit_text(const Fit& fit, const TextOptions& options);
 // Goes before the fit of a run that has trimmed traces.
 std::string replayed_text(const Report& report);

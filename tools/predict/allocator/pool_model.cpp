@@ -42,7 +42,7 @@ void PoolModel::list(Index index) {
     bin.unmapped.insert({block.base - 1, block.rank, block.offset, index});
   } else {
     const Key key{block.size, block.rank, block.offset, index};
-    bin.free.insert(std::ranges::lower_bound(bin.free, key), key);
+    bin.free.insert(std::ranges::lower_bound(bin.free, key, std::greater()), key);
   }
 }
 
@@ -52,8 +52,8 @@ void PoolModel::unlist(Index index) {
   if (block.state == State::kUnmapped) {
     bin.unmapped.erase({block.base - 1, block.rank, block.offset, index});
   } else {
-    bin.free.erase(
-        std::ranges::lower_bound(bin.free, Key{block.size, block.rank, block.offset, index}));
+    bin.free.erase(std::ranges::lower_bound(
+        bin.free, Key{block.size, block.rank, block.offset, index}, std::greater()));
   }
 }
 
@@ -103,14 +103,14 @@ uint64_t PoolModel::page_of(uint32_t bin) const {
 }
 
 PoolModel::Index PoolModel::find_cached(uint32_t bin, uint64_t size) {
-  const std::vector<Key>& free = bins_[bin].free;
-  auto best = std::ranges::lower_bound(free, size, {}, &Key::size);
+  const auto end = bins_[bin].free.rend();
+  auto best = std::ranges::lower_bound(bins_[bin].free.rbegin(), end, size, {}, &Key::size);
   const auto is_expandable = [&](const Key& key) { return blocks_[key.block].is_expandable; };
   // Once expandable segments are turned off, what is free in them is not used.
   if (!settings_.expandable) {
-    best = std::find_if_not(best, free.end(), is_expandable);
+    best = std::find_if_not(best, end, is_expandable);
   }
-  if (best == free.end()) {
+  if (best == end) {
     return 0;
   }
   // A block that could grow counts at the size that it could grow to.
@@ -119,7 +119,7 @@ PoolModel::Index PoolModel::find_cached(uint32_t bin, uint64_t size) {
     return key.size + (next.state == State::kUnmapped ? next.size : 0);
   };
   const bool may_grow = is_expandable(*best);
-  while (may_grow && best + 1 != free.end() && reach(best[1]) < reach(*best)) {
+  while (may_grow && best + 1 != end && reach(best[1]) < reach(*best)) {
     ++best;
   }
   const uint64_t too_large =
@@ -243,7 +243,7 @@ void PoolModel::release(Index index) {
 }
 
 void PoolModel::release_all(Bin& bin) {
-  for (const Key& key : std::vector(bin.free)) {
+  for (const Key& key : std::vector<Key>(bin.free.rbegin(), bin.free.rend())) {
     release(key.block);
   }
 }
@@ -253,7 +253,7 @@ bool PoolModel::release_oversized(uint32_t bin, uint64_t size) {
   if (settings_.max_split == kUnlimited) {
     return false;
   }
-  std::vector<Key> free = bins_[bin].free;
+  std::vector<Key> free(bins_[bin].free.rbegin(), bins_[bin].free.rend());
   std::erase_if(free, [&](const Key& key) { return blocks_[key.block].is_expandable; });
   const uint64_t wanted = std::max(size, settings_.max_split);
   if (const auto one = std::ranges::lower_bound(free, wanted, {}, &Key::size); one != free.end()) {

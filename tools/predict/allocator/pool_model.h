@@ -84,7 +84,7 @@ class PoolModel {
   struct Bin {
     uint64_t private_pool = 0;
     bool may_empty_cache = true;
-    std::vector<Key> free;   // sorted
+    std::vector<Key> free;   // largest first, since the small ones come and go most
     std::set<Key> unmapped;  // by address; a range whose address is unknown comes last
   };
 
