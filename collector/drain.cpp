@@ -79,6 +79,7 @@ void Drain::read_to_head(Unfinished unfinished) {
 }
 
 void Drain::take_samples() {
+  sampler_.look_for_change();
   for (Sampler::Reading& reading : sampler_.take_readings()) {
     for (const pb::Device& device : reading.identified) {
       recorder_.dictionary().update(device);

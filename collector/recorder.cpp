@@ -23,19 +23,6 @@ constexpr uint64_t kKeyframesPerSummary = 16;
 constexpr auto kSymbolGrace = 50ms;
 constexpr auto kSymbolLimit = 60s;
 
-// A use gets the time of the next allocation or free if that is soon, which then costs no disk. It
-// must never get an earlier one, or a block would seem dead while it was still to be read.
-void delay_uses(std::span<Event> events) {
-  constexpr uint64_t kLongestDelay = 100;
-  uint64_t next = UINT64_MAX;
-  for (auto event = events.rbegin(); event != events.rend(); ++event) {
-    if (event->kind == Kind::kUsed && next - event->time < kLongestDelay) {
-      event->time = next;
-    }
-    next = event->time;
-  }
-}
-
 }  // namespace
 
 Recorder::Recorder(trace::Writer& writer, DiskThread& disk, uint64_t max_bytes)
@@ -162,7 +149,6 @@ void Recorder::flush() {
     return;
   }
   const uint64_t before = writer_.size();
-  delay_uses(unwritten_);
   writer_.write(unwritten_);
   bytes_since_keyframe_ += writer_.size() - before;
   limit_.note_events(writer_.size() - before, writer_.size(), unwritten_.back().time);

@@ -113,6 +113,15 @@ void Sampler::sample_now() {
   wanted_.notify_one();
 }
 
+void Sampler::look_for_change() {
+  const std::lock_guard hold(mutex_);
+  if (steady_at_ && *steady_at_ != header_.driver_changes) {
+    steady_at_.reset();
+    sample_requested_ = true;
+    wanted_.notify_one();
+  }
+}
+
 std::vector<Sampler::Reading> Sampler::take_readings() {
   const std::lock_guard hold(mutex_);
   return std::exchange(readings_, {});
@@ -150,6 +159,7 @@ void Sampler::work(const std::stop_token& stop) {
                      : std::min<std::chrono::nanoseconds>(pause * 2, kIntervalWhileSteady);
 
     hold.lock();
+    steady_at_ = pause > 4 * kIntervalWhileChanging ? std::optional(changes_before) : std::nullopt;
     readings_.push_back(std::move(reading));
     ring::ring_doorbell(header_);
     wanted_.wait_for(hold, stop, std::max(pause, cost * kPauseToCostRatio),

@@ -28,6 +28,8 @@ class Sampler {
 
   void watch(const pb::Device& device);
   void sample_now();
+  // Cuts a long pause short if the job has changed anything since the last reading.
+  void look_for_change();
   // Makes the next reading also list the other processes on each device.
   void read_cards();
 
@@ -41,6 +43,7 @@ class Sampler {
   int pid_;
   std::mutex mutex_;
   std::condition_variable_any wanted_;
+  std::optional<uint64_t> steady_at_;  // `driver_changes`, during a long pause
   bool sample_requested_ = false;
   bool cards_wanted_ = false;
   std::vector<pb::Device> new_devices_;

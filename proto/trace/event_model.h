@@ -56,7 +56,8 @@ class EventModel {
   struct PastEvent {
     Event event;
     Reference block;
-    uint32_t next = 0;  // how many events later its lane had another; 0 if it has not
+    uint32_t next = 0;       // how many events later its lane had another; 0 if it has not
+    uint32_t usual_gap = 0;  // of it and its patterns after the event before, in 1/16 microseconds
   };
   struct Birth {
     uint64_t address = 0;
@@ -111,6 +112,10 @@ class EventModel {
     return next != 0 ? lane().followed + next : 0;
   }
 
+  [[nodiscard]] uint64_t expected_time(const PastEvent& pattern) const {
+    return at(count_).event.time + (pattern.usual_gap + 8) / 16;
+  }
+
   // Null if there is no such birth.
   [[nodiscard]] const Birth* birth(Reference block) const {
     const size_t index = block.lane != 0 ? block.lane - 1 : lane_;
@@ -151,6 +156,10 @@ class EventModel {
 
   void add(const Event& event, uint64_t pattern, Reference block) {
     Lane& own = lanes_[lane_];
+    // A pause of the job must not spoil the average.
+    const uint32_t usual = at(pattern).usual_gap;
+    const auto gap = static_cast<uint32_t>(std::min<uint64_t>(
+        16 * (event.time - at(count_).event.time), std::min(2 * usual + 256, 1U << 24)));
     if (is_birth(event.kind)) {
       add_birth(event, at(pattern).event, own);
     } else if (event.kind == Kind::kBlockFree && count_ < tracks_places_until_) {
@@ -163,7 +172,7 @@ class EventModel {
     if (count_ < kEventsKept) {
       past_.emplace_back();
     }
-    past_[count_ % kEventsKept] = {event, block};
+    past_[count_ % kEventsKept] = {event, block, 0, pattern != 0 ? (3 * usual + gap) / 4 : gap};
     own.last = ++count_;
     own.followed = pattern;
   }

@@ -175,7 +175,6 @@ uint8_t Packer::pack_address(const Event& event, const EventModel::PastEvent& pa
 }
 
 void Packer::pack(const Event& event, pb::PackedEvents& out) {
-  put(out.mutable_times(), event.time - model_.at(model_.count()).event.time);
   uint8_t code = pack_lane(event.thread, out);
   const uint64_t number = find_pattern(event);
   if (number == 0 || number != model_.expected_pattern()) {
@@ -188,6 +187,7 @@ void Packer::pack(const Event& event, pb::PackedEvents& out) {
     put(out.mutable_numbers(), event.stream);
   }
   const EventModel::PastEvent& pattern = model_.at(number);
+  put_difference(out.mutable_times(), event.time, model_.expected_time(pattern));
   code |= pack_request(event, pattern.event, out);
   Reference block;
   const auto pack_size = [&] {
@@ -302,7 +302,6 @@ bool Unpacker::unpack_address(uint8_t code, const EventModel::PastEvent& pattern
 }
 
 bool Unpacker::unpack(uint8_t code, Columns& in, Event& event) {
-  const uint64_t time = model_.at(model_.count()).event.time + in.times.take();
   if ((code & kOtherLane) != 0 && !unpack_lane(in)) {
     return false;
   }
@@ -315,7 +314,7 @@ bool Unpacker::unpack(uint8_t code, Columns& in, Event& event) {
   }
   const EventModel::PastEvent& pattern = model_.at(number);
   event = pattern.event;
-  event.time = time;
+  event.time = in.times.take_difference(model_.expected_time(pattern));
   event.thread = model_.lane().thread;
   if (is_new) {
     set_tag(in.numbers.take(), event);

@@ -12,7 +12,7 @@
 //        For both: 3, the address less the pattern's, or the last event's           numbers
 //   7    its size, less the expected one                                            numbers
 //
-// Each time is less that of the event before it, modulo 2^64. Other differences are zigzag varints.
+// Each event has its time, less the expected one, in `times`. Differences are zigzag varints.
 #pragma once
 
 #include <span>

@@ -100,7 +100,7 @@ def test_the_launcher_adds_nothing_that_the_job_can_see(machine, package):
 
 COMPLETIONS = [
     ("re", ["report"]),
-    ("diff --f", ["--fail-above"]),
+    ("diff --f", ["--fail-above", "--from"]),
     ("export --format p", ["perfetto", "pprof"]),
     ("run --stacks p", ["python"]),
     ("completion f", ["fish"]),

@@ -8,19 +8,21 @@ from e2e_harness import GIB, MIB, only, shell, wait_until
 
 # Its lines count from 3.
 LOOP = """
-    weights = allocate(50 * MIB)
-    for step in range(1, STEPS + 1):
-        batch = allocate(7 * MIB)
-        cuda.cuMemFree_v2(batch)
+    import ctypes; kept, first, second = (ctypes.c_uint64() for _ in range(3))
+    for step in range(1, 1001):
+        cuda.cuMemAlloc_v2(ctypes.byref(first), 7 * MIB)
+        cuda.cuMemAlloc_v2(ctypes.byref(second), 7 * MIB)
         if step % 10 == 0:
-            allocate(MIB)
+            cuda.cuMemAlloc_v2(ctypes.byref(kept), MIB)
             mark(f"after {step}")
+        cuda.cuMemFree_v2(first)
+        cuda.cuMemFree_v2(second)
 """
 
 
 @pytest.fixture
 def looped(machine):
-    diff_runs.job(machine, LOOP.replace("STEPS", "1000"))
+    diff_runs.job(machine, LOOP)
     return machine
 
 
@@ -30,11 +32,11 @@ def between(machine, start, end):
     return only(json.loads(result.stdout)["devices"])
 
 
-@pytest.mark.parametrize("step", [1, 2, 35, 501, 777, 1000])
+@pytest.mark.parametrize("step", [1, 2, 29, 30, 499, 500, 1000])
 def test_a_step_of_a_long_loop_is_found_though_the_summary_merges_them(looped, step):
     sites = looped.device("--at", f"step:{step}")["sites"]
     kept = [site["count"] for site in sites if site["user_frame"]["line"] == 8]
-    assert sum(kept) == (step - 1) // 10
+    assert sum(kept) == step // 10
 
 
 def test_a_time_may_be_typed_in_any_usual_way(machine):

@@ -26,6 +26,8 @@ def test_a_threaded_servers_leak_is_its_kept_requests(folder):
     assert finding["kept_by"].startswith("Metrics.slow_requests[*]")
     categories = job.device()["categories"]
     assert categories["kv_cache"] > categories["activations"]
+    (trace,) = folder.glob("*.vtrace")
+    assert trace.stat().st_size <= 6 * job.device()["allocations"]
 
 
 @needs("peft")

@@ -1,7 +1,9 @@
 // Packed events come back as they were, and cost little where a job repeats itself.
 #include "proto/trace/packing.h"
 
+#include <fstream>
 #include <random>
+#include <sstream>
 
 #include "catch.h"
 #include "proto/trace/format.h"
@@ -68,6 +70,32 @@ TEST_CASE("events survive more threads than lanes, and more events than are reme
   }
   add_request(1, 7, events);
   check_round_trip(events, kEventsInChunk);
+}
+
+// The model is a part of the format, so this file is never made again.
+TEST_CASE("events that an earlier build packed are unpacked as they were") {
+  std::mt19937_64 random(2);
+  std::vector<Event> events;
+  for (int request = 0; request < 40; ++request) {
+    const auto thread = static_cast<uint32_t>(random() % 3);
+    add_request(thread, 1 + random() % 9, events);
+  }
+  uint64_t time = 0;
+  for (size_t index = 0; index + 3 <= events.size(); index += 3) {
+    const uint64_t moved = random() % 4 == 0 ? random() % 20 * 512 : 0;
+    for (Event& event : std::span(events).subspan(index, 3)) {
+      event.time = time += random() % 50;
+      event.address += moved;
+      event.thread += random() % 100 == 0 ? 1 : 0;
+    }
+  }
+  pb::PackedEvents packed;
+  std::ostringstream bytes;
+  bytes << std::ifstream(FIXTURES "/packed-events.pb", std::ios::binary).rdbuf();
+  REQUIRE(packed.ParseFromString(bytes.str()));
+  std::vector<Event> read;
+  REQUIRE(Unpacker().unpack(packed, read));
+  CHECK((read == events));
 }
 
 TEST_CASE("a request of a new length costs a few bytes, and not some for each block") {

@@ -246,7 +246,7 @@ constexpr Command kCommands[] = {
      "          vramtap report --html report.html"},
     {"diff", define_diff, "Show what changed between two runs, or two instants of one",
      "Examples: vramtap diff before after --fail-above 5%\n          vramtap diff before --from "
-     "step:10 --to now"},
+     "peak --to exit"},
     {"check", define_check, "Fail if a run is above a limit, for CI",
      "Example: vramtap check after --max-allocated 20GiB --no-growth"},
     {"top", define_top, "Watch a running job's figures and largest sites",

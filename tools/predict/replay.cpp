@@ -14,6 +14,11 @@ namespace {
 
 constexpr uint64_t kCostOfExcerpt = 250'000;  // in allocations
 
+// A thread is worth its start only for a long log.
+std::launch launch_for(const ReplayLog& log) {
+  return log.events.size() >= 100'000 ? std::launch::async : std::launch::deferred;
+}
+
 // A log of only a part of a run says nothing about all of it, so `known` then stays as it is.
 Required narrowed(Required known, const ReplayLog& log, const LeastCap& low, const LeastCap& high) {
   if (!log.is_whole) {
@@ -158,6 +163,13 @@ Need Replayer::narrow(const ProcessDevice& device, const Need& bounds, const Oom
     return need;
   }
   need.is_replayed = true;
+  std::future<LeastCap> pool_alone;
+  if (depth_ == ReplayDepth::kFit && modelled_pool(device.figures) != nullptr) {
+    pool_alone = std::async(launch_for(log), [&] {
+      SearchBudget budget{budget_.events_played / 4, {}};
+      return find_least_cap(log, log.settings, CapScope::kPool, budget);
+    });
+  }
   const auto [required, found] =
       required_by(log, log.settings, bounds, {budget_.events_played / 2 / haste, on_trial_});
   need.required = required;
@@ -172,9 +184,8 @@ Need Replayer::narrow(const ProcessDevice& device, const Need& bounds, const Oom
   }
 
   for (PoolNeed& pool : need.pools) {
-    if (pool.is_modelled && depth_ == ReplayDepth::kFit) {
-      SearchBudget budget{budget_.events_played / 4, on_trial_};
-      const LeastCap alone = find_least_cap(log, log.settings, CapScope::kPool, budget);
+    if (pool.is_modelled && pool_alone.valid()) {
+      const LeastCap alone = pool_alone.get();
       pool.required = narrowed(pool.required, log, alone, alone);
       pool.fails_at = alone.fails_at;
     }
@@ -208,10 +219,6 @@ void Replayer::try_other_settings(const ProcessDevice& device, const ReplayLog& 
   // The driver can refuse a request that just fits. If the replay gets past the OOM with nothing
   // changed, it cannot show that a setting helps.
   const bool repeats_oom = averts_oom(device, room, log, log.settings) == false;
-  // A thread is worth its start only for a long log.
-  constexpr size_t kFewestEventsForThreads = 100'000;
-  const auto launch =
-      log.events.size() >= kFewestEventsForThreads ? std::launch::async : std::launch::deferred;
   std::vector<std::future<SettingsWhatIf>> what_ifs;
   for (const std::string_view change : kAlternativeSettings) {
     const std::string text = replace_placement(log.settings_text, change);
@@ -219,7 +226,7 @@ void Replayer::try_other_settings(const ProcessDevice& device, const ReplayLog& 
     settings.prefers_oldest = log.settings.prefers_oldest;
     // The allocator refuses to start with a split size below its size for large segments.
     if (settings != log.settings && settings.max_split >= settings.large_segment) {
-      what_ifs.push_back(std::async(launch, [&, text, settings]() -> SettingsWhatIf {
+      what_ifs.push_back(std::async(launch_for(log), [&, text, settings]() -> SettingsWhatIf {
         return {text,
                 log.is_whole ? required_by(log, settings, known, budget).first : known.required,
                 repeats_oom ? averts_oom(device, room, log, settings) : std::nullopt};

@@ -21,6 +21,22 @@ std::optional<Steps> counted_steps(const Trace& trace, Places& places) {
   return most;
 }
 
+// The stack whose calls the ledger has timed for this loop: see ledger::Loops::write().
+uint32_t timed_stack(const Steps& steps, const Trace& trace) {
+  const pb::Recurrence* widest = &pb::Recurrence::default_instance();
+  const auto rank = [](const pb::Recurrence& one) {
+    return std::tuple(one.last() - one.first(), !one.frees(), ~one.first());
+  };
+  for (const pb::DeviceSummary& figures : trace.summary.devices()) {
+    for (const pb::Recurrence& one : figures.recurrences()) {
+      if (one.count() == steps.count() && (widest->count() == 0 || rank(one) > rank(*widest))) {
+        widest = &one;
+      }
+    }
+  }
+  return widest->stack();
+}
+
 std::optional<uint64_t> end_of_step(uint64_t number, const Trace& trace, Places& places) {
   const std::optional<Steps> steps = counted_steps(trace, places);
   if (!steps) {
@@ -34,16 +50,18 @@ std::optional<uint64_t> end_of_step(uint64_t number, const Trace& trace, Places&
   }
   const pb::Steps& before =
       entry != entries.begin() ? *std::prev(entry) : pb::Steps::default_instance();
-  bool has_allocated = false;
+  const uint32_t stack = timed_stack(*steps, trace);
+  bool has_changed = false;
   const auto ends_step = [&](const Event& event) {
-    const bool allocates = event.kind == Kind::kBlockAllocate || event.kind == Kind::kAllocate;
+    const bool changes = event.kind == Kind::kBlockAllocate || event.kind == Kind::kBlockFree ||
+                         ((event.kind == Kind::kAllocate || event.kind == Kind::kFree) &&
+                          !event.has(flag::kBacking));
     if (!steps->by_backward) {
-      return allocates && &places.at(static_cast<uint32_t>(event.stack)) == steps->anchor;
+      return changes && static_cast<uint32_t>(event.stack) == stack;
     }
     // As in the ledger, a pass that changes nothing is no step.
-    has_allocated = event.kind != Kind::kBackwardBegin &&
-                    (has_allocated || allocates || event.kind == Kind::kBlockFree);
-    return event.kind == Kind::kBackwardEnd && has_allocated;
+    has_changed = event.kind != Kind::kBackwardBegin && (has_changed || changes);
+    return event.kind == Kind::kBackwardEnd && has_changed;
   };
   return time_of_step(trace, before.time(), entry->time(), number - before.last(),
                       entry->last() - before.last(), ends_step);
