@@ -12,14 +12,13 @@ STEPS = 600
 def test_the_oom_of_a_thinned_run_has_its_need_its_remedies_and_its_last_steps(dry):
     small_card = ["--gpu", "6GiB", "--steps", "all"]
     died = dry(PROGRAM, STEPS, options=[*small_card, "--max-size", "128KiB"], status=1, name="died")
-    whole = dry(PROGRAM, 4, options=["--steps", "all"], name="whole").device()
+    short = dry(PROGRAM, 6, options=small_card, status=1, name="short").device()
     assert died.process()["thinned"]
     device = died.device()
-    assert device["required"]["bytes"] == pytest.approx(whole["required"]["bytes"], rel=0.1)
-    cured = dry(PROGRAM, 4, "checkpoint", options=small_card, name="cured").device()
-    first = device["remedies"][0]
-    assert first["name"] == "checkpointing"
-    assert first["allocated"] == pytest.approx(cured["allocated"]["peak"], rel=0.05)
+    assert device["required"]["bytes"] == pytest.approx(short["required"]["bytes"], rel=0.02)
+    first, expected = device["remedies"][0], short["remedies"][0]
+    assert first["name"] == expected["name"] == "checkpointing"
+    assert first["allocated"] == pytest.approx(expected["allocated"], rel=0.01)
 
     between = ["--from", "step:5", "--to", f"step:{STEPS - 5}"]
     (grown,) = json.loads(vramtap("diff", died.folder, *between, "--json").stdout)["devices"]

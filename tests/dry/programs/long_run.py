@@ -1,12 +1,9 @@
-"""long_run.py STEPS [checkpoint]: trains, keeps a tensor from the middle on, and ends with a larger
-batch.
-"""
+"""long_run.py STEPS: trains, keeps a tensor from the middle on, and ends with a larger batch."""
 
 import sys
 
 import torch
 from torch import nn
-from torch.utils.checkpoint import checkpoint
 
 
 class Layer(nn.Module):
@@ -15,13 +12,9 @@ class Layer(nn.Module):
         self.up, self.down = nn.Linear(1024, 4096), nn.Linear(4096, 1024)
 
     def forward(self, x):
-        return checkpoint(self.run, x, use_reentrant=False) if CHECKPOINTS else self.run(x)
-
-    def run(self, x):
         return x + self.down(nn.functional.gelu(self.up(x)))
 
 
-CHECKPOINTS = "checkpoint" in sys.argv
 steps = int(sys.argv[1])
 model = nn.Sequential(*(Layer() for _ in range(6))).cuda()
 optimizer = torch.optim.AdamW(model.parameters(), fused=True)
