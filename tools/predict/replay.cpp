@@ -140,7 +140,8 @@ Need Replayer::narrow(const ProcessDevice& device, const Need& bounds, const Oom
   const Excerpt excerpt = is_long || device.trace.summary.thinned()
                               ? excerpt_of(device.trace, device.figures)
                               : Excerpt();
-  if (is_long && (excerpt.empty() || haste != 1 || budget_.allocations < kCostOfExcerpt)) {
+  if (is_long && (excerpt.empty() || modelled_pool(device.figures) == nullptr || haste != 1 ||
+                  budget_.allocations < kCostOfExcerpt)) {
     return bounds;
   }
   budget_.allocations -= excerpt.empty() ? cost : std::min(cost, kCostOfExcerpt);
