@@ -151,7 +151,7 @@ void Recorder::flush() {
   const uint64_t before = writer_.size();
   writer_.write(unwritten_);
   bytes_since_keyframe_ += writer_.size() - before;
-  limit_.note_events(writer_.size() - before, writer_.size(), unwritten_.back().time);
+  limit_.note_events(writer_, unwritten_.back().time);
   unwritten_.clear();
   write_keyframe_if_due();
   shorten_if_due();

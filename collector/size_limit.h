@@ -24,11 +24,13 @@ class SizeLimit {
   }
 
   // Call it after each chunk of events.
-  void note_events(uint64_t chunk_bytes, uint64_t file_size, uint64_t time) {
-    if (!is_head_whole_) {
-      head_ = {file_size, time};
-      is_head_whole_ = (head_bytes_ += chunk_bytes) >= bytes_ / 20;
+  void note_events(const trace::Writer& writer, uint64_t time) {
+    // Summaries count too, or a job that asks for many would fill the limit with them.
+    const bool has_room = writer.size() - writer.definition_bytes() <= bytes_ / 20;
+    if (head_.offset == 0 || (has_room && !is_head_whole_)) {
+      head_ = {writer.size(), time};
     }
+    is_head_whole_ |= !has_room;
   }
   struct Place {
     uint64_t offset = 0;
@@ -37,9 +39,7 @@ class SizeLimit {
   // Where the first events end, which are always kept.
   [[nodiscard]] Place end_of_head() const { return head_; }
 
-  [[nodiscard]] bool is_reached(uint64_t file_size) const {
-    return is_head_whole_ && file_size > bytes_ / 5 * 3;
-  }
+  [[nodiscard]] bool is_reached(uint64_t file_size) const { return file_size > bytes_ / 5 * 3; }
   // The keyframe from which the latest events are kept. Nothing if too little would be gained, as
   // when stacks and live blocks alone fill the limit.
   [[nodiscard]] std::optional<pb::KeyframePlace> start_of_tail(const trace::Writer& writer) const {
@@ -58,7 +58,6 @@ class SizeLimit {
  private:
   uint64_t bytes_;
   Place head_;
-  uint64_t head_bytes_ = 0;  // of its events
   bool is_head_whole_ = false;
 };
 

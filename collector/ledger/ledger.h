@@ -58,7 +58,7 @@ class Ledger {
   // new in it, all at the keyframe's time. Peaks, ages and the like know nothing of what lay
   // between.
   [[nodiscard]] trace::Keyframe keyframe() const;
-  void restart_from(const trace::Keyframe& keyframe);
+  void restart_from(const trace::Keyframe& later);
 
   [[nodiscard]] uint64_t events() const { return events_; }
   [[nodiscard]] uint64_t failure_count() const { return failures_.count(); }

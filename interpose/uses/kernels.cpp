@@ -109,13 +109,18 @@ std::optional<KernelTraits> known_kernel(CUfunction kernel) {
 
 void forget_kernels() { ++unloads; }
 
-std::optional<size_t> size_of_parameter(CUfunction kernel, const KernelTraits& traits, size_t index,
-                                        const void* value) {
+std::optional<size_t> size_of_parameter(CUfunction kernel, const KernelTraits& traits,
+                                        void* const* parameters, size_t index) {
+  const auto is_on_stack = [](const void* bytes, size_t size) {
+    const auto address = reinterpret_cast<uintptr_t>(bytes);
+    const uintptr_t top = top_of_stack_at(address);
+    return top != 0 && size <= top - address;
+  };
   const Memo* memo = kernel_traits.peek();
   const auto size = static_cast<uint16_t>(
       memo != nullptr ? memo->find(key_for_sizes(kernel, index)) >> 16 * (index % 4) : 0);
-  const auto address = reinterpret_cast<uintptr_t>(value);
-  return size != 0 && address + size <= top_of_stack_at(address)
+  return size != 0 && is_on_stack(parameters + index, sizeof(void*)) &&
+                 is_on_stack(parameters[index], size)
              ? size
              : ask_for_size(kernel, traits, index);
 }

@@ -29,9 +29,9 @@ std::optional<KernelTraits> describe_kernel(CUfunction kernel);
 // Another kernel may get the handle of one that was unloaded.
 void forget_kernels();
 
-// The size of the parameter at `value`. A remembered size is used only where a stale one could not
-// make the library read too far, which is inside this thread's stack.
-std::optional<size_t> size_of_parameter(CUfunction kernel, const KernelTraits& traits, size_t index,
-                                        const void* value);
+// The size of one of `parameters`. A remembered size is used only where a stale one could not make
+// the library read too far, which is inside this thread's stack.
+std::optional<size_t> size_of_parameter(CUfunction kernel, const KernelTraits& traits,
+                                        void* const* parameters, size_t index);
 
 }  // namespace vramtap::interpose

@@ -9,8 +9,7 @@ bool read_arguments(CUfunction kernel, const KernelTraits& traits, void** parame
                     auto read) {
   if (parameters != nullptr && traits.parameters != 0) {
     for (size_t index = 0; index < traits.parameters; ++index) {
-      const std::optional<size_t> size =
-          size_of_parameter(kernel, traits, index, parameters[index]);
+      const std::optional<size_t> size = size_of_parameter(kernel, traits, parameters, index);
       if (!size || parameters[index] == nullptr) {
         return false;
       }

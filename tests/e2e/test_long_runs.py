@@ -4,14 +4,28 @@ import csv
 import json
 import os
 import pty
+import shlex
 import signal
 import subprocess
+import time
 
 import diff_runs
 from e2e_harness import GIB, MIB, PATIENCE, PROGRAMS, functions, only, shell, wait_until
 
 FLOOD = PROGRAMS / "flood"
-EVENTS = 5  # the kind of their chunks
+SUMMARY, INDEX, EVENTS, KEYFRAME = range(3, 7)  # the kinds of chunk
+
+
+def chunks_of(data):
+    offset = 12
+    while data[offset] != INDEX:
+        end = offset + 16 + int.from_bytes(data[offset + 4 : offset + 8], "little")
+        yield data[offset:end]
+        offset = end
+
+
+def without_summaries(data):
+    return data[:12] + b"".join(chunk for chunk in chunks_of(data) if chunk[0] != SUMMARY)
 
 
 def check_peak(device):
@@ -127,19 +141,80 @@ def test_check_can_follow_a_job_and_fails_while_it_still_runs(machine):
     assert lenient.finish().status == 0
 
 
+def test_check_waits_for_a_later_process_of_the_same_command(machine):
+    first, second = (
+        f"printf 'context 0\\nalloc a {size}\\n' | {shlex.join(map(str, shell()))}"
+        for size in ("1G", "5G")
+    )
+    run = machine.start(
+        [machine.cli, "run", "-o", "both", "sh", "-c", f"{first}; read go; {second}"]
+    )
+    run.read_line()
+    check = machine.start([machine.cli, "check", "both", "--wait", "--max-allocated", "2GiB"])
+    wait_until(lambda: machine.process(run="both")["complete"])
+    time.sleep(0.6)  # for a check that does not wait, to end
+    assert run.finish("go\n").status == 0
+    assert check.finish().status == 1
+
+
+def test_a_thinned_trace_that_is_cut_before_its_summary_does_not_run_across_the_gap(machine):
+    machine.play("alloc a 4G", CHURN, "free a", CHURN, CHURN, "alloc b 1G", **SMALL)
+    trace = only(machine.traces())
+    trace.write_bytes(without_summaries(trace.read_bytes()))
+    process = machine.process()
+    assert process["thinned"]
+    assert only(process["devices"])["allocated"]["current"] == GIB
+
+
+def test_an_oom_is_caught_though_only_the_events_after_the_last_summary_show_it(machine):
+    job = machine.start_traced(shell(), **SMALL)
+    job.do("context 0", CHURN, CHURN, "alloc a 1G", "alloc c 900G")
+    live = machine.out / f".{only(machine.traces()).stem}.live"
+    wait_until(
+        lambda: live.exists() and "Out of memory" in machine.vramtap("top", machine.out).stdout
+    )
+    earlier = live.read_bytes()
+    job.do("repeat 300 quiet alloc y 1M")
+    wait_until(lambda: only(machine.process()["devices"])["allocations"] == 60_301)
+    time.sleep(0.3)  # the live file may be ahead of the events
+    os.kill(machine.collector(), signal.SIGKILL)
+    job.kill()
+    live.write_bytes(earlier)
+    assert only(machine.process()["failures"])["outcome"] == "caught"
+
+
+def test_a_block_with_a_slow_rhythm_is_not_dead_to_a_reader_that_starts_at_a_keyframe(machine):
+    steps = "repeat 12000 quiet alloc x $i1 ; quiet kernel x ; quiet kernel w ; quiet free x"
+    job = machine.start_traced(shell(), VRAMTAP_MAX_SIZE="600K")
+    job.do("context 0", "alloc w 100M", "alloc table 1000M", *["kernel table", steps] * 4)
+    job.do("kernel table", steps.replace("12000", "300"), "alloc big 1G", "kernel big")
+    assert job.finish("exit 1\n").status == 1
+    assert KEYFRAME in (chunk[0] for chunk in chunks_of(only(machine.traces()).read_bytes()))
+    peak_time = machine.device()["allocated"]["peak_time"]
+    sites = machine.device("--at", f"{peak_time:.6f}s")["sites"]
+    assert sum(site["dead"] or 0 for site in sites) == 0
+
+
+def test_the_size_limit_holds_for_a_job_that_asks_for_many_reports(machine):
+    source = """
+        import ctypes
+        for size in range(1500):
+            allocate(1 + size * size % 99991)
+        ask, reply = ctypes.CDLL(None).vramtap_ask, ctypes.create_string_buffer(512)
+        for _ in range(100):
+            ask(ctypes.c_uint64(0), 4, reply, ctypes.c_size_t(512))  # 4 wants the trace readable
+    """
+    diff_runs.job(machine, source, VRAMTAP_MAX_SIZE="512K")
+    assert MIB / 4 < only(machine.traces()).stat().st_size <= MIB / 2
+
+
 def test_repeated_steps_are_stored_once_and_read_back_whole(machine):
     machine.succeed([FLOOD, "1000000", "steady"])
     trace = only(machine.traces())
     assert trace.stat().st_size < 2 * 500_000
     closed = machine.device()
     # Without its summaries, the figures can only come from the events.
-    data = trace.read_bytes()
-    offset, kept = 12, data[:12]
-    while (kind := data[offset]) != 4:
-        end = offset + 16 + int.from_bytes(data[offset + 4 : offset + 8], "little")
-        kept += data[offset:end] if kind != 3 else b""
-        offset = end
-    trace.write_bytes(kept)
+    trace.write_bytes(without_summaries(trace.read_bytes()))
     replayed = only(machine.process()["devices"])
     for key in ("allocations", "frees", "allocated", "sites"):
         assert replayed[key] == closed[key]

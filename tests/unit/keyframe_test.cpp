@@ -42,7 +42,8 @@ void require_same(const Ledger& restarted, const Ledger& whole) {
   std::vector<std::vector<uint64_t>> differences;
   std::ranges::set_symmetric_difference(what_is_alive(restarted), what_is_alive(whole),
                                         std::back_inserter(differences));
-  REQUIRE(differences == decltype(differences)());
+  CAPTURE(differences);
+  REQUIRE(differences.empty());
 }
 
 TEST_CASE("after a keyframe, the same memory is alive however many events were left out") {

@@ -105,7 +105,7 @@ TEST_CASE("a request of a new length costs a few bytes, and not some for each bl
   for (uint64_t length = 2; length <= 101; ++length) {
     add_request(1, length, events);
   }
-  CHECK(check_round_trip(events, 1000) - first < 100 * 20);
+  CHECK(check_round_trip(events, 1000) - first < size_t{100} * 20);
 }
 
 TEST_CASE("packed events whose columns disagree, or with an unknown kind, are refused") {

@@ -4,6 +4,7 @@
 #include "proto/trace/size.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/console.h"
+#include "tools/cli/run_folder.h"
 #include "tools/load/run.h"
 #include "tools/output/text/text.h"
 #include "tools/output/text/words.h"
@@ -17,9 +18,14 @@ void wait_for_verdict(const std::vector<std::string>& paths, const Selection& se
   using namespace std::chrono_literals;
   for (;;) {
     const auto start = std::chrono::steady_clock::now();
-    const Run run = load_run(paths, Reading::kQuick);
-    if (std::ranges::none_of(run.traces, &Trace::is_running) ||
-        judge(build_report(run, selection), limits).result == GateOutcome::kFailed) {
+    const bool may_go_on = std::ranges::any_of(paths, has_running_command);
+    const bool has_no_trace = may_go_on && std::ranges::any_of(paths, [](const std::string& path) {
+                                return has_running_command(path) && trace_files_in(path).empty();
+                              });
+    const Run run = has_no_trace ? Run{} : load_run(paths, Reading::kQuick);
+    if ((!may_go_on && std::ranges::none_of(run.traces, &Trace::is_running)) ||
+        (!has_no_trace &&
+         judge(build_report(run, selection), limits).result == GateOutcome::kFailed)) {
       return;
     }
     std::this_thread::sleep_for(

@@ -78,6 +78,12 @@ bool claim(const fs::path& folder, const std::string& task) {
 
 }  // namespace
 
+bool has_running_command(const fs::path& folder) {
+  const File opened(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  struct flock all{.l_type = F_WRLCK, .l_whence = SEEK_SET};
+  return fcntl(opened.get(), F_OFD_GETLK, &all) == 0 && all.l_type != F_UNLCK;
+}
+
 RunFolder::RunFolder(const RunOptions& options)
     : task_(own_task()),
       start_unix_us_(std::chrono::system_clock::now().time_since_epoch() /

@@ -10,6 +10,9 @@
 
 namespace vramtap::tools::cli {
 
+// Whether a `vramtap run` is under way in this folder, though it may have no job just now.
+bool has_running_command(const std::filesystem::path& folder);
+
 class RunFolder {
  public:
   // Throws std::invalid_argument if the folder is another run's, and may not be used.

@@ -18,14 +18,6 @@ bool update_figure(const pb::Figure& later, pb::Figure& known) {
   return is_higher;
 }
 
-// So few events do not show a block's rhythm.
-pb::Snapshot without_uses(pb::Snapshot snapshot) {
-  for (pb::Block& block : *snapshot.mutable_blocks()) {
-    block.clear_uses();
-  }
-  return snapshot;
-}
-
 void update_pools(const pb::DeviceSummary& later, pb::DeviceSummary& known) {
   for (const pb::PoolSummary& pool : later.pools()) {
     const auto same = std::ranges::find(*known.mutable_pools(), pool.id(), &pb::PoolSummary::id);
@@ -54,8 +46,16 @@ void update_timeline(const pb::Timeline& later, uint64_t since, uint64_t end, pb
   whole.write(end, known);
 }
 
-void add_ooms(const pb::DeviceSummary& later, uint64_t known_failures, pb::DeviceSummary& known) {
-  if (!later.has_at_oom() || later.at_oom().failure() <= known_failures) {
+void add_ooms(const pb::DeviceSummary& before, const pb::DeviceSummary& later,
+              uint64_t known_failures, pb::DeviceSummary& known) {
+  if (later.has_at_oom()) {
+    *known.mutable_after_oom() = later.after_oom();
+  } else if (known.has_after_oom()) {  // from before the keyframe, so its thread is not known
+    pb::DeviceCounters& after = *known.mutable_after_oom();
+    after.set_allocations(after.allocations() + later.allocations() - before.allocations());
+    after.set_bytes_taken(after.bytes_taken() + later.bytes_taken() - before.bytes_taken());
+  }
+  if (later.at_oom().failure() <= known_failures) {
     return;
   }
   if (known.has_at_oom()) {
@@ -63,7 +63,6 @@ void add_ooms(const pb::DeviceSummary& later, uint64_t known_failures, pb::Devic
   }
   *known.mutable_at_oom() = without_uses(later.at_oom());
   *known.mutable_at_oom()->mutable_ages() = known.ages();
-  *known.mutable_after_oom() = later.after_oom();
 }
 
 // `before` and `later` are from one ledger, and `before` is of the same instant as `known`.
@@ -93,11 +92,16 @@ void update_device(const pb::DeviceSummary& before, const pb::DeviceSummary& lat
 
 void add_failures(const pb::Summary& before, const pb::Summary& later, pb::Summary& known) {
   for (pb::Failure failure : later.failures()) {
-    if (failure.number() > known.failure_count()) {
-      const pb::DeviceSummary& whole = device_in(known, failure.device());
-      const pb::DeviceSummary& part = device_in(before, failure.device());
-      failure.set_allocations(failure.allocations() + whole.allocations() - part.allocations());
-      failure.set_bytes_taken(failure.bytes_taken() + whole.bytes_taken() - part.bytes_taken());
+    const pb::DeviceSummary& whole = device_in(known, failure.device());
+    const pb::DeviceSummary& part = device_in(before, failure.device());
+    failure.set_allocations(failure.allocations() + whole.allocations() - part.allocations());
+    failure.set_bytes_taken(failure.bytes_taken() + whole.bytes_taken() - part.bytes_taken());
+    // One that is known may have been retried since.
+    const auto same =
+        std::ranges::find(*known.mutable_failures(), failure.number(), &pb::Failure::number);
+    if (same != known.failures().end()) {
+      *same = failure;
+    } else if (failure.number() > known.failure_count()) {
       *known.add_failures() = failure;
     }
   }
@@ -123,11 +127,7 @@ void catch_up(Trace& trace) {
   const auto start =
       std::find_if(trace.keyframes.rbegin(), trace.keyframes.rend(),
                    [&](const pb::KeyframePlace& one) { return one.events() <= known.events(); });
-  if (start != trace.keyframes.rend()) {
-    reader.read_only({{&*start}});
-  } else {
-    reader.ledger().keep_history(true);
-  }
+  reader.read_only({{start != trace.keyframes.rend() ? &*start : nullptr}});
   while (ledger.events() < known.events() && reader.peek() != nullptr) {
     reader.play_next();
   }
@@ -137,10 +137,6 @@ void catch_up(Trace& trace) {
   const pb::Summary before = ledger.summarize();
   reader.play_all();
   const pb::Summary later = ledger.summarize(known.time());
-  if (start == trace.keyframes.rend() && !known.thinned()) {
-    known = later;
-    return;
-  }
   add_failures(before, later, known);
   add_marks(before, later, known);
   for (const pb::DeviceSummary& device : later.devices()) {
@@ -152,7 +148,7 @@ void catch_up(Trace& trace) {
     }
     update_device(device_in(before, device.ordinal()), device, *same);
     update_timeline(device.timeline(), known.time(), later.time(), *same->mutable_timeline());
-    add_ooms(device, known.failure_count(), *same);
+    add_ooms(device_in(before, device.ordinal()), device, known.failure_count(), *same);
   }
   known.set_lost_events(known.lost_events() + later.lost_events() - before.lost_events());
   known.set_failure_count(later.failure_count());

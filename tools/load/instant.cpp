@@ -28,7 +28,10 @@ class InstantReader {
   }
 
   const Event* peek() { return reader_.peek(); }
-  Event play_next() { return reader_.play_next(); }
+  Event play_next() {
+    has_restarted_ |= peek()->kind == Kind::kRestart;
+    return reader_.play_next();
+  }
 
   // Moves each device's snapshot to the present: always, or only if that is its highest so far.
   void take_snapshots(bool always) {
@@ -53,13 +56,21 @@ class InstantReader {
     if (peek() != nullptr || trace_.lacks_events_at(UINT64_MAX)) {
       ledger.apply({.size = static_cast<uint64_t>(Watch::kOff), .kind = Kind::kWatch});
     }
-    return {ledger.summarize(), since};
+    MarkedSummary marked{ledger.summarize(), since};
+    // A job that was cut short has its blocks judged by their rhythm, which takes all their uses.
+    if (has_restarted_ && (!trace_.ended_well() || trace_.summary.failure_count() != 0)) {
+      for (pb::DeviceSummary& device : *marked.summary.mutable_devices()) {
+        *device.mutable_at_mark() = without_uses(device.at_mark());
+      }
+    }
+    return marked;
   }
 
  private:
   const Trace& trace_;
   LifetimeReader reader_;
   std::map<DeviceOrdinal, uint64_t> highs_;
+  bool has_restarted_ = false;
 };
 
 // When the last one began, if the summary knows.

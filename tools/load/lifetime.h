@@ -64,6 +64,14 @@ struct Lifetime {
   [[nodiscard]] bool died_by(uint64_t time) const { return death && death->time <= time; }
 };
 
+// For a ledger that started at a keyframe, and so has not seen the rhythm of any block.
+inline pb::Snapshot without_uses(pb::Snapshot snapshot) {
+  for (pb::Block& block : *snapshot.mutable_blocks()) {
+    block.clear_uses();
+  }
+  return snapshot;
+}
+
 inline Lifetime lifetime_of(const pb::Block& block) {
   const auto known = [](bool is_known, auto value) {
     return is_known ? std::optional(value) : std::nullopt;

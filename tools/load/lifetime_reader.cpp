@@ -88,7 +88,9 @@ Excerpt excerpt_of(const Trace& trace, const pb::DeviceSummary& device) {
   if (peak == nullptr) {
     excerpt[0].end = trace.keyframes.front().events();
   } else if (peak < last.start && !trace.lacks_events_at(peak_time)) {
-    excerpt.push_back({peak, std::min(peak[1].events() + kEvents / 4, last.start->events())});
+    const auto next = std::ranges::find_if(
+        trace.keyframes, [&](const pb::KeyframePlace& one) { return &one > peak; });
+    excerpt.push_back({peak, std::min(next->events() + kEvents / 4, last.start->events())});
   }
   excerpt.push_back(last);
   return excerpt;
@@ -121,7 +123,9 @@ void LifetimeReader::read_on() {
   }
   Next found = file_->next(chunk_);
   if (found == Next::kKeyframe && file_->keyframe_head().events() != ledger_.events()) {
-    restart_ = file_->unpack_keyframe();
+    // A true trace has one part left out, and an excerpt makes two more. Each restart is slow.
+    constexpr int kMostRestarts = 8;
+    restart_ = ++restarts_ <= kMostRestarts ? file_->unpack_keyframe() : std::nullopt;
     found = restart_ ? found : Next::kEnd;
     chunk_ = {{.time = file_->keyframe_head().time(), .kind = Kind::kRestart}};
   }

@@ -80,6 +80,7 @@ class LifetimeReader : ledger::ChangeListener {
   size_t next_ = 0;  // in `chunk_`
   Excerpt ranges_;   // those that are left, the current one last
   std::optional<trace::Keyframe> restart_;
+  int restarts_ = 0;
   Event cause_;
   uint64_t last_birth_ = 0;
 };

@@ -11,12 +11,31 @@ namespace {
 // Takes the reader that gave the definitions, so that it sees no event that is newer than they are.
 pb::Summary rebuild_summary(trace::Reader& reader, Trace& trace) {
   LifetimeReader player(trace.catalog);
+  ledger::Ledger& ledger = player.ledger();
+  uint64_t time = 0;
+  std::optional<std::pair<uint64_t, uint64_t>> left_out;
+  const auto play = [&](std::span<const Event> events) {
+    std::ranges::for_each(events, [&](const Event& event) { time = player.play(event).time; });
+  };
+  // A thinned trace that was cut before its first summary shows it only by a keyframe.
+  const auto restart = [&](const pb::KeyframePlace& place) {
+    if (const std::optional<trace::Keyframe> keyframe =
+            place.events() != ledger.events() && !left_out ? reader.unpack_keyframe()
+                                                           : std::nullopt) {
+      ledger.restart_from(*keyframe);
+      left_out = {time, place.time()};
+    }
+  };
   const std::optional<trace::Damage> damage =
-      reader.read_all({.on_events = [&](std::span<const Event> events) {
-        std::ranges::for_each(events, [&](const Event& event) { player.play(event); });
-      }});
+      reader.read_all({.on_events = play, .on_keyframe = restart});
   trace.damage = trace.damage ? trace.damage : damage;
-  return player.ledger().summarize();
+  pb::Summary summary = ledger.summarize();
+  if (left_out) {
+    summary.set_thinned(true);
+    summary.set_left_out_from(left_out->first);
+    summary.set_left_out_to(left_out->second);
+  }
+  return summary;
 }
 
 // Format 1 has no ages in its summary, but its events give them.
@@ -56,8 +75,12 @@ void update_summary(trace::Reader& reader, Trace& trace) {
   if (trace.keyframes.empty() ||
       (!trace.summary.thinned() && trace.keyframes.back().events() < kMostEventsPlayed)) {
     trace.summary = rebuild_summary(reader, trace);
+    return;
+  }
+  take_live_summary(reader, trace);
+  if (trace.summary.events() < trace.keyframes.front().events()) {
+    trace.summary = rebuild_summary(reader, trace);
   } else {
-    take_live_summary(reader, trace);
     catch_up(trace);
   }
 }

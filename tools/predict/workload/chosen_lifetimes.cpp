@@ -146,7 +146,7 @@ std::vector<ChosenLifetime> choose_lifetimes(const ProcessDevice& device, const 
   reader.play_all();
   // The steps that decide the need may be among those that are left out.
   const uint64_t peak = modelled_pool(device.figures)->allocated().peak();
-  if (excerpt.size() > 1 && chooser.highest() < peak - peak / 20) {
+  if (!excerpt.empty() && chooser.highest() < peak - peak / 20) {
     return {};
   }
   return chooser.finish();
