@@ -205,7 +205,9 @@ def test_the_size_limit_holds_for_a_job_that_asks_for_many_reports(machine):
             ask(ctypes.c_uint64(0), 4, reply, ctypes.c_size_t(512))  # 4 wants the trace readable
     """
     diff_runs.job(machine, source, VRAMTAP_MAX_SIZE="512K")
-    assert MIB / 4 < only(machine.traces()).stat().st_size <= MIB / 2
+    diff_runs.job(machine, source, VRAMTAP_OUT="unlimited")
+    unlimited = only(list((machine.folder / "unlimited").glob("*.vtrace")))
+    assert only(machine.traces()).stat().st_size <= MIB / 2 < unlimited.stat().st_size
 
 
 def test_repeated_steps_are_stored_once_and_read_back_whole(machine):
