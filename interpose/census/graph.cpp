@@ -4,7 +4,9 @@
 
 namespace vramtap::interpose {
 
-bool ObjectGraph::prepare() {
+bool ObjectGraph::prepare(int python_minor) {
+  // In 3.12 all of an instance but 16 bytes lies before its address, so the next object is near.
+  granule_bits_ = python_minor == 12 ? 4 : 5;
   // Past a cgroup's limit, mmap() succeeds and the kernel kills the job. All the ranks on a machine
   // may take a census at once.
   constexpr uint64_t kShareOfRoom = 16;
@@ -29,9 +31,10 @@ uint32_t ObjectGraph::add(const Node& node, bool is_indexed) {
   if (is_indexed) {
     const uint32_t region = table_at(node.address >> 32 & (kTopSlots - 1), 0x10000);
     const uint32_t leaf =
-        region != 0 ? table_at(region + (node.address >> 16 & 0xffff), 0x10000 / kGranule) : 0;
+        region != 0 ? table_at(region + (node.address >> 16 & 0xffff), 0x10000 >> granule_bits_)
+                    : 0;
     is_full_ |= leaf == 0;
-    slot = leaf + (node.address & 0xffff) / kGranule;
+    slot = leaf + ((node.address & 0xffff) >> granule_bits_);
     if (leaf == 0 || index_[slot] != 0) {
       return 0;
     }

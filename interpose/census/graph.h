@@ -45,7 +45,7 @@ class ObjectGraph {
   };
 
   // False if there is no memory.
-  bool prepare();
+  bool prepare(int python_minor);
 
   [[nodiscard]] uint32_t find(uintptr_t address) const {
     const uint32_t node = *slot_for(address);
@@ -86,14 +86,12 @@ class ObjectGraph {
 
  private:
   static constexpr size_t kTopSlots = size_t{1} << 15;
-  // No two objects of interest start within so many bytes.
-  static constexpr size_t kGranule = 32;
 
   [[nodiscard]] const uint32_t* slot_for(uintptr_t address) const {
     static constexpr uint32_t kEmpty = 0;
     const uint32_t region = index_[address >> 32 & (kTopSlots - 1)];
     const uint32_t leaf = region != 0 ? index_[region + (address >> 16 & 0xffff)] : 0;
-    return leaf != 0 ? &index_[leaf + (address & 0xffff) / kGranule] : &kEmpty;
+    return leaf != 0 ? &index_[leaf + ((address & 0xffff) >> granule_bits_)] : &kEmpty;
   }
 
   // A radix tree by address. Unlike a hash table, it keeps the heap's neighbours together.
@@ -101,6 +99,8 @@ class ObjectGraph {
   PageVector<Node> nodes_;
   PageVector<Edge> edges_;
   uint64_t most_bytes_ = 0;
+  // No two objects of interest start in one granule.
+  int granule_bits_ = 0;
   bool is_full_ = false;
 };
 

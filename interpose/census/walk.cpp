@@ -221,7 +221,7 @@ void HeapWalk::follow_the_rest() {
 }
 
 bool HeapWalk::run(bool takes_all_objects) {
-  if (!graph.prepare()) {
+  if (!graph.prepare(python.layout->minor)) {
     return false;
   }
   cpu_deadline_ = thread_time_ns() + (takes_all_objects ? kLongestWalkNs : kLongestShortWalkNs);

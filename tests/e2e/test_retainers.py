@@ -71,7 +71,7 @@ def test_each_way_of_keeping_an_array_has_its_path(cases):
 
 def test_garbage_is_named_where_python_lists_all_its_objects(cases):
     _, paths, has_gil = cases
-    assert paths[3] == ["a reference cycle → Plain.payload" if has_gil else None]
+    assert paths[3] == ["a reference cycle → Plain.payload" if has_gil else None] * 50
 
 
 def test_a_linked_list_has_a_few_paths_however_long_it_is(cases):

@@ -108,7 +108,8 @@ settings = types.SimpleNamespace(**{"ghp_" + "A1" * 18: Array(29)})
 every = [Array(30) for _ in range(10)]
 latest = every[-9:]
 earliest = every[:9]
-make_garbage()
+for _ in range(50):  # at each alignment, and beside each kind of object
+    make_garbage()
 gc.freeze()
 local, started = threading.local(), threading.Event()
 threading.Thread(target=hold_in_thread, args=([Array(23)],), daemon=True).start()
