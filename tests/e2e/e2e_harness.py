@@ -20,6 +20,8 @@ STAGE = BUILD / "stage"
 SIM = BUILD / "sim"
 PROGRAMS = BUILD / "e2e"
 SOURCES = Path(__file__).resolve().parent / "programs"
+# A test runner in the background of a shell has inherited SIGINT as ignored.
+DEFAULT_SIGNALS = ["env", "--default-signal"]
 # The interpreter itself, and nothing from outside its standard library.
 PYTHON = [sys.executable, "-S", "-B"]
 

@@ -9,7 +9,7 @@ import textwrap
 from pathlib import Path
 
 import pytest
-from e2e_harness import GIB, PYTHON, STAGE, lines, namespace, shell, wait_until
+from e2e_harness import DEFAULT_SIGNALS, GIB, PYTHON, STAGE, lines, namespace, shell, wait_until
 
 GUARD = STAGE / "lib/vramtap/vramtap-guard"
 NOBODY = 65534
@@ -547,7 +547,7 @@ def test_a_job_can_save_after_ctrl_c(project):
             Path("out/model.safetensors").write_text("saved")
             print(Path("out/model.safetensors").read_text())
     """
-    job = project.start(python(script))
+    job = project.start(python(script), prefix=DEFAULT_SIGNALS)
     job.read_line()
     os.killpg(job.pid, signal.SIGINT)
     assert job.finish().outcome == (0, "saved\n")

@@ -4,10 +4,7 @@ import os
 import signal
 
 import pytest
-from e2e_harness import PYTHON, SOURCES, figure, shell, wait_until
-
-# A test runner in the background of a shell has inherited SIGINT as ignored.
-DEFAULT_SIGNALS = ["env", "--default-signal"]
+from e2e_harness import DEFAULT_SIGNALS, PYTHON, SOURCES, figure, shell, wait_until
 
 
 @pytest.fixture(params=["terminal", "killpg"])
