@@ -3,6 +3,7 @@
 // load depends on another.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 #include "interpose/process/x86_64.h"
