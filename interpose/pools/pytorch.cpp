@@ -113,7 +113,7 @@ void publish(Recording& recording, Event& event) {
   publish(*recording, event);
 }
 
-[[gnu::hot]] void on_trace_entry(const TraceEntry& entry) {
+[[gnu::always_inline]] inline void on_trace_entry(const TraceEntry& entry) {
   if (entry.action == TraceEntry::kAlloc || entry.action == TraceEntry::kFreeRequested ||
       entry.action == TraceEntry::kOutOfMemory) {
     pending_entry = {tracker_is_trusted.load(std::memory_order_relaxed),
@@ -250,7 +250,8 @@ void on_pytorch_request(Recording& recording, const Module& library, Event& requ
   // takes each device's lock in turn while this thread may already hold one. That cannot deadlock,
   // because no other thread waits for this one.
   if (!attach_attempted.exchange(true)) {
-    const AttachResult attached = attach_tracker(library, on_trace_entry, on_oom_observed);
+    const AttachResult attached = attach_tracker(
+        library, [](const TraceEntry& entry) { on_trace_entry(entry); }, on_oom_observed);
     attach_failed = !attached.has_tracker;
     marks_captures = attached.marks_captures;
     start_publishing_settings(recording);

@@ -57,7 +57,7 @@ uint64_t private_pool_of(const TraceEntry& entry) {
              : 0;
 }
 
-AttachResult attach_tracker(const Module& library, void (*tracker)(const TraceEntry&),
+AttachResult attach_tracker(const Module& library, std::function<void(const TraceEntry&)> tracker,
                             OomObserver* observer) {
   void* allocator = allocator_exists() ? *allocator_variable.get<void* const>() : nullptr;
   LocalSymbol methods[] = {{kAttach}, {kAttachObserver}, {kMarkCapture}};
@@ -72,7 +72,7 @@ AttachResult attach_tracker(const Module& library, void (*tracker)(const TraceEn
   const uintptr_t attach = confirmed(methods[0]);
   if (attach != 0) {
     using Attach = void(void*, std::function<void(const TraceEntry&)>);
-    reinterpret_cast<Attach*>(attach)(allocator, tracker);
+    reinterpret_cast<Attach*>(attach)(allocator, std::move(tracker));
   }
   if (const uintptr_t attach_observer = confirmed(methods[1])) {
     using Attach = void(void*, std::function<OomObserver>);

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 
 #include "interpose/stacks/modules.h"
 
@@ -50,7 +51,7 @@ struct AttachResult {
   bool marks_captures = false;
 };
 // Changes nothing unless `library` is certain to have the methods.
-AttachResult attach_tracker(const Module& library, void (*tracker)(const TraceEntry&),
+AttachResult attach_tracker(const Module& library, std::function<void(const TraceEntry&)> tracker,
                             OomObserver* observer);
 
 }  // namespace vramtap::interpose

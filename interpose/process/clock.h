@@ -23,7 +23,7 @@ class ThreadClock {
   };
   static constexpr int kRateBits = 16;
 
-  [[gnu::noinline]] uint64_t read() {
+  [[gnu::hot, gnu::noinline]] uint64_t read() {
     constexpr uint64_t kLongestCarry = uint64_t{1} << 19;  // about 0.2 ms
     constexpr uint64_t kBaseline = uint64_t{1} << 29;
     constexpr uint64_t kLongestReading = 2048;

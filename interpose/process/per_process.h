@@ -13,7 +13,7 @@ namespace vramtap::interpose {
 void* map_in_huge_page(size_t bytes);
 
 // Sets `slot` to pages that read as zero now and in every child. False if there is no memory.
-[[gnu::cold, gnu::noinline]] bool map_per_process(std::atomic<void*>& slot, size_t bytes);
+[[gnu::noinline]] bool map_per_process(std::atomic<void*>& slot, size_t bytes);
 
 // A `State` that starts as all zeros, and is all zeros again in the child of a fork or a raw clone.
 template <class State>
@@ -24,7 +24,10 @@ class PerProcess {
   // Null if the kernel has no memory for it.
   State* get() {
     State* state = peek();
-    return state != nullptr || !map_per_process(pages_, sizeof(State)) ? state : peek();
+    if (state == nullptr && map_per_process(pages_, sizeof(State))) [[unlikely]] {
+      state = peek();
+    }
+    return state;
   }
 
   // Null until the first get().

@@ -23,6 +23,9 @@ dlsym:
         .cfi_endproc
         .size   dlsym, .-dlsym
 
+// On the path of an allocation, so beside the functions that call them.
+        .section .text.hot, "ax", @progbits
+
         .globl  vramtap_caller_registers
         .hidden vramtap_caller_registers
         .type   vramtap_caller_registers, @function

@@ -366,7 +366,7 @@ bool python_gc_is_running() {
   return gc_flag.flag != nullptr && __atomic_load_n(gc_flag.flag, __ATOMIC_RELAXED) == 1;
 }
 
-uint64_t key_for_python_frame() {
+[[gnu::hot]] uint64_t key_for_python_frame() {
   const ObjectPointer frame = innermost_function_frame();
   return frame != nullptr ? Hash().add(FrameFields().hash(frame, 0)).key() : 0;
 }

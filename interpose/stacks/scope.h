@@ -64,13 +64,18 @@ inline void leave_scope() {
   }
 }
 
+template <class Body>
+[[gnu::hot, gnu::flatten]] void call_body(void* body) {
+  (*static_cast<Body*>(body))();
+}
+
 // Runs body(), which may throw, with `scope` current.
 template <class Body>
 [[gnu::always_inline]] inline void call_in_scope(const Scope& scope, Body body) {
   if (++thread_scopes.depth <= ThreadScopes::kMost) {
     thread_scopes.all[thread_scopes.depth] = scope;
   }
-  vramtap_call_in_scope([](void* callable) { (*static_cast<Body*>(callable))(); }, &body);
+  vramtap_call_in_scope(call_body<Body>, &body);
   leave_scope();
 }
 
