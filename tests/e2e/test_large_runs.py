@@ -144,6 +144,23 @@ def test_fit_finds_a_needy_rank_that_neither_bound_points_to(machine):
     assert bounds["at_least"] <= need <= bounds["bytes"]
 
 
+def test_ranks_that_were_only_shown_to_fit_have_true_bounds(machine):
+    """The card is smaller than their footprints, and there are too many to replay them all."""
+    run = copies(machine, "ragged_lengths-healthy", "run", 64)
+
+    def rows(*options):
+        result = machine.vramtap("fit", run, "--json", *options)
+        assert result.status == PASSED
+        return json.loads(result.stdout)["devices"]
+
+    free = only(rows("--rank", "0"))["required"]["bytes"] + 64 * MIB
+    bounded = [row for row in rows("--free", str(free)) if row["required"]["bound"] != "exact"]
+    assert len(bounded) >= 8
+    for row in bounded[:8]:
+        need = only(rows("--rank", str(row["rank"])))["required"]["bytes"]
+        assert row["required"]["at_least"] <= need <= row["required"]["bytes"] <= free
+
+
 def test_fit_adds_up_many_ranks_that_share_a_card(machine):
     variables = {"WORLD_SIZE": RANKS, "SIM_CAPACITY": 64 * GIB}
     jobs = [machine.start_traced(shell(), RANK=rank, **variables) for rank in range(RANKS)]

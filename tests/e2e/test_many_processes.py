@@ -67,6 +67,14 @@ def test_the_first_to_fail_is_the_first_to_run_out_not_the_first_to_end(cluster)
     assert "Out of memory at" in cluster.text()
 
 
+@pytest.mark.parametrize(("title", "has_failed"), [("ray::Trainer", False), ("trainer", True)])
+def test_a_killed_process_has_failed_unless_it_is_a_worker_of_ray(machine, title, has_failed):
+    titled = ["bash", "-c", 'exec -a "$0" "$@"', title, *shell()]
+    for end in ("exit 0", "kill"):
+        machine.traced(titled, lines("context 0", "alloc a 1M", end))
+    assert ("First to fail" in machine.text()) == has_failed
+
+
 def test_a_missing_rank_is_said_unless_it_was_not_asked_for(cluster):
     assert cluster.report()["ranks"]["missing"] == [[23, 23]]
     assert "1 rank is missing (23)" in cluster.text()

@@ -59,6 +59,7 @@ def test_the_workers_of_a_local_ray_join_the_run(machine, start):
     assert_all_workers_are_traced(machine)
     assert summaries(result.stdout + result.stderr) == 1
     assert "vramtap · 4 processes" in result.stderr
+    assert "First to fail" not in result.stderr
 
 
 def test_the_workers_of_a_running_cluster_join_through_runtime_env(machine, start, cluster):

@@ -6,6 +6,7 @@
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
+#include <mutex>
 #include <system_error>
 #include <utility>
 
@@ -16,6 +17,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
+std::mutex progress_mutex;  // the ranks of a large run are read on several threads
 auto progress_due = std::chrono::steady_clock::now() + 1s;
 bool progress_is_shown = false;
 
@@ -40,6 +42,7 @@ void print_message(std::string_view text) {
 }
 
 void show_progress(const std::function<std::string()>& text) {
+  const std::lock_guard hold(progress_mutex);
   if (const auto now = std::chrono::steady_clock::now(); now >= progress_due) {
     progress_due = now + 200ms;
     progress_is_shown = isatty(STDERR_FILENO) != 0;

@@ -1,6 +1,9 @@
 #include "tools/compare/large_run.h"
 
 #include <algorithm>
+#include <atomic>
+#include <future>
+#include <thread>
 
 #include "proto/ring/card.h"
 #include "tools/compare/overview.h"
@@ -139,6 +142,9 @@ class NeedSearch {
       return target && sum_of_needs(card, need_of_).fits_in(target->free) == false;
     };
     bool has_failed = std::ranges::any_of(cards, fails);
+    if (target && !has_failed) {
+      settle_those_that_fit(cards, target->free);
+    }
     uint64_t highest = 0;
     for (const Devices& card : cards) {
       uint64_t ceiling = ceiling_of_card(card);
@@ -165,10 +171,47 @@ class NeedSearch {
   [[nodiscard]] uint64_t ceiling_of_card(const Devices& card) const {
     uint64_t sum = 0;
     for (const DeviceReport* device : card) {
-      const auto known = needs_.find(device);
-      sum += known != needs_.end() ? known->second.enough() : ceiling_of(*device);
+      sum += needs_.contains(device) || settled_.contains(device) ? need_of_(*device).enough()
+                                                                  : ceiling_of(*device);
     }
     return sum;
+  }
+
+  // On all cores, for the devices that have a card to themselves. It stops at the first that may
+  // not fit, since that one may decide the verdict alone.
+  void settle_those_that_fit(const std::vector<Devices>& cards, uint64_t free) {
+    constexpr size_t kMostThreads = 8;  // each holds a trace
+    Devices open;
+    for (const Devices& card : cards) {
+      if (card.size() == 1 && !needs_.contains(card.front()) && ceiling_of_card(card) > free) {
+        open.push_back(card.front());
+      }
+    }
+    std::vector<std::optional<Required>> found(open.size());
+    std::atomic<size_t> next = 0;
+    const auto work = [&] {
+      for (size_t index = 0; (index = next++) < open.size();) {
+        const DeviceReport& trimmed = *open[index];
+        const Trace trace = load_again(trimmed.trace, Reading::kQuick);
+        Places places(trace.catalog, survey_.selection().own_packages);
+        const ProcessDevice device(trace, device_in(trace.summary, trimmed.figures.ordinal()),
+                                   places, failures_of(trace, places));
+        found[index] = narrow_to_fit(device, trimmed.need, free);
+        if (!found[index]) {
+          next = open.size();
+        }
+      }
+    };
+    std::vector<std::future<void>> threads(
+        std::clamp<size_t>(std::thread::hardware_concurrency(), 1, kMostThreads));
+    std::ranges::generate(threads, [&] { return std::async(std::launch::async, work); });
+    std::ranges::for_each(threads, &std::future<void>::get);
+    for (size_t index = 0; index < open.size(); ++index) {
+      if (found[index]) {
+        settled_[open[index]] = *found[index];
+        survey_.note(*open[index], *found[index]);
+      }
+    }
   }
 
   // If `decides` is set, a run that is too long for a report's budget gets that of `fit`. False if
@@ -207,12 +250,16 @@ class NeedSearch {
   Devices devices_;
   Survey& survey_;
   const OnTrial& on_trial_;
-  std::map<const DeviceReport*, Required> needs_;  // of those that were replayed
+  std::map<const DeviceReport*, Required> needs_;    // of those that were replayed
+  std::map<const DeviceReport*, Required> settled_;  // and of those that were only shown to fit
   Traces unfinished_;
   uint64_t spent_ = 0;
   NeedOf need_of_ = [this](const DeviceReport& device) {
-    const auto known = needs_.find(&device);
-    return known != needs_.end() ? known->second : device.need.required;
+    if (const auto known = needs_.find(&device); known != needs_.end()) {
+      return known->second;
+    }
+    const auto settled = settled_.find(&device);
+    return settled != settled_.end() ? settled->second : device.need.required;
   };
 };
 
@@ -284,6 +331,10 @@ void Survey::note(const ProcessReport& process) {
     }
     found_[process.trace.path][device.figures.ordinal()] = std::move(found);
   }
+}
+
+void Survey::note(const DeviceReport& device, const Required& required) {
+  found_.at(device.trace.path).at(device.figures.ordinal()).need.required = required;
 }
 
 void Survey::fill_in(const Run& run, Report& report) const {

@@ -23,6 +23,7 @@ class Survey {
   [[nodiscard]] TraceLoader figures_loader() const;
   // Takes the place of what was known of that process.
   void note(const ProcessReport& process);
+  void note(const DeviceReport& device, const Required& required);
   // Reads the events of each trace with a finding that `shown` lacks. False if there were none.
   bool confirm(const Report& report, const Trace& shown);
   // Gives the devices of trimmed traces their needs, and the kinds of their findings.

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <csignal>
 
+#include "tools/attribute/frameworks/launchers.h"
+
 namespace vramtap::tools {
 namespace {
 
@@ -41,7 +43,8 @@ std::optional<FirstFailure> failure_of(const ProcessReport& process) {
   const pb::End& end = summary.end();
   const bool was_stopped =
       end.how() == pb::End::SIGNAL && (end.code() == SIGTERM || end.code() == SIGINT);
-  const bool failed = process.trace.ended_badly() && !was_stopped;
+  const bool failed =
+      process.trace.ended_badly() && !was_stopped && !is_rays_worker(process.trace.process());
   return failed ? std::optional(FirstFailure{&process.trace, summary.time(), false}) : std::nullopt;
 }
 

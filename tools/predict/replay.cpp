@@ -113,6 +113,26 @@ std::pair<Required, LeastCap> required_by(const ReplayLog& log, const AllocatorS
   return {narrowed(bounds.required, log, low, high), high};
 }
 
+std::optional<Required> narrow_to_fit(const ProcessDevice& device, const Need& bounds,
+                                      uint64_t free) {
+  constexpr uint64_t kMostEvents = 1 << 20;
+  Required required = bounds.required;
+  if (!required.most || required.margin || bounds.card_sized || bounds.has(Caveat::kUnmapped) ||
+      device.trace.summary.thinned() || device.figures.allocations() > kMostEvents / 2) {
+    return std::nullopt;
+  }
+  ReplayLog log = record_log(device, kMostEvents);
+  if (!log.is_whole || (log.requests != 0 && doubt_about(log, audit(log, device.card().total())))) {
+    return std::nullopt;
+  }
+  required.most = 0;
+  const uint64_t enough = free - std::min(free, required.enough());
+  SearchBudget budget{8 * kMostEvents, {}};
+  required.most = find_least_cap(log, log.settings, CapScope::kDevice, budget, enough).bytes();
+  required.least = std::min(required.least, *required.most);
+  return required.fits_in(free) == true ? std::optional(required) : std::nullopt;
+}
+
 Replayer::Replayer(ReplayDepth depth, size_t devices, OnTrial on_trial)
     : depth_(depth), on_trial_(std::move(on_trial)) {
   constexpr Budget kByDepth[] = {{0, 0, 0},

@@ -58,6 +58,11 @@ class Replayer {
   OnTrial on_trial_;
 };
 
+// The bounds, with an upper one that is within `free`. Nothing unless a short replay shows that.
+// It is quicker than Replayer::narrow(), since its search stops there.
+std::optional<Required> narrow_to_fit(const ProcessDevice& device, const Need& bounds,
+                                      uint64_t free);
+
 // What `log` needs on the device, and the search that found it. `bounds` came from the summary.
 std::pair<Required, LeastCap> required_by(const ReplayLog& log, const AllocatorSettings& settings,
                                           const Need& bounds, SearchBudget budget);

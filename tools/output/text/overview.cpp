@@ -127,7 +127,7 @@ std::string replayed_text(const Report& report) {
   std::string text = format("Of {} processes and devices, {} replayed.", others.size(),
                             count_text(std::ranges::count_if(others, is_replayed), "was", "were"));
   if (!std::ranges::all_of(others, is_replayed)) {
-    text += " The others are judged by the bounds that their figures give.";
+    text += " The others are judged by the bounds on their needs.";
   }
   std::erase_if(others, [](const DeviceReport* one) { return !one->catalog().is_trimmed(); });
   if (!others.empty()) {
