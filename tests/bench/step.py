@@ -108,6 +108,15 @@ def added(scores, mode, base):
     return difference / step, math.sqrt(variance) / step
 
 
+def added_by_a_stretch(watched, between):
+    """Each process is compared with itself, which leaves out how much processes differ."""
+    changes = {
+        mode: [first - later for first, later in zip(watched[mode], between[mode], strict=True)]
+        for mode in ("traced", "uses off")
+    }
+    return added(changes | {"untraced": between["untraced"]}, "traced", "uses off")
+
+
 def print_results(work, watched, between, launches):
     share = MOST_WATCHED / launches * statistics.fmean(between["untraced"]) / 600
     print(f"{work}: {launches} launches a step, so at most {share:.1%} of ten minutes is watched")
@@ -118,6 +127,9 @@ def print_results(work, watched, between, launches):
         parts = {"while watched": first, "between": later, "over ten minutes": whole}
         figures = (f"{name} {mean:+.2%} ± {error:.2%}" for name, (mean, error) in parts.items())
         print(f"  {mode} against {base}:", "; ".join(figures))
+    mean, error = added_by_a_stretch(watched, between)
+    print(f"  watched stretches: {mean:+.2%} ± {error:.2%} while they last;", end=" ")
+    print(f"over ten minutes {share * mean:+.2%} ± {share * error:.2%}")
 
 
 def watched_in(jobs):
