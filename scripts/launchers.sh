@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs the recipes of docs/many-processes.md under real Slurm, Open MPI and Ray, on this machine and
+# Runs the recipes of docs/clusters.md under real Slurm, Open MPI and Ray, on this machine and
 # the simulated driver. Arguments go to pytest, as in: launchers.sh -k slurm
 # shellcheck source-path=SCRIPTDIR
 source "$(dirname "$(realpath "${BASH_SOURCE[0]}")")/setup.sh"
