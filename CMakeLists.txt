@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(vramtap VERSION 0.1.0 LANGUAGES C CXX ASM)
+project(vramtap VERSION 0.2.0 LANGUAGES C CXX ASM)
 
 option(VRAMTAP_TESTS "Build the tests and the simulated driver" ON)
 option(VRAMTAP_WERROR "Treat compiler warnings as errors" OFF)

@@ -15,10 +15,6 @@ constexpr uint64_t kFlushInterval = 95'000;
 constexpr uint64_t kLiveInterval = 1'000'000;
 // Summarising more blocks would take so long that the ring would fill and the job would wait.
 constexpr size_t kMostLiveBlocks = 100'000;
-// A reader plays this many in a tenth of a second. A keyframe costs about as much disk as eight
-// events for each live block.
-constexpr uint64_t kFewestEventsBetweenKeyframes = uint64_t{1} << 19;
-constexpr uint64_t kEventsBetweenKeyframesPerBlock = 64;
 constexpr uint64_t kKeyframesPerSummary = 16;
 constexpr auto kSymbolGrace = 50ms;
 constexpr auto kSymbolLimit = 60s;
@@ -158,9 +154,7 @@ void Recorder::flush() {
 }
 
 void Recorder::write_keyframe_if_due() {
-  const bool is_far = ledger_.events() - keyframe_events_ >=
-                      std::max(kFewestEventsBetweenKeyframes,
-                               kEventsBetweenKeyframesPerBlock * ledger_.live_blocks());
+  const bool is_far = ledger_.is_far_from_keyframe(keyframe_events_);
   const bool is_large =
       bytes_since_keyframe_ >= std::max(limit_.most_between_keyframes(), keyframe_bytes_);
   if ((!is_far && !is_large) || (ledger_.has_unmapped_blocks() && !is_full())) {

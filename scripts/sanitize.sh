@@ -8,8 +8,8 @@ usage="usage: sanitize.sh [--no-build] [--fuzz SECONDS]
   --no-build       use the normal build as it is; the sanitized one is still brought up to date
   --fuzz SECONDS   fuzz each target for that long from a random seed, and keep what was learnt"
 
-declare -A runs=([census]=1000 [python_code]=30000 [ring]=2000 [trace]=100)
-tests=(kept_traces bad_traces figures oom diff fit)
+declare -A runs=([census]=1000 [python_code]=30000 [ring]=2000 [snapshot]=2000 [trace]=100)
+tests=(kept_traces bad_traces bad_snapshots figures oom diff fit)
 
 build_normal=1 seconds=
 while (($# > 0)); do
@@ -59,7 +59,7 @@ fuzz() {
 }
 
 say "Fuzzing"
-for target in census python_code ring trace; do
+for target in census python_code ring snapshot trace; do
   fuzz "$target" || failed+=("fuzzing $target")
 done
 

@@ -10,9 +10,8 @@
 namespace vramtap::ledger {
 
 inline bool is_out_of_memory(const Event& event) {
-  constexpr uint64_t kOutOfMemory = 2;  // CUDA_ERROR_OUT_OF_MEMORY
   return event.kind == Kind::kPoolFailure ||
-         (event.kind == Kind::kDriverFailure && event.extra == kOutOfMemory);
+         (event.kind == Kind::kDriverFailure && event.extra == kOutOfMemoryResult);
 }
 
 class Failures {

@@ -336,6 +336,15 @@ std::vector<const LiveMemory*> Ledger::allocated_memory() const {
   return all;
 }
 
+bool Ledger::is_far_from_keyframe(uint64_t events) const {
+  // A reader plays this many in a tenth of a second. A keyframe costs about as much disk as eight
+  // events for each live block.
+  constexpr uint64_t kFewestEventsBetweenKeyframes = uint64_t{1} << 19;
+  constexpr uint64_t kEventsBetweenKeyframesPerBlock = 64;
+  return events_ - events >=
+         std::max(kFewestEventsBetweenKeyframes, kEventsBetweenKeyframesPerBlock * live_blocks());
+}
+
 DeviceFigures Ledger::figures_of_all() const {
   DeviceFigures all;
   for (const auto& [device, account] : accounts_.by_device) {

@@ -59,6 +59,8 @@ class Ledger {
   // between.
   [[nodiscard]] trace::Keyframe keyframe() const;
   void restart_from(const trace::Keyframe& later);
+  // Whether a keyframe is due, if the last one was written after that many events.
+  [[nodiscard]] bool is_far_from_keyframe(uint64_t events) const;
 
   [[nodiscard]] uint64_t events() const { return events_; }
   [[nodiscard]] uint64_t failure_count() const { return failures_.count(); }

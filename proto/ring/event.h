@@ -156,6 +156,9 @@ namespace flag {
 // On kBlockFree: the block cannot be reused until a stream has finished with it. On kPoolReserved:
 // the size takes effect only when that CUDA pool's last block is freed.
 inline constexpr uint8_t kDeferred = 1;
+// On kSegmentLose, from a snapshot: the pool gave it back to serve the next request. In a trace,
+// the native stack shows that.
+inline constexpr uint8_t kMakesRoom = 1;
 // On kArguments: they are a kernel's, and not a copy's.
 inline constexpr uint8_t kOfKernel = 1;
 // On kArguments: the same call has had an event already.
@@ -218,6 +221,8 @@ struct Event {
   bool operator==(const Event&) const = default;
 };
 static_assert(sizeof(Event) == 56);
+
+inline constexpr uint64_t kOutOfMemoryResult = 2;  // CUDA_ERROR_OUT_OF_MEMORY
 
 // 1 is CU_STREAM_LEGACY, which is always recorded as stream 0, so no event needs that value.
 inline constexpr uint64_t kUnknownStream = 1;

@@ -24,7 +24,7 @@ File create_draft(const std::filesystem::path& path, mode_t mode) {
 }  // namespace
 
 void fail_to_write(const std::filesystem::path& path, const std::string& cause) {
-  throw Error("cannot write " + path.string() + ": " + cause);
+  throw Error("cannot write " + (path.empty() ? "the trace" : path.string()) + ": " + cause);
 }
 
 // The file gets its name only once it is readable, so a kill at any point leaves no broken trace.
@@ -74,6 +74,8 @@ Output::Output(const std::filesystem::path& folder, const pb::Process& process,
   publish(std::move(draft), [&](const File& file) { append_to(file, start); });
 }
 
+Output::Output(File file, std::string_view start) : file_(std::move(file)) { append(start); }
+
 void Output::append_to(const File& file, std::string_view bytes) const {
   while (!bytes.empty()) {
     const ssize_t count = ::write(file.get(), bytes.data(), bytes.size());
@@ -122,6 +124,10 @@ void Output::replace_live(std::string_view bytes) const {
   }
 }
 
-void Output::remove_live() const { unlink(live_path_of(path_).c_str()); }
+void Output::remove_live() const {
+  if (!path_.empty()) {
+    unlink(live_path_of(path_).c_str());
+  }
+}
 
 }  // namespace vramtap::trace

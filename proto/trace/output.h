@@ -22,6 +22,8 @@ class Output {
   // Makes HOST-PID-N.vtrace in `folder`, with the first N that is free, and holds a lock on it for
   // as long as it is open. Makes the folder too. The file appears with `start` in it.
   Output(const std::filesystem::path& folder, const pb::Process& process, std::string_view start);
+  // For a file that has no name. It can only be appended to.
+  Output(File file, std::string_view start);
 
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
 

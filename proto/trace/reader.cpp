@@ -50,7 +50,7 @@ Reader::Reader(const std::filesystem::path& path, std::shared_ptr<const File> fi
   being_written_ = trace::is_being_written(*file_) || !has_name(*file_, path_);
   struct stat status{};
   if (fstat(file_->get(), &status) != 0 || !S_ISREG(status.st_mode)) {
-    throw Error(name + " is not a regular file. Give a run folder or a .vtrace file.");
+    throw Error(name + " is not a regular file. Give a run folder, a .vtrace file or a snapshot.");
   }
   size_ = status.st_size;
   begin_pass();
@@ -62,7 +62,9 @@ Reader::Reader(const std::filesystem::path& path, std::shared_ptr<const File> fi
   FileHeader header;
   if (!read_at(0, &header, std::min<uint64_t>(size_, sizeof header)) ||
       header.magic != kFileMagic) {
-    throw Error(name + " is not a vramtap trace. Give a run folder or a .vtrace file from one.");
+    throw Error(name +
+                " is not a vramtap trace. Give a run folder, a .vtrace file from one, or a "
+                "snapshot that PyTorch pickled.");
   }
   if (header.version == 0 || header.version > kFormatVersion) {
     throw Error(name + " has trace format " + std::to_string(header.version) +

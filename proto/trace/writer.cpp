@@ -35,14 +35,23 @@ size_t pad_to_expansion_limit(char* frame, size_t stored, size_t plain) {
 
 Writer::Writer(const std::filesystem::path& folder, const pb::Process& process, DiskRunner run)
     : run_(std::move(run)), compressor_(ZSTD_createCCtx(), ZSTD_freeCCtx) {
+  output_ = std::make_shared<Output>(folder, process, start(process));
+}
+
+Writer::Writer(File unnamed, const pb::Process& process)
+    : compressor_(ZSTD_createCCtx(), ZSTD_freeCCtx) {
+  output_ = std::make_shared<Output>(std::move(unnamed), start(process));
+}
+
+std::string Writer::start(const pb::Process& process) {
   ZSTD_CCtx_setParameter(compressor_.get(), ZSTD_c_compressionLevel, kCompressionLevel);
   ZSTD_CCtx_setParameter(compressor_.get(), ZSTD_c_checksumFlag, 1);
   pb::Definitions first;
   *first.mutable_process() = process;
-  const std::string start = plain_bytes_of(FileHeader{}) + chunk_of(ChunkKind::kDefinitions, first);
-  output_ = std::make_shared<Output>(folder, process, start);
-  size_ = start.size();
+  std::string bytes = plain_bytes_of(FileHeader{}) + chunk_of(ChunkKind::kDefinitions, first);
+  size_ = bytes.size();
   definitions_.push_back({sizeof(FileHeader), size_ - sizeof(FileHeader)});
+  return bytes;
 }
 
 void Writer::write(const pb::Definitions& definitions) {
@@ -136,9 +145,7 @@ void Writer::close(const pb::Summary& summary) {
 std::string Writer::chunk_of(ChunkKind kind, const google::protobuf::MessageLite& message,
                              std::initializer_list<size_t> parts) {
   constexpr size_t kSmallestPart = 256;  // a part has its own tables
-  const auto fail = [&](const std::string& cause) {
-    fail_to_write(output_ ? path() : "the trace", cause);
-  };
+  const auto fail = [&](const std::string& cause) { fail_to_write(output_ ? path() : "", cause); };
   if (message.ByteSizeLong() > kMaxChunkBytes || !message.SerializeToString(&plain_)) {
     fail("a record is larger than the format's limit of 256 MiB");
   }

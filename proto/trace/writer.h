@@ -23,9 +23,8 @@ using DiskRunner = std::function<void(std::function<void()> work, size_t bytes)>
 class Writer {
  public:
   // The file is made at once, as Output says.
-  Writer(
-      const std::filesystem::path& folder, const pb::Process& process,
-      DiskRunner run = [](const std::function<void()>& work, size_t /*bytes*/) { work(); });
+  Writer(const std::filesystem::path& folder, const pb::Process& process, DiskRunner run = run_now);
+  Writer(File unnamed, const pb::Process& process);
 
   void write(const pb::Definitions& definitions);
   // Takes at most kEventsInChunk events.
@@ -49,6 +48,9 @@ class Writer {
   [[nodiscard]] const std::vector<pb::KeyframePlace>& keyframes() const { return keyframes_; }
 
  private:
+  static void run_now(const std::function<void()>& work, size_t /*bytes*/) { work(); }
+  // Sets the compressor up, and returns the first bytes of the file.
+  std::string start(const pb::Process& process);
   // The compressed chunk with its header. Each of `parts` is the size of some bytes that are best
   // compressed by themselves.
   std::string chunk_of(ChunkKind kind, const google::protobuf::MessageLite& message,
@@ -56,7 +58,7 @@ class Writer {
   [[nodiscard]] pb::Index index() const;
   void append(std::string bytes);
 
-  DiskRunner run_;
+  DiskRunner run_ = run_now;
   std::shared_ptr<Output> output_;
   uint64_t size_ = 0;
   std::unique_ptr<ZSTD_CCtx_s, size_t (*)(ZSTD_CCtx_s*)> compressor_;

@@ -1,4 +1,4 @@
-"""What both benchmarks use."""
+"""What the benchmarks share."""
 
 import os
 import random
@@ -61,3 +61,13 @@ def timed(command, **options):
     process.returncode = status
     assert status == 0, command
     return time.perf_counter() - start, usage.ru_maxrss / 1024
+
+
+def cost(*arguments):
+    """Of one vramtap command. Its peak of resident memory is never below this process's own."""
+    start = time.monotonic()
+    process = subprocess.Popen([VRAMTAP, *arguments], stdout=subprocess.DEVNULL)
+    _, process.returncode, usage = os.wait4(process.pid, 0)
+    assert process.returncode == 0, arguments
+    seconds, cpu = time.monotonic() - start, usage.ru_utime + usage.ru_stime
+    return f"{seconds:.1f} s, {cpu:.1f} s of CPU, {usage.ru_maxrss / 1024:.0f} MiB"

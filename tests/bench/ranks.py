@@ -1,13 +1,12 @@
 """report, diff and fit on a run of many ranks: ranks.py [COUNT]. Needs no GPU."""
 
 import json
-import os
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-from measuring import BUILD, VRAMTAP
+from measuring import BUILD, VRAMTAP, cost
 
 FIXTURES = Path(__file__).parents[1] / "fixtures/format-2"
 
@@ -16,14 +15,6 @@ def make_run(fixture, count, folder):
     (trace,) = (FIXTURES / fixture).glob("*.vtrace")
     subprocess.run([BUILD / "e2e/many_ranks", trace, str(count), folder], check=True)
     return folder
-
-
-def cost(*arguments):
-    """Seconds of CPU, and the peak of resident MiB, which is never below this process's own."""
-    process = subprocess.Popen([VRAMTAP, *arguments], stdout=subprocess.DEVNULL)
-    _, process.returncode, usage = os.wait4(process.pid, 0)
-    assert process.returncode == 0, arguments
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
 def between_need_and_footprint(run):
@@ -48,8 +39,7 @@ def main():
             "diff --json": ["diff", other, sharded, "--json"],
         }
         for label, arguments in commands.items():
-            seconds, memory = cost(*arguments)
-            print(f"{label}, {count} ranks: {seconds:.1f} s of CPU, {memory:.0f} MiB", flush=True)
+            print(f"{label}, {count} ranks: {cost(*arguments)}", flush=True)
 
 
 if __name__ == "__main__":

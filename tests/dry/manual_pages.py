@@ -11,7 +11,6 @@ FENCED = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 # What differs from one run to the next, and what is compared in its place.
 VARYING = [
     (r"\bpid \d+", "pid PID"),
-    (r"full after another .*", "full after another TIME"),
     (r"\b[\d.]+ (?:ms|s)\b", "TIME"),
     (r"\b[\d.]+ [KMGT]iB a minute", "RATE"),
 ]

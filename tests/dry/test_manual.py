@@ -12,6 +12,7 @@ from manual_pages import FENCED, ROOT, broken_links, examples_in, shows
 PAGES = [
     "README.md",
     "docs/out-of-memory.md",
+    "docs/snapshots.md",
     "docs/memory-growth.md",
     "docs/fit.md",
     "docs/comparing-runs.md",
@@ -23,7 +24,6 @@ PAGES = [
 TESTED_ELSEWHERE = {
     'pip install "$(scripts/wheel.sh)"': "scripts/packages.sh",
     "scripts/test.sh": ".ci/run",
-    "vramtap report snapshot.pickle": "tests/e2e/test_snapshots.py",
     "pytest --vramtap": "tests/e2e/test_pytest_plugin.py",
     "srun vramtap run python train.py": "tests/launchers/test_slurm.py",
     "srun --export=ALL,LD_PRELOAD=$(vramtap lib) python train.py": "tests/launchers/test_slurm.py",
@@ -60,6 +60,7 @@ class Terminal:
         shutil.copytree(ROOT / "examples", folder / "examples")
         (folder / "tests").symlink_to(ROOT / "tests")
         shutil.copy(ROOT / "tests/e2e/programs/driver.py", folder)
+        shutil.copy(ROOT / "tests/fixtures/snapshots/2.11-leak.pickle", folder / "snapshot.pickle")
         (folder / "train.py").write_text(READERS_JOB)
         return folder
 

@@ -347,3 +347,17 @@ def test_ticking_remedies_shows_their_need_against_the_card(machine, show):
         page.locator(".tick input:checked").first.click()
     assert "does not fit" in page.inner_text("#outcome")
     assert sizes(page, "#predicted .card") < sizes(page, "#predicted .footprint")
+
+
+@pytest.mark.parametrize(
+    ("name", "instant"),
+    [("2.11-leak-observer-cut", " s · "), ("2.1-leak-native", "entry "), ("2.11-state", " s · ")],
+)
+def test_a_snapshot_has_a_page(machine, show, name, instant):
+    file = KEPT.parent / f"snapshots/{name}.pickle"
+    page = show("report", file)
+    assert sizes(page, "#allocated .value") == [
+        only(machine.process(run=file)["devices"])["allocated"]["peak"]
+    ]
+    assert instant in page.inner_text("#instant")
+    assert "A snapshot lacks" in page.inner_text("body")

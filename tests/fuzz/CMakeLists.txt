@@ -1,5 +1,5 @@
-set(sources census_fuzzer.cpp harness.cpp main.cpp python_code_fuzzer.cpp ring_fuzzer.cpp
-  trace_fuzzer.cpp wire.cpp)
+set(sources census_fuzzer.cpp commands.cpp harness.cpp main.cpp python_code_fuzzer.cpp
+  ring_fuzzer.cpp snapshot_fuzzer.cpp trace_fuzzer.cpp wire.cpp)
 
 add_library(sanitizer_options OBJECT EXCLUDE_FROM_ALL sanitizer_options.cpp)
 target_compile_definitions(sanitizer_options PRIVATE VRAMTAP_REPORTS="${CMAKE_BINARY_DIR}/reports")

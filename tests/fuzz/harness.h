@@ -14,11 +14,13 @@ struct Target {
   std::vector<std::string> (*seeds)(const std::vector<std::filesystem::path>& traces);
   void (*run)(std::string_view input);
   bool takes_protobuf = false;
+  std::string_view extension = ".vtrace";  // of the fixtures that `seeds` is given
 };
 
 extern const Target kCensus;
 extern const Target kPythonCode;
 extern const Target kRing;
+extern const Target kSnapshot;
 extern const Target kTrace;
 
 // Aborts unless `holds`, which makes libFuzzer keep the input.

@@ -5,7 +5,6 @@
 #include <span>
 
 #include "harness.h"
-#include "proto/trace/format.h"
 #include "wire.h"
 
 extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t room);
@@ -26,11 +25,11 @@ void write_seeds(const std::filesystem::path& fixtures) {
   constexpr uintmax_t kLargestFixture = 5000;  // the time of a run grows with its input
   std::vector<std::filesystem::path> traces;
   for (const auto& entry : std::filesystem::recursive_directory_iterator(fixtures)) {
-    if (entry.path().extension() == trace::kExtension && entry.file_size() <= kLargestFixture) {
+    if (entry.path().extension() == chosen->extension && entry.file_size() <= kLargestFixture) {
       traces.push_back(entry.path());
     }
   }
-  insist(!traces.empty(), "small traces among the fixtures");
+  insist(!traces.empty(), "small files among the fixtures");
   std::ranges::sort(traces);
   std::filesystem::create_directory("seeds");
   int number = 0;
@@ -43,12 +42,12 @@ void write_seeds(const std::filesystem::path& fixtures) {
 
 extern "C" int LLVMFuzzerInitialize(int* count, char*** words) {
   const std::span arguments(*words, *count);
-  for (const Target* target : {&kCensus, &kPythonCode, &kRing, &kTrace}) {
+  for (const Target* target : {&kCensus, &kPythonCode, &kRing, &kSnapshot, &kTrace}) {
     if (target->name == option(arguments, "--target=")) {
       chosen = target;
     }
   }
-  insist(chosen != nullptr, "--target= with census, python_code, ring or trace");
+  insist(chosen != nullptr, "--target= with census, python_code, ring, snapshot or trace");
   if (const std::string_view fixtures = option(arguments, "--fixtures="); !fixtures.empty()) {
     write_seeds(fixtures);
   }

@@ -1,4 +1,4 @@
-"""Compares dry runs with runs on a real card, for the table in docs/dry-run-accuracy.md.
+"""Compares dry runs with runs on a real card, for the table in docs/predictions.md.
 
 compare_dry.py real FOLDER [PATTERN]        runs the programs on the GPU
 compare_dry.py dry FOLDER CARD [PATTERN]    runs them dry

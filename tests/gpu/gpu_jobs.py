@@ -1,5 +1,6 @@
 """Runs the programs of this tier, with and without the library."""
 
+import collections
 import contextlib
 import json
 import os
@@ -46,6 +47,16 @@ def pool(device, name):
     return found
 
 
+def bytes_by_line(device):
+    """What backward made is under None, since a snapshot has no line for it."""
+    lines = collections.Counter()
+    for site in device["sites"]:
+        if site["pool"] == "pytorch":
+            has_line = site["user_frame"] and not site["node"]
+            lines[site["user_frame"]["line"] if has_line else None] += site["bytes"]
+    return lines
+
+
 @dataclass
 class Job:
     folder: Path
@@ -60,8 +71,11 @@ class Job:
         command = [VRAMTAP, "report", self.folder, *options]
         return subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
+    def report(self, *options):
+        return json.loads(self.text("--json", *options))
+
     def processes(self, *options):
-        report = json.loads(self.text("--json", *options))
+        report = self.report(*options)
         assert report["complete"]
         assert [process["warnings"] for process in report["processes"] if process["warnings"]] == []
         return report["processes"]

@@ -9,7 +9,7 @@ from gpu_jobs import VRAMTAP, python, run
 
 REMEDIES = "checkpointing chunked-loss efficient-attention bf16 bf16-weights fused-optimizer lora"
 REMEDIES += " 8bit-optimizer accumulate=4 shard=4 expandable-segments checkpointing,bf16"
-# docs/fit.md has their errors.
+# docs/predictions.md has their errors.
 KNOWN_MISSES = dict.fromkeys(["checkpointing", "lora"], "off by one segment of the logits")
 NCCL = (388 << 20, 494 << 20)  # allocated and in all; a fake process group takes none
 

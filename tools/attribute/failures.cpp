@@ -54,6 +54,7 @@ std::vector<Failure> failures_of(const Trace& trace, Places& places) {
     const pb::DeviceSummary& figures = device_in(summary, facts->device());
     Failure& failure = failures.emplace_back(
         Failure{&*facts, &places.at(facts->stack()), places.catalog().shape(facts->shape())});
+    failure.trace = &trace;
     failure.module = places.catalog().module_path(facts->nn_module());
     failure.snapshot = facts->is_oom() ? snapshot_of(*facts, figures) : nullptr;
     // If the driver refused a pool and the pool then gave up, the two share one outcome.

@@ -22,6 +22,7 @@ struct Failure {
   Outcome outcome;
   const pb::Snapshot* snapshot;  // null if it was not kept
   std::string_view module;       // empty if unknown
+  const Trace* trace;
 
   [[nodiscard]] bool reached_job() const { return outcome != Outcome::kRecovered; }
 };

@@ -43,6 +43,11 @@ struct ProcessDevice {
   [[nodiscard]] const Catalog& catalog() const { return trace.catalog; }
   [[nodiscard]] const pb::Process& process() const { return trace.process(); }
   [[nodiscard]] const pb::Device& card() const { return catalog().device(figures.ordinal()); }
+  // Equal for the devices that are one card. A snapshot does not say which card it was on.
+  using CardKey = std::tuple<std::string_view, std::string_view, const pb::DeviceSummary*>;
+  [[nodiscard]] CardKey card_key() const {
+    return {process().host(), card().uuid(), trace.is_snapshot() ? &figures : nullptr};
+  }
   [[nodiscard]] uint64_t allocated_peak() const { return figures.allocated().peak(); }
   [[nodiscard]] bool has_census() const { return trace.summary.censuses().count() != 0; }
   [[nodiscard]] Block block_of(const Lifetime& life) const;

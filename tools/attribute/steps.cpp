@@ -109,8 +109,9 @@ std::optional<Steps> find_trailing(const pb::DeviceSummary& figures, Places& pla
         steps->repeats_outside_model && !shares_stack_between_buffers(*steps->anchor);
   }
   // With autograd on and nothing repeating outside the model, these are one forward pass's layers.
-  return steps && !steps->repeats_outside_model && steps->anchor->stack.records_graph ? std::nullopt
-                                                                                      : steps;
+  return steps && !steps->repeats_outside_model && steps->anchor->stack.may_record_graph
+             ? std::nullopt
+             : steps;
 }
 
 }  // namespace

@@ -1,4 +1,6 @@
 // The command line. Each command is in a file of its own; this one only parses.
+#include <malloc.h>
+
 #include <CLI/CLI.hpp>
 #include <span>
 
@@ -67,7 +69,8 @@ void add_selection(CLI::App& command, Selection& selection) {
       ->allow_extra_args(false);
 }
 
-constexpr const char* kRunsHelp = "Run folders or .vtrace files (default: the newest here)";
+constexpr const char* kRunsHelp =
+    "Run folders, .vtrace files or PyTorch's snapshots (default: the newest run here)";
 constexpr const char* kJsonHelp = "Everything, for a program";
 constexpr const char* kInstants = "peak|oom|exit|50s|step:N|mark:NAME|region:NAME";
 
@@ -85,7 +88,9 @@ Perform define_run(CLI::App& command) {
              "Find each block's variable and module (default: on)", {"on", "off"});
   add_choice(command, "--uses", options.uses, "Find each block's last use (default: on)",
              {"on", "off"});
-  command.add_option("--max-size", options.max_size, "Keep no events past this (default: 1GiB)")
+  command
+      .add_option("--max-size", options.max_size,
+                  "Past this, leave out the middle of the run (default: 1GiB)")
       ->type_name("SIZE");
   CLI::Option* limit = add_text(command, "--limit", options.limit, "Behave as a card of this size");
   CLI::Option* spill = command.add_flag("--spill", options.spill,
@@ -323,6 +328,9 @@ int dispatch(std::span<char* const> words) {
 }  // namespace vramtap::tools::cli
 
 int main(int count, char** words) {
+  // Each trace of a large run would otherwise get its megabytes from the kernel anew.
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  mallopt(M_TRIM_THRESHOLD, 64 << 20);
   try {
     return vramtap::tools::cli::dispatch({words, static_cast<size_t>(count)});
   } catch (const std::exception& error) {

@@ -188,10 +188,11 @@ std::vector<Difference> differences_between(const DeviceReport& before, const De
   std::vector<Difference> found;
   const pb::Device& earlier = before.card();
   const pb::Device& later = after.card();
-  if (earlier.name() != later.name() || earlier.total() != later.total()) {
+  const bool are_traces = !before.trace.is_snapshot() && !after.trace.is_snapshot();
+  if (are_traces && (earlier.name() != later.name() || earlier.total() != later.total())) {
     found.push_back({.what = What::kGpu});
   }
-  if (!std::ranges::equal(before.process().command(), after.process().command())) {
+  if (are_traces && !std::ranges::equal(before.process().command(), after.process().command())) {
     found.push_back({.what = What::kCommand});
   }
   const Catalog& first = before.catalog();

@@ -15,9 +15,8 @@ constexpr uint64_t kLargestBatch = uint64_t{1} << 30;
 // True if `other` was on the same card when `device` started.
 bool shares_card(const DeviceReport& device, const DeviceReport& other) {
   const uint64_t since = device.process().start_unix_us() - other.process().start_unix_us();
-  return other.card().uuid() == device.card().uuid() &&
-         other.process().host() == device.process().host() &&
-         other.process().pid() != device.process().pid() && since < other.trace.summary.time();
+  return other.card_key() == device.card_key() && other.process().pid() != device.process().pid() &&
+         since < other.trace.summary.time();
 }
 
 // For each device, the need of its card, and whether that is shared.
@@ -252,15 +251,14 @@ Fit judge_run(const Report& report, std::optional<Target> target) {
 }  // namespace
 
 std::vector<Devices> users_of_cards(const Devices& devices) {
-  std::map<std::pair<std::string_view, std::string_view>, Devices> by_card;
+  std::map<DeviceReport::CardKey, Devices> by_card;
   for (const DeviceReport* device : devices) {
-    by_card[{device->process().host(), device->card().uuid()}].push_back(device);
+    by_card[device->card_key()].push_back(device);
   }
   std::vector<Devices> cards;
   for (const DeviceReport* device : devices) {
     Devices& users = cards.emplace_back(Devices{device});
-    std::ranges::copy_if(by_card[{device->process().host(), device->card().uuid()}],
-                         std::back_inserter(users),
+    std::ranges::copy_if(by_card[device->card_key()], std::back_inserter(users),
                          [&](const DeviceReport* other) { return shares_card(*device, *other); });
   }
   return cards;
@@ -300,8 +298,10 @@ Fit fit_with(const Report& report, std::optional<Target> target, const Remedies&
   fit.saving_setting.reset();
   if (fit.neediest == nullptr) {
     fit.refusal =
-        !fit.refusal.empty()
-            ? fit.refusal
+        !fit.refusal.empty() ? fit.refusal
+        : report.processes.front().trace.is_snapshot()
+            ? "Remedies need shapes and modules, which a snapshot lacks. Trace the job with "
+              "vramtap run; with --dry that takes no GPU."
             : "Remedies cannot be predicted for this run. They need a PyTorch job that does not "
               "leak, uses no CUDA graphs or other pools, and replays as it was recorded. If it ran "
               "out before enough of a step was seen, trace it with --spill or --dry.";
@@ -355,6 +355,10 @@ Fit fit_batches(const std::map<uint64_t, Report>& reports, std::optional<Target>
     fit.scaling_error = scaler.error();
     if (!target && !batch) {
       const uint64_t total = devices_of(*fit.report).front()->card().total();
+      if (total == 0) {
+        throw CannotScale(
+            "The size of the card that it ran on is unknown. Give --gpu, --free or --batch.");
+      }
       fit.target = {Target::Source::kRecordedCard, total, total};
     }
     fit.largest = fit.target ? scaler.largest_in(fit.target->free) : std::nullopt;

@@ -88,7 +88,7 @@ void judge_gain(const DeviceReport* before, const DeviceReport& after, uint64_t 
               .bytes = peak,
               .limit = most,
               .margin = margin});
-  } else if (peak > earlier && !after.trace.has_gap()) {
+  } else if (peak > earlier && !after.trace.may_have_wrong_peaks()) {
     gate.add({.why = peak - earlier > limit ? Why::kGrewAbove : Why::kGrewWithin,
               .device = &after,
               .bytes = peak - earlier,
@@ -182,7 +182,7 @@ GateResult judge(const Report& report, const Limits& limits) {
   judge_completeness(report, "", Why::kFatalOom, gate);
   for (const DeviceReport* device : devices_of(report)) {
     // A trace that ends early did reach its peaks. After a gap, they may be wrong.
-    if (device->trace.has_gap()) {
+    if (device->trace.may_have_wrong_peaks()) {
       continue;
     }
     judge_peak(*device, "allocated", device->figures.allocated(), device->margins.allocated,

@@ -1,12 +1,10 @@
 #include "tools/compare/large_run.h"
 
 #include <algorithm>
-#include <atomic>
-#include <future>
-#include <thread>
 
 #include "proto/ring/card.h"
 #include "tools/compare/overview.h"
+#include "tools/load/parallel.h"
 
 namespace vramtap::tools {
 namespace {
@@ -180,7 +178,6 @@ class NeedSearch {
   // On all cores, for the devices that have a card to themselves. It stops at the first that may
   // not fit, since that one may decide the verdict alone.
   void settle_those_that_fit(const std::vector<Devices>& cards, uint64_t free) {
-    constexpr size_t kMostThreads = 8;  // each holds a trace
     Devices open;
     for (const Devices& card : cards) {
       if (card.size() == 1 && !needs_.contains(card.front()) && ceiling_of_card(card) > free) {
@@ -188,24 +185,15 @@ class NeedSearch {
       }
     }
     std::vector<std::optional<Required>> found(open.size());
-    std::atomic<size_t> next = 0;
-    const auto work = [&] {
-      for (size_t index = 0; (index = next++) < open.size();) {
-        const DeviceReport& trimmed = *open[index];
-        const Trace trace = load_again(trimmed.trace, Reading::kQuick);
-        Places places(trace.catalog, survey_.selection().own_packages);
-        const ProcessDevice device(trace, device_in(trace.summary, trimmed.figures.ordinal()),
-                                   places, failures_of(trace, places));
-        found[index] = narrow_to_fit(device, trimmed.need, free);
-        if (!found[index]) {
-          next = open.size();
-        }
-      }
-    };
-    std::vector<std::future<void>> threads(
-        std::clamp<size_t>(std::thread::hardware_concurrency(), 1, kMostThreads));
-    std::ranges::generate(threads, [&] { return std::async(std::launch::async, work); });
-    std::ranges::for_each(threads, &std::future<void>::get);
+    for_each_in_parallel(open.size(), [&](size_t index) {
+      const DeviceReport& trimmed = *open[index];
+      const Trace trace = load_again(trimmed.trace, Reading::kQuick);
+      Places places(trace.catalog, survey_.selection().own_packages);
+      const ProcessDevice device(trace, device_in(trace.summary, trimmed.figures.ordinal()), places,
+                                 failures_of(trace, places));
+      found[index] = narrow_to_fit(device, trimmed.need, free);
+      return found[index].has_value();
+    });
     for (size_t index = 0; index < open.size(); ++index) {
       if (found[index]) {
         settled_[open[index]] = *found[index];
@@ -282,6 +270,7 @@ TraceLoader Survey::loader(uint64_t most_events) {
       trace.summary.set_thinned(true);
     }
     diagnose_and_note(trace);
+    std::unique_lock hold(mutex_);
     if (skips_events) {
       trace.summary.set_thinned(false);
       unconfirmed_.insert(file);
@@ -290,6 +279,7 @@ TraceLoader Survey::loader(uint64_t most_events) {
     for (const auto& [ordinal, found] : found_[file]) {
       stacks.insert(found.card_sized_stack);
     }
+    hold.unlock();
     trim(trace, std::move(stacks));
     return trace;
   };
@@ -320,6 +310,7 @@ bool Survey::confirm(const Report& report, const Trace& shown) {
 }
 
 void Survey::note(const ProcessReport& process) {
+  const std::lock_guard hold(mutex_);
   for (const DeviceReport& device : process.devices) {
     Found found{finding_kinds_of(device), device.need, card_sized_stack_of(device)};
     found.need.just_below.reset();

@@ -3,6 +3,8 @@
 // these functions give what build_report() gives.
 #pragma once
 
+#include <mutex>
+
 #include "tools/compare/fit.h"
 #include "tools/compare/gates.h"
 
@@ -43,6 +45,7 @@ class Survey {
   void diagnose_and_note(const Trace& trace);
 
   Selection selection_;
+  std::mutex mutex_;                                        // the loader runs on several threads
   std::set<std::string> unconfirmed_;                       // files
   std::map<std::string, std::map<uint32_t, Found>> found_;  // by file and ordinal
   std::set<std::string, std::less<>> pool_names_;

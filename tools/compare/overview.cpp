@@ -10,10 +10,9 @@ namespace {
 
 std::vector<Gpu> gpus_of(const Report& report, bool reads_events) {
   std::vector<Gpu> gpus;
-  std::map<std::pair<std::string_view, std::string_view>, size_t> known;
+  std::map<DeviceReport::CardKey, size_t> known;
   for (const DeviceReport* device : devices_of(report)) {
-    const auto [entry, is_new] =
-        known.try_emplace({device->process().host(), device->card().uuid()}, gpus.size());
+    const auto [entry, is_new] = known.try_emplace(device->card_key(), gpus.size());
     (is_new ? gpus.emplace_back() : gpus[entry->second]).devices.push_back(device);
   }
   for (Gpu& gpu : gpus) {

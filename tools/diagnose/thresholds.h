@@ -26,7 +26,7 @@ constexpr Share kRemedySaving{1, 100};
 // For a job that fits, one that saves less is not worth a reader's time, and comes last.
 constexpr Share kNotableSaving{1, 10};
 // The least range of a prediction. It is further if layers that never
-// ran had to be scaled from others. docs/fit.md has the errors that were measured.
+// ran had to be scaled from others. docs/predictions.md has the errors that were measured.
 constexpr Share kPredictionError{1, 10};
 constexpr Share kScaledLayersError{1, 3};
 
@@ -189,8 +189,6 @@ constexpr Share kSpillMargin{1, 4};
 constexpr uint64_t kMostOverhead = 3072 * kMiB;
 // A pool may report a request as it rounded it, by up to one segment.
 constexpr uint64_t kMostRounding = 20 * kMiB;
-// The driver refuses a request with up to about this much more than its size free.
-constexpr uint64_t kDriverSlack = 64 * kMiB;
 // Microseconds. The card is read right after an OOM, so a later reading belongs to another OOM.
 constexpr uint64_t kCardReadWithin = 2'000'000;
 

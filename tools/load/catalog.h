@@ -35,8 +35,9 @@ struct Stack {
   std::vector<Frame> forward;  // the Python frames that made that node
   size_t own_frames = 0;       // how many of `frames` belong to this thread
   uint32_t python_chain = 0;
-  bool records_graph = false;  // autograd is on: this line has just made a node
-  bool in_python_gc = false;   // Python's cycle collector is running
+  bool records_graph = false;     // autograd is on: this line has just made a node
+  bool may_record_graph = false;  // also true in a snapshot, which does not say
+  bool in_python_gc = false;      // Python's cycle collector is running
 
   auto operator<=>(const Stack&) const = default;
 };

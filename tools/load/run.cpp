@@ -7,10 +7,22 @@
 #include <set>
 #include <utility>
 
+#include "tools/load/parallel.h"
+#include "tools/load/snapshot/import.h"
+
 namespace vramtap::tools {
 namespace {
 
 namespace fs = std::filesystem;
+
+// A folder's traces; or if it has none, its snapshots.
+std::vector<fs::path> readable_files_in(const fs::path& folder) {
+  std::vector<fs::path> files = trace_files_in(folder);
+  if (files.empty()) {
+    std::ranges::copy_if(entries_of(folder), std::back_inserter(files), has_snapshot_name);
+  }
+  return files;
+}
 
 std::vector<fs::path> files_of(const fs::path& path) {
   std::error_code error;
@@ -26,7 +38,7 @@ std::vector<fs::path> files_of(const fs::path& path) {
     throw trace::Error("cannot open " + path.string() + ": " + error.message() +
                        ". Check its permissions.");
   }
-  std::vector<fs::path> files = trace_files_in(path);
+  std::vector<fs::path> files = readable_files_in(path);
   if (files.empty() && !trace_files_in(path / kReplacedFolder).empty()) {
     throw trace::Error(path.string() +
                        " has no trace since --force was given. The earlier ones are in " +
@@ -34,8 +46,8 @@ std::vector<fs::path> files_of(const fs::path& path) {
   }
   if (files.empty()) {
     throw trace::Error(path.string() +
-                       " holds no .vtrace file. Name the run folder itself, or make one with: "
-                       "vramtap run COMMAND");
+                       " holds no .vtrace file and no .pickle. Name the folder that has them, or "
+                       "make one with: vramtap run COMMAND");
   }
   return files;
 }
@@ -53,6 +65,28 @@ void mark_execs(std::deque<Trace>& traces) {
       earlier->summary.mutable_end()->set_how(pb::End::EXEC);
     }
   }
+}
+
+// Leaves out the files that are in `seen` under another name. Snapshots are read one at a time,
+// since each can take gigabytes.
+std::deque<std::future<Trace>> load_each(const std::vector<fs::path>& files,
+                                         std::set<fs::path>& seen,
+                                         const std::function<Trace(const fs::path&)>& load) {
+  std::deque<std::future<Trace>> results;
+  for (const fs::path& file : files) {
+    std::error_code ignored;
+    if (const fs::path real = fs::canonical(file, ignored);
+        real.empty() || seen.insert(real).second) {
+      results.push_back(std::async(std::launch::deferred, load, file));
+    }
+  }
+  if (files.size() > kMostWholeTraces && files.front().extension() == trace::kExtension) {
+    for_each_in_parallel(results.size(), [&](size_t index) {
+      results[index].wait();
+      return true;
+    });
+  }
+  return results;
 }
 
 void empty_out(pb::Snapshot& snapshot) {
@@ -118,6 +152,11 @@ void trim(Trace& trace, std::set<uint32_t> stacks) {
 
 Trace load_trimmed(const fs::path& file, Reading reading) {
   Trace trace{.path = file};
+  if (file.extension() != trace::kExtension) {  // it may be a snapshot
+    trace = load_trace(file, reading);
+    trim(trace);
+    return trace;
+  }
   const trace::Visitor visitor{
       .on_definitions =
           [&](pb::Definitions& definitions) {
@@ -172,13 +211,11 @@ Run load_run(const std::vector<std::string>& paths, Reading reading, const Trace
   for (const auto& [path, files] : named) {
     size_t unreadable = 0;
     run.may_lack_ranks |= files.front() == path;
-    for (const fs::path& file : files) {
-      std::error_code ignored;
+    std::deque<std::future<Trace>> results =
+        load_each(files, seen, [&](const fs::path& file) { return load(file, reading); });
+    for (; !results.empty(); results.pop_front()) {
       try {
-        if (const fs::path real = fs::canonical(file, ignored);
-            real.empty() || seen.insert(real).second) {
-          run.traces.push_back(load(file, reading));
-        }
+        run.traces.push_back(results.front().get());
       } catch (const trace::Error& error) {
         if (++unreadable == files.size()) {
           throw;
@@ -201,7 +238,8 @@ Run load_run_to_judge(const std::vector<std::string>& paths, const TraceLoader& 
   std::vector<std::string> problems;
   for (const std::string& path : paths) {
     std::error_code error;
-    if (const fs::directory_iterator first(path, error); !error && trace_files_in(path).empty()) {
+    if (const fs::directory_iterator first(path, error);
+        !error && readable_files_in(path).empty()) {
       problems.push_back(
           path + " holds no trace: its job never used CUDA, or this is not the run folder.");
     } else {

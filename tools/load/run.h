@@ -41,9 +41,9 @@ Trace load_again(const Trace& trimmed, Reading reading);
 
 using TraceLoader = std::function<Trace(const std::filesystem::path&, Reading)>;
 
-// Each path is a run folder or a trace; none means the newest run in the current folder. Throws
-// trace::Error if a path leads to no trace that can be read. `if_many` loads the files if there
-// are more than kMostWholeTraces.
+// Each path is a trace, a snapshot, or a folder of either; none means the newest run in the current
+// folder. Throws trace::Error if a path leads to no trace that can be read. `if_many` loads the
+// files if there are more than kMostWholeTraces, and may be called on several threads at once.
 Run load_run(const std::vector<std::string>& paths, Reading reading,
              const TraceLoader& if_many = load_trace);
 

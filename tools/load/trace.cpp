@@ -4,6 +4,7 @@
 
 #include "tools/load/catch_up.h"
 #include "tools/load/lifetime_reader.h"
+#include "tools/load/snapshot/import.h"
 
 namespace vramtap::tools {
 namespace {
@@ -106,8 +107,9 @@ const pb::DeviceSummary& device_in(const pb::Summary& summary, uint32_t ordinal)
 }
 
 Trace load_trace(const std::filesystem::path& path, Reading reading) {
-  trace::Reader reader(path);
-  Trace trace{.path = path, .being_written = reader.is_being_written()};
+  const std::shared_ptr<const File> imported = import_snapshot(path);
+  trace::Reader reader(path, imported);
+  Trace trace{.path = path, .being_written = !imported && reader.is_being_written()};
   bool summary_is_current = true;
   const trace::Visitor visitor{
       .on_definitions = [&](pb::Definitions& definitions) { trace.catalog.add(definitions); },
@@ -140,7 +142,7 @@ Trace load_trace(const std::filesystem::path& path, Reading reading) {
     }
     trace.summary.set_left_out_to(UINT64_MAX);
   }
-  trace.file = trace.being_written && !trace.keyframes.empty() ? reader.file() : nullptr;
+  trace.file = trace.being_written && !trace.keyframes.empty() ? reader.file() : imported;
   if (!trace.catalog.has_process()) {
     throw trace::Error(path.string() +
                        " is cut or damaged before its first record, so there is nothing to read. "

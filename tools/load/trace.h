@@ -16,7 +16,7 @@ struct Trace {
   std::optional<trace::Damage> damage;
   bool being_written = false;
   std::vector<pb::KeyframePlace> keyframes;
-  std::shared_ptr<const File> file;  // only if it is being written, and has keyframes
+  std::shared_ptr<const File> file;  // of a snapshot; or if it is being written, and has keyframes
 
   // The last keyframe that is earlier than this; null if there is none.
   [[nodiscard]] const pb::KeyframePlace* keyframe_before(uint64_t time) const;
@@ -26,11 +26,22 @@ struct Trace {
   }
 
   [[nodiscard]] const pb::Process& process() const { return catalog.process(); }
+  [[nodiscard]] bool is_snapshot() const { return process().has_snapshot(); }
+  [[nodiscard]] bool has_times() const {
+    return !is_snapshot() || process().snapshot().has_times();
+  }
+  // A snapshot whose recording began late or was cut. Its peaks are lower bounds.
+  [[nodiscard]] bool lacks_start() const { return process().snapshot().begins_late(); }
   [[nodiscard]] bool is_closed() const { return summary.has_end(); }
   [[nodiscard]] bool is_running() const { return being_written && !is_closed(); }
   // After a gap, any figure may be wrong: a block that seems to be alive may have been freed.
   [[nodiscard]] bool has_gap() const { return summary.lost_events() != 0; }
-  [[nodiscard]] bool is_complete() const { return is_closed() && !damage && !has_gap(); }
+  [[nodiscard]] bool may_have_wrong_peaks() const {
+    return has_gap() || process().snapshot().is_inconsistent();
+  }
+  [[nodiscard]] bool is_complete() const {
+    return is_closed() && !damage && !may_have_wrong_peaks() && !lacks_start();
+  }
   [[nodiscard]] bool exited_with_zero() const {
     return summary.end().how() == pb::End::EXIT && summary.end().code() == 0;
   }
@@ -51,8 +62,8 @@ enum class Reading : uint8_t {
   kQuick,  // skips the events, if the file was closed or is still being written
 };
 
-// If the file has events after its last summary, the summary is brought up to date. Throws
-// trace::Error if nothing at all can be read.
+// The file may be a snapshot. If it has events after its last summary, the summary is brought up to
+// date. Throws trace::Error if nothing at all can be read.
 Trace load_trace(const std::filesystem::path& path, Reading reading);
 
 }  // namespace vramtap::tools

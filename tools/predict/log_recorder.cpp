@@ -24,6 +24,10 @@ class LogRecorder {
 
   ReplayLog record(size_t most_events, const Excerpt& excerpt) {
     reader_.read_only(excerpt);
+    if (device_.trace.lacks_start()) {  // how its first blocks came to lie there is unknown
+      log_.is_whole = false;
+      buffer_.push_back({.action = Action::kRestart});
+    }
     while (reader_.peek() != nullptr && log_.events.size() < most_events) {
       reader_.peek()->kind == Kind::kRestart ? restart() : on_event(reader_.play_next());
     }
@@ -240,7 +244,8 @@ class LogRecorder {
   void lose_segment(const Event& event) {
     // Under a memory fraction, the pool makes room without any refusal from the driver.
     if (!is_under_pressure_ && !is_emptying_ &&
-        is_inside_pool_request(device_.places.at(static_cast<uint32_t>(event.stack)))) {
+        (event.has(flag::kMakesRoom) ||
+         is_inside_pool_request(device_.places.at(static_cast<uint32_t>(event.stack))))) {
       note_pressure(0);
     }
     if (const uint64_t pool = private_pool_at(event.address); pool != 0) {

@@ -69,7 +69,8 @@ std::vector<Caveat> caveats_of(const ProcessDevice& device, NeedQualifiers quali
     }
   };
   add_if(ran_out, Caveat::kRanOut);
-  add_if(!ran_out && device.trace.is_complete() && !device.trace.ended_well(), Caveat::kEndedEarly);
+  add_if(!ran_out && device.trace.is_complete() && !device.trace.ended_well(),
+         device.trace.is_snapshot() ? Caveat::kEndsAtDump : Caveat::kEndedEarly);
   add_if(!device.trace.is_complete(), Caveat::kIncomplete);
   add_if(!figures.has_footprint(), Caveat::kOverheadUnknown);
   add_if(!ran_out && device.oom && !device.trace.has_gap(), Caveat::kCaughtOoms);
@@ -96,7 +97,8 @@ Need bound_need(const ProcessDevice& device, NeedQualifiers qualifiers) {
   const Catalog& catalog = device.catalog();
   const pb::DeviceSummary& figures = device.figures;
   const Failure* oom = device.final_oom();
-  const bool got_to_end = oom == nullptr && device.trace.is_complete() && device.trace.ended_well();
+  const bool got_to_end = oom == nullptr && device.trace.is_complete() &&
+                          (device.trace.ended_well() || device.trace.is_snapshot());
   Need need{.caveats = caveats_of(device, qualifiers), .card_sized = find_card_sized(device)};
   uint64_t& least = need.required.least;
 

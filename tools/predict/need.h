@@ -8,8 +8,8 @@
 
 #include "tools/attribute/frameworks/pools.h"
 #include "tools/attribute/process_device.h"
+#include "tools/load/allocator_settings.h"
 #include "tools/load/lifetime_reader.h"
-#include "tools/predict/allocator/settings.h"
 #include "tools/predict/margin.h"
 
 namespace vramtap::tools {
@@ -105,6 +105,7 @@ struct PoolNeed {
 enum class Caveat : uint8_t {
   kRanOut,
   kEndedEarly,
+  kEndsAtDump,  // of a snapshot
   kIncomplete,
   kCaughtOoms,
   kLeaks,

@@ -14,6 +14,11 @@ namespace {
 
 constexpr uint64_t kCostOfExcerpt = 250'000;  // in allocations
 
+// The other settings that are worth a replay.
+constexpr std::array<std::string_view, 6> kAlternativeSettings = {
+    kExpandableSetting,      "expandable_segments:False", "max_split_size_mb:64",
+    "max_split_size_mb:256", "max_split_size_mb:1024",    "roundup_power2_divisions:4"};
+
 // A thread is worth its start only for a long log.
 std::launch launch_for(const ReplayLog& log) {
   return log.events.size() >= 100'000 ? std::launch::async : std::launch::deferred;
@@ -175,6 +180,9 @@ Need Replayer::narrow(const ProcessDevice& device, const Need& bounds, const Oom
       need.caveats.push_back(*doubt);
       return need;
     }
+  }
+  if (device.trace.lacks_start()) {  // so the audit had nothing to go by
+    need.audit.reset();
   }
   need.allocator = allocator_of(log, excerpt);
   if (!log.is_whole && log.has_end) {

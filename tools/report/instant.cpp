@@ -103,6 +103,10 @@ std::optional<MarkedSummary> find_instant(const ChosenInstant& instant, const Tr
     case ReportedInstant::kRegion:
       return summary_at(trace, Kind::kRegionBegin, instant.name);
     case ReportedInstant::kTime:
+      if (!trace.has_times()) {
+        throw std::invalid_argument(trace.path.string() +
+                                    " has no times. Give peak, oom, exit or step:N.");
+      }
       return summary_at(trace, instant.number);
     case ReportedInstant::kStep: {
       const std::optional<uint64_t> time = end_of_step(instant.number, trace, places);

@@ -23,7 +23,9 @@ bool is_chosen(const pb::Device& device, const Selection& selection) {
   }
   const std::string& wanted = *selection.device;
   if (wanted.size() <= 3 && wanted.find_first_not_of("0123456789") == std::string::npos) {
-    return device.has_index() && std::to_string(device.index()) == wanted;
+    // A snapshot has only CUDA's number.
+    return device.has_index() ? std::to_string(device.index()) == wanted
+                              : device.uuid().empty() && std::to_string(device.ordinal()) == wanted;
   }
   return device.uuid().starts_with(wanted) || device.uuid().starts_with("GPU-" + wanted);
 }
@@ -129,7 +131,7 @@ bool is_too_large(const Verdict& verdict) {
 }
 
 void find_remedies(ReplayDepth depth, size_t devices, DeviceReport& device) {
-  if (device.catalog().is_trimmed()) {
+  if (device.catalog().is_trimmed() || device.trace.is_snapshot()) {  // remedies need shapes
     return;
   }
   const bool ran_out = device.final_oom() != nullptr && device.verdict;

@@ -31,6 +31,9 @@ struct IdleCache : FindingBase {
   Cause cause;
 
   static std::optional<IdleCache> find(const ProcessDevice& device) {
+    if (device.trace.lacks_start()) {  // an earlier peak may have needed that much
+      return std::nullopt;
+    }
     for (const pb::PoolSummary& pool : device.figures.pools()) {
       const uint64_t needed = pool.allocated().peak() + pool.pending().peak();
       const std::string_view name = device.catalog().pool(pool.id()).name();

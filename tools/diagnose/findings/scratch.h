@@ -66,7 +66,7 @@ struct Scratch : FindingBase {
     std::erase_if(blocks, [&](const Block& block) {
       const bool is_result =
           block.category == Category::kTemporaries || block.category == Category::kOther ||
-          (block.category == Category::kActivations && !block.place->stack.records_graph);
+          (block.category == Category::kActivations && !block.place->stack.may_record_graph);
       return !is_result || block.pool == 0 || !is_short_lived(block, device) ||
              block.place->activity.in_backward || is_in_jitted_call(*block.place);
     });

@@ -14,7 +14,7 @@ struct WarmupSpike : FindingBase {
 
   static std::optional<WarmupSpike> find(const ProcessDevice& device) {
     const std::optional<Steps> steps = device.loops.main();
-    if (!steps || device.snapshot->time() > steps->warmup_end() ||
+    if (!steps || device.trace.lacks_start() || device.snapshot->time() > steps->warmup_end() ||
         steps->warmup_peak < steps->steady_peak + threshold::kWarmupSpike.of(steps->steady_peak)) {
       return std::nullopt;
     }

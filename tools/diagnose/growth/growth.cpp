@@ -49,8 +49,10 @@ Leak leak_of(const Rise& rise, const Leaking& ruling, const ProcessDevice& devic
       {rise.bytes, &device.places.at(history.stack()), device.catalog().shape(history.shape())},
       {{history.stack(), rise.bytes, history.last().time()}}};
   leak.form = ruling.form;
-  leak.per_minute = to_bytes(rise.bytes_per_call * static_cast<double>(calls) * kMinute /
-                             static_cast<double>(std::max<uint64_t>(rise.duration(), 1)));
+  leak.per_minute = !device.trace.has_times()
+                        ? 0
+                        : to_bytes(rise.bytes_per_call * static_cast<double>(calls) * kMinute /
+                                   static_cast<double>(std::max<uint64_t>(rise.duration(), 1)));
   leak.from = rise.from.time();
   leak.until = rise.until.time();
   leak.records_graph = leak.place->stack.records_graph;
@@ -61,10 +63,13 @@ Leak leak_of(const Rise& rise, const Leaking& ruling, const ProcessDevice& devic
   } else if (const Steps* steps = steps_of(rise, device)) {
     // A stack that runs once a step may also have run once before the loop, or in a last, cut step.
     const auto count = static_cast<double>(steps->count());
-    const double each = static_cast<double>(history.calls()) / count;
-    const bool is_whole = std::abs(each - std::round(each)) * count <= std::round(each);
+    const auto all_calls = static_cast<double>(history.calls());
+    const double each = all_calls / count;
+    const bool is_whole = std::abs(all_calls - std::round(each) * count) <= std::round(each);
     leak.steps = steps->count();
     leak.per_step = to_bytes(rise.bytes_per_call * (is_whole ? std::round(each) : each));
+  } else if (!device.trace.has_times()) {
+    leak.stairs = calls + 1;
   }
   return leak;
 }
@@ -167,7 +172,8 @@ void sum_up(const ProcessDevice& device, Growth& growth) {
   }
   const uint64_t card = device.card().total();
   const uint64_t used = device.allocated_peak() + device.overhead();
-  if (card > used && total.per_minute != 0 && !device.oom) {
+  const bool is_dry = !dry_card_of(device.process()).empty();  // its times mean nothing
+  if (card > used && total.per_minute != 0 && !device.oom && !is_dry) {
     total.time_until_full = to_bytes(static_cast<double>(card - used) * kMinute /
                                      static_cast<double>(total.per_minute));
   }

@@ -239,7 +239,7 @@ class RiseJudge {
     }
     if (place.activity.role == Role::kForward && !recurs_with(rise, Role::kPlain) &&
         !rises_with(rise, Role::kPlain) &&
-        (place.stack.records_graph || place.activity.is_kv_cache || !is_main_work(rise))) {
+        (place.stack.may_record_graph || place.activity.is_kv_cache || !is_main_work(rise))) {
       return doubt_if_it_matters(rise, Doubt::Why::kMayBeLayers);
     }
     if (rise.stretches < threshold::kFewestRisingStretches) {
@@ -264,7 +264,8 @@ class RiseJudge {
     const bool frees_nothing = kept_with(rise) >= threshold::kKeptByPureFill.of(rise.bytes_taken());
     const bool was_cut_short = at_oom_ || !device_.trace.is_closed();
     // Memory that was filled, and then held or given back, may well have been the job's data.
-    const bool was_held = rise.history->has_emptied() ||
+    // A snapshot does not show how long it was held after the last entry.
+    const bool was_held = rise.history->has_emptied() || device_.trace.is_snapshot() ||
                           time_held_after(rise) > threshold::kHeldAfterFill.of(rise.duration());
     if ((stopped && was_cut_short) || (frees_nothing && was_held && !was_cut_short)) {
       return doubt_if_it_matters(rise, Doubt::Why::kMayBeSetUp);

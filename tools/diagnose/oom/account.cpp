@@ -121,7 +121,7 @@ void count_rest_of_card(const pb::Failure& failure, const ProcessDevice& device,
   if (card != nullptr && (card->lists_job() || has_nothing)) {
     // Under --limit the job has a card to itself, unless the real one ran out first.
     const bool has_own_card =
-        is_limited && (!tells_free || card->free() >= failure.size() + threshold::kDriverSlack);
+        is_limited && (!tells_free || card->free() >= failure.size() + kDriverSlack);
     account.others = has_own_card ? &pb::Card::default_instance() : card;
     for (const pb::Holder& holder : account.others->holders()) {
       account.other_processes += holder.bytes();
@@ -131,6 +131,10 @@ void count_rest_of_card(const pb::Failure& failure, const ProcessDevice& device,
     account.free = failure.free();
   } else if (tells_free && failure.from_pool() && !is_limited && card->time() >= failure.time()) {
     account.free = card->free();  // its thread had no context through which to ask
+  }
+  if (device.trace.is_snapshot()) {
+    account.is_of_snapshot = true;
+    account.total = account.free ? account.this_process() + *account.free : 0;
   }
   account.unaccounted = static_cast<int64_t>(account.total - account.this_process() -
                                              account.other_processes - account.free.value_or(0));

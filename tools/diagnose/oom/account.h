@@ -14,6 +14,7 @@ namespace vramtap::tools {
 struct CardAccount {
   uint64_t request = 0;
   uint64_t total = 0;
+  bool is_of_snapshot = false;  // then `total` is only what the pool had, and what was free
   uint64_t in_use = 0;
   Categories categories;  // of `in_use`
 

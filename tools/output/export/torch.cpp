@@ -4,6 +4,7 @@
 #include <ranges>
 #include <stdexcept>
 
+#include "tools/attribute/frameworks/pools.h"
 #include "tools/load/lifetime_reader.h"
 #include "tools/load/segments.h"
 #include "tools/output/export/formats.h"
@@ -23,6 +24,8 @@ std::vector<typename Map::mapped_type> values_of(const Map& map) {
 struct Contents {
   std::map<uint64_t, pb::Segment> segments;
   std::map<uint64_t, Lifetime> blocks;
+  std::map<uint64_t, Lifetime> pending;     // freed, but waiting for another stream
+  std::map<uint64_t, uint64_t> totals;      // the addresses that pools' totals got, by lifetime id
   std::map<uint64_t, pb::Segment> made_up;  // the segments of direct allocations, by lifetime id
 
   [[nodiscard]] const pb::Segment* segment_at(uint64_t address) const {
@@ -71,6 +74,14 @@ class SnapshotWriter {
     out_.text("segments").begin_list();
     for (const auto& [ordinal, contents] : ends) {
       write_segments(ordinal, contents);
+    }
+    if (const std::string_view settings = process_.trace.catalog.variable(kAllocatorVariable);
+        !settings.empty()) {
+      out_.text("allocator_settings")
+          .begin_dict()
+          .text(kAllocatorVariable)
+          .text(printable(settings))
+          .end_dict();
     }
     out_.end_dict().finish();
   }
@@ -121,12 +132,24 @@ class SnapshotWriter {
     out_.text(key).number(private_pool >> 32).number(private_pool & UINT32_MAX).pair();
   }
 
+  // With this and each request's size, vramtap reads the export again.
+  void write_pool_name(uint32_t pool) {
+    if (static_cast<PoolId>(pool) != PoolId::kPytorch) {
+      out_.text("pool").text(pool != 0 ? printable(process_.trace.catalog.pool(pool).name())
+                                       : "direct");
+    }
+  }
+
   // Each event names its private pool, since the viewer has no other trace of one that is gone.
   void write_event(std::string_view action, const Lifetime& memory, const Contents& contents) {
-    begin_event(action, memory.size, memory.stream.value_or(0), *cause_);
+    begin_event(action, memory.size, memory.stream.value_or(0), cause_);
     const pb::Segment* segment = contents.segment_at(memory.address);
     write_pool("pool_id", segment != nullptr ? segment->private_pool() : 0);
     write_last_use(memory.uses);
+    write_pool_name(segment != nullptr ? segment->pool() : memory.pool);
+    if (!action.starts_with("segment")) {
+      out_.text("requested_size").number(memory.requested_or_size());
+    }
     out_.text("addr").number(memory.address).end_dict().append();
   }
 
@@ -143,23 +166,48 @@ class SnapshotWriter {
          block != contents.blocks.end() && contains(segment, block->first);) {
       end_block(block++->first, contents);
     }
+    complete_frees(segment.address(), segment.size(), contents);
     write_event(segment.expandable() ? "segment_unmap" : "segment_free", range, contents);
     contents.remove(segment);
   }
 
-  void end_block(uint64_t address, Contents& contents) {
+  void complete_frees(uint64_t address, uint64_t size, Contents& contents) {
+    for (auto block = contents.pending.lower_bound(address);
+         block != contents.pending.end() && block->first - address < size;
+         block = contents.pending.erase(block)) {
+      write_event("free_completed", block->second, contents);
+    }
+  }
+
+  void end_block(uint64_t address, Contents& contents, bool waits_for_stream = false) {
     if (const auto block = contents.blocks.extract(address)) {
       write_event("free_requested", block.mapped(), contents);
       block.mapped().uses = {};  // they are told once
-      write_event("free_completed", block.mapped(), contents);
+      contents.pending[address] = block.mapped();
+      complete_frees(address, waits_for_stream ? 0 : 1, contents);
     }
+  }
+
+  // A pool that tells only its total has one block, with no address.
+  static bool place_in_its_pool(Lifetime& total, const Contents& contents) {
+    for (const auto& [address, segment] : contents.segments) {
+      if (segment.pool() == total.pool && segment.size() >= total.size &&
+          !contents.blocks.contains(address)) {
+        total.address = address;
+        return true;
+      }
+    }
+    return false;
   }
 
   void begin_block(Lifetime block, Contents& contents) {
     if (block.size == 0) {
       return;
     }
-    if (block.source != Lifetime::Source::kPool || contents.segment_at(block.address) == nullptr) {
+    if (block.source == Lifetime::Source::kPoolTotal && place_in_its_pool(block, contents)) {
+      contents.totals[block.id] = block.address;
+    } else if (block.source != Lifetime::Source::kPool ||
+               contents.segment_at(block.address) == nullptr) {
       // Only cudaMalloc's addresses are sure to be apart from all others.
       if (block.source != Lifetime::Source::kMalloc || block.address < kLowestOfDevice) {
         block.address = std::exchange(unused_address_, unused_address_ + block.size);
@@ -169,10 +217,10 @@ class SnapshotWriter {
       own.set_address(block.address);
       own.set_size(block.size);
       own.set_stream(block.stream.value_or(0));
-      own.set_pool(block.pool);
       own.set_stack(block.birth.stack);
       change_segment(own, true, contents);
     }
+    complete_frees(block.address, block.size, contents);
     write_event("alloc", contents.blocks[block.address] = block, contents);
   }
 
@@ -195,8 +243,10 @@ class SnapshotWriter {
       note_uses(block);
       if (const auto own = contents.made_up.extract(block.id)) {
         change_segment(own.mapped(), false, contents);
+      } else if (const auto total = contents.totals.extract(block.id)) {
+        end_block(total.mapped(), contents);
       } else {
-        end_block(block.address, contents);
+        end_block(block.address, contents, block.waits_for_stream);
       }
     };
     LifetimeReader reader(
@@ -206,16 +256,22 @@ class SnapshotWriter {
          .on_survivor = note_uses,
          .on_segment = [&](const pb::Segment& segment,
                            bool is_gained) { change_segment(segment, is_gained, contents); }});
-    while ((cause_ = reader.peek()) != nullptr) {
+    while (reader.peek() != nullptr) {
+      cause_ = *reader.peek();
       const Event& event = reader.play_next();
+      if (event.kind == Kind::kBlockReusable) {
+        complete_frees(event.address, 1, contents);
+      }
       const bool fails = event.kind == Kind::kPoolFailure || event.kind == Kind::kDriverFailure;
       if (fails && ooms.contains(event.time)) {
         begin_event("oom", event.size, event.stream != kUnknownStream ? event.stream : 0, event);
+        write_pool_name(static_cast<uint32_t>(event.pool));
         out_.text("device_free").number(ooms.extract(event.time).mapped()->free());
         out_.end_dict().append();
       }
     }
     reader.play_all();
+    complete_frees(0, UINT64_MAX, contents);
   }
 
   void write_block(const Lifetime& block, bool is_active) {
@@ -248,6 +304,7 @@ class SnapshotWriter {
       }
       out_.text("segment_type").text(segment.size() <= 2 * kMiB ? "small" : "large");
       write_pool("segment_pool_id", segment.private_pool());
+      write_pool_name(segment.pool());
       out_.text("is_expandable").truth(segment.expandable());
       write_frames(segment.stack());
       out_.end_dict().append();
@@ -260,7 +317,7 @@ class SnapshotWriter {
   Pickle out_;
   std::map<uint32_t, uint32_t> stacks_;
   std::map<Frame, uint32_t> frames_;
-  const Event* cause_ = nullptr;  // the event being played
+  Event cause_;  // the event being played
   uint64_t unused_address_ = uint64_t{1} << 48;
 };
 

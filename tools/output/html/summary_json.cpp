@@ -38,12 +38,17 @@ Json verdict_json(const Verdict& verdict, const std::string& directory) {
 
 Json figures_json(const DeviceReport& device) {
   const pb::DeviceSummary& figures = device.figures;
-  Json json = {{"allocated", figures.allocated().peak()},
-               {"reserved", figures.reserved().peak()},
-               {"footprint", or_null(figures.has_footprint(), figures.footprint().peak())},
-               {"total", device.card().total()},
-               {"isUpperBound", device.allocated_is_upper_bound()},
-               {"need", required_text(device.need.required)}};
+  Json json = {
+      {"allocated", figures.allocated().peak()},
+      {"reserved", figures.reserved().peak()},
+      {"footprint", or_null(figures.has_footprint(), figures.footprint().peak())},
+      {"total", device.card().total()},
+      {"allocatedIs", device.allocated_is_upper_bound() ? "at most: a pool's use is not seen"
+                      : device.trace.lacks_start()      ? "at least: the start was not recorded"
+                                                        : "in use"},
+      {"footprintIs",
+       figures.has_footprint() ? "as nvidia-smi shows it" : why_no_footprint(device.trace)},
+      {"need", required_text(device.need.required)}};
   const std::pair<const char*, const pb::Figure&> others[] = {{"spilled", figures.spilled()},
                                                               {"unmapped", figures.unmapped()},
                                                               {"pinned", figures.pinned()},
@@ -92,19 +97,18 @@ Json summary_json(const DeviceReport& device) {
   if (device.dry != nullptr) {
     warnings.push_back(format("{}", fmt::join(dry_sentences(device, kMostGuessedLines), " ")));
   }
-  return {
-      {"label", process_device_text(device)},
-      {"command", cut_to(command_text(device.process()), 300)},
-      {"facts", Json::array({device_text(device), printable(device.process().host()),
-                             process_text(device.trace), duration_text(device.trace.summary.time()),
-                             end_text(device.trace)})},
-      {"warnings", list(warnings, printable)},
-      {"figures", figures_json(device)},
-      {"notes", notes},
-      {"regions", regions_text(device, kMostRegions)},
-      {"sections", sections_json(device, directory)},
-      {"verdict", device.verdict ? verdict_json(*device.verdict, directory) : Json()},
-      {"findings", list(device.findings, finding_json)}};
+  return {{"label", process_device_text(device)},
+          {"command", cut_to(command_text(device.process()), 300)},
+          {"facts", Json::array({device_text(device), printable(device.process().host()),
+                                 process_text(device.trace), length_text(device.trace),
+                                 end_text(device.trace)})},
+          {"warnings", list(warnings, printable)},
+          {"figures", figures_json(device)},
+          {"notes", notes},
+          {"regions", regions_text(device, kMostRegions)},
+          {"sections", sections_json(device, directory)},
+          {"verdict", device.verdict ? verdict_json(*device.verdict, directory) : Json()},
+          {"findings", list(device.findings, finding_json)}};
 }
 
 Json changes_json(const PairDiff& pair) {

@@ -114,7 +114,8 @@ void add_groups(const Timeline& timeline, const DeviceReport& device, CallTree& 
 
 Json timeline_json(const DeviceReport& device, size_t shares, bool with_maps) {
   const Timeline timeline = timeline_of(device, shares);
-  Json json = {{"duration", seconds(device.trace.summary.time())}};
+  Json json = {{"duration", seconds(device.trace.summary.time())},
+               {"hasTimes", device.trace.has_times()}};
   CallTree tree;
   add_groups(timeline, device, tree, json);
   json["samples"] = list(timeline.samples, [](const TimelinePoint& sample) -> Json {

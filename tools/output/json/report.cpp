@@ -49,7 +49,7 @@ Json account_json(const CardAccount& account) {
     add_place(json, line.place(), line.shape());
     return json;
   };
-  return {{"total", account.total},
+  return {{"total", or_null(!account.is_of_snapshot, account.total)},
           {"in_use", account.in_use},
           {"categories", categories_json(account.categories)},
           {"cached", account.cached},
@@ -113,21 +113,22 @@ Json line_json(const Place* place) {
 // `leak` is null unless the memory grows.
 Json finding_json(std::string_view kind, const FindingBase& base, const Advice& advice,
                   const Leak* leak, const pb::Device& card) {
-  Json json = {{"kind", kind},
-               {"device", or_null(card.has_index(), card.index())},
-               {"uuid", text_or_null(card.uuid())},
-               {"bytes", base.bytes},
-               {"message", advice.message},
-               {"remedy", advice.remedy},
-               {"fraction", nullptr},
-               {"per_minute", leak != nullptr ? Json(leak->per_minute) : Json()},
-               {"kept_by", leak != nullptr && leak->kept_by ? Json(leak->kept_by->path)
-                                                            : retainer_json(base.retainer)},
-               {"predicted_peak", base.predicted ? Json(base.predicted->bytes) : Json()},
-               {"last_use", nullptr},
-               {"until_full", nullptr},
-               {"outcome", nullptr},
-               {"account", nullptr}};
+  Json json = {
+      {"kind", kind},
+      {"device", or_null(card.has_index(), card.index())},
+      {"uuid", text_or_null(card.uuid())},
+      {"bytes", base.bytes},
+      {"message", advice.message},
+      {"remedy", advice.remedy},
+      {"fraction", nullptr},
+      {"per_minute", leak != nullptr && leak->per_minute != 0 ? Json(leak->per_minute) : Json()},
+      {"kept_by",
+       leak != nullptr && leak->kept_by ? Json(leak->kept_by->path) : retainer_json(base.retainer)},
+      {"predicted_peak", base.predicted ? Json(base.predicted->bytes) : Json()},
+      {"last_use", nullptr},
+      {"until_full", nullptr},
+      {"outcome", nullptr},
+      {"account", nullptr}};
   if (leak != nullptr && leak->total && leak->total->time_until_full) {
     json["until_full"] = seconds(*leak->total->time_until_full);
   }
@@ -288,6 +289,13 @@ Json jitted_call_json(const JittedCall& call) {
           {"donatable", call.donatable}};
 }
 
+const char* allocated_bound_of(const DeviceReport& report) {
+  return report.allocated_is_upper_bound()                                        ? "at_most"
+         : report.dry != nullptr || report.process().snapshot().is_inconsistent() ? "estimate"
+         : report.trace.lacks_start()                                             ? "at_least"
+                                                                                  : "exact";
+}
+
 // Without its sites.
 Json device_json(const DeviceReport& report) {
   const Catalog& catalog = report.catalog();
@@ -303,9 +311,7 @@ Json device_json(const DeviceReport& report) {
       {"allocations", figures.allocations()},
       {"frees", figures.frees()},
       {"allocated", figure_json(figures.allocated())},
-      {"allocated_bound", report.allocated_is_upper_bound() ? "at_most"
-                          : report.dry != nullptr           ? "estimate"
-                                                            : "exact"},
+      {"allocated_bound", allocated_bound_of(report)},
       {"reserved", figure_json(figures.reserved())},
       {"footprint", or_null(figures.has_footprint(), figure_json(figures.footprint()))},
       {"overhead", or_null(figures.has_footprint(), report.overhead())},
@@ -388,6 +394,15 @@ Json end_json(const Trace& trace) {
       {"code", or_null(end.how() == pb::End::EXIT || end.how() == pb::End::SIGNAL, end.code())}};
 }
 
+Json snapshot_json(const pb::Process& process) {
+  const pb::SnapshotFile& file = process.snapshot();
+  return or_null(process.has_snapshot(), Json{{"entries", file.entries()},
+                                              {"has_times", file.has_times()},
+                                              {"has_frames", file.has_frames()},
+                                              {"begins_late", file.begins_late()},
+                                              {"consistent", !file.is_inconsistent()}});
+}
+
 // Without its devices.
 Json process_json(const ProcessReport& report) {
   const Trace& trace = report.trace;
@@ -410,6 +425,7 @@ Json process_json(const ProcessReport& report) {
           {"thinned", trace.summary.thinned()},
           {"warnings", warnings_of(trace)},
           {"dry", dry_json(report.dry ? &*report.dry : nullptr)},
+          {"snapshot", snapshot_json(process)},
           {"end", end_json(trace)},
           {"censuses", censuses_json(trace.summary.censuses())},
           {"devices", nullptr},
@@ -431,7 +447,10 @@ Json gpu_json(const Gpu& gpu) {
           {"allocated", gpu.peak.allocated},
           {"reserved", gpu.peak.reserved},
           {"footprint", optional_json(gpu.peak.footprint)},
-          {"bound", gpu.peak.is_exact ? "exact" : "at_most"}};
+          {"bound", !gpu.peak.is_exact ? "at_most"
+                    : gpu.devices.front()->trace.is_snapshot()
+                        ? allocated_bound_of(*gpu.devices.front())
+                        : "exact"}};
 }
 
 Json ranks_json(const Ranks& ranks, const RunOverview& overview) {

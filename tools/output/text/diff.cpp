@@ -124,8 +124,10 @@ std::string pair_text(const PairDiff& pair, const TextOptions& options) {
   const Style style{.colour = options.colour};
   std::string text = style.bold("vramtap diff · " + cut_to(command_text(pair.after.process()), 56));
   text += rank_suffix(pair.after.process());
-  text += format(" · pid {} → {}\n{}\n", pair.before.process().pid(), pair.after.process().pid(),
-                 device_text(pair.after));
+  if (!pair.before.trace.is_snapshot() && !pair.after.trace.is_snapshot()) {
+    text += format(" · pid {} → {}", pair.before.process().pid(), pair.after.process().pid());
+  }
+  text += "\n" + device_text(pair.after) + "\n";
   text += circumstances_text(pair) + "\n" + changed_figures_text(pair) + "\n";
   text += pair.sites.empty() ? "No site changed.\n"
                              : style.bold("Changed at the peak") + "\n" +
@@ -164,7 +166,7 @@ std::string interval_pair_text(const PairDiff& pair, const Report& from, const R
     const std::string words = instant_text(report.at, device.trace.is_running());
     return report.at.kind == ReportedInstant::kTime
                ? words
-               : format("{} ({})", words, duration_text(device.chosen->time()));
+               : format("{} ({})", words, time_text(device.trace, device.chosen->time()));
   };
   const pb::Snapshot& before = *pair.before.chosen;
   const pb::Snapshot& after = *pair.after.chosen;
@@ -172,8 +174,8 @@ std::string interval_pair_text(const PairDiff& pair, const Report& from, const R
                change_row("allocated", before.allocated(), after.allocated()),
                change_row("reserved", before.reserved(), after.reserved())};
   std::string text = style.bold("vramtap diff · " + cut_to(command_text(pair.after.process()), 56));
-  text += format("{} · pid {}\n{}\n  from: {}\n  to:   {}\n\n{}", rank_suffix(pair.after.process()),
-                 pair.after.process().pid(), device_text(pair.after), when(from, pair.before),
+  text += format("{}{}\n{}\n  from: {}\n  to:   {}\n\n{}", rank_suffix(pair.after.process()),
+                 pid_suffix(pair.after.process()), device_text(pair.after), when(from, pair.before),
                  when(to, pair.after), table(rows, "lrrrr"));
   if (pair.sites.empty()) {
     return text + "\nNo line changed.\n";

@@ -69,7 +69,7 @@ std::string further_leaks_text(const std::vector<const Leak*>& leaks, const Styl
 }  // namespace
 
 std::string oom_headline(const Failure& failure) {
-  return format("Out of memory at {}, {}{}", duration_text(failure.facts->time()),
+  return format("Out of memory at {}, {}{}", time_text(*failure.trace, failure.facts->time()),
                 failure.facts->size() == 0 ? "making its CUDA context"
                                            : "asking for " + request_text(failure.facts->size()),
                 failure.outcome == Outcome::kCaught ? " (the job caught it)" : "");
@@ -90,6 +90,11 @@ std::vector<AccountRow> account_rows(const CardAccount& account) {
   }
   if (account.other_pools != 0) {
     rows.push_back({"other pools", account.other_pools, pool_text(account.largest_other_pool)});
+  }
+  if (account.is_of_snapshot) {
+    rows.push_back({"free", account.free});
+    rows.push_back({"the rest", std::nullopt, "CUDA's overhead, other libraries, other processes"});
+    return rows;
   }
   rows.push_back({"CUDA overhead", account.overhead,
                   "outside all allocations: context, kernels and the like"});
@@ -114,6 +119,13 @@ std::vector<std::string> postscripts_of(const Verdict& verdict) {
   std::vector<std::string> sentences;
   if (verdict.is_simulated) {
     sentences.emplace_back("The card's size was set by --limit.");
+  }
+  if (const CardAccount& account = verdict.account;
+      account.is_of_snapshot && account.free && !account.is_capped) {
+    sentences.push_back(
+        format("PyTorch could use {} of the card. If the card is much larger, the rest was held by "
+               "something that a snapshot does not show.",
+               bytes_text(account.total)));
   }
   if (verdict.could_spill) {
     sentences.emplace_back("To measure the whole need, run it again with: vramtap run --spill");
@@ -218,6 +230,10 @@ std::string steps_text(const DeviceReport& device) {
                                      steps->count() >= kWarmUpSteps + kFewestStepsForGrowth
                                  ? ", no steady growth"
                                  : "";
+  if (device.trace.lacks_start()) {
+    return format("  {} {} were recorded{}\n", steps->count(),
+                  steps->by_backward ? "training steps" : "steps", growth);
+  }
   return format("  {} {}: warm-up peak {}, steady peak {}{}\n", steps->count(),
                 steps->by_backward ? "training steps" : "steps", bytes_text(steps->warmup_peak),
                 bytes_text(steps->steady_peak), growth);

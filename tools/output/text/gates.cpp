@@ -34,7 +34,8 @@ std::string fact_text(const Reason& reason) {
     case Why::kGrewAbove:
       return "the allocated peak grew by " + against_limit(reason);
     case Why::kNoFootprint:
-      return "the footprint is unknown, since NVML did not show this process. Use --max-reserved.";
+      return format("the footprint is unknown, since {}. Use --max-reserved.",
+                    why_no_footprint(reason.device->trace));
     case Why::kUpperBound:
       return "a pool's use is not seen, so allocated is only an upper bound. Use check "
              "--max-reserved.";
@@ -57,6 +58,9 @@ std::string fact_text(const Reason& reason) {
     case Why::kUnreadable:
       return printable(reason.problem);
     case Why::kIncomplete:
+      if (reason.trace->is_snapshot()) {
+        return "the snapshot does not have the whole history, so a peak may be missing.";
+      }
       return reason.trace->is_running()
                  ? "the trace is incomplete, since the process is still running. Wait for its end."
                  : "the trace is incomplete; vramtap report says why. Trace the job again.";

@@ -52,6 +52,9 @@ std::string place_text(const Place* place, const pb::Shape* shape, const std::st
 }
 
 std::string command_text(const pb::Process& process) {
+  if (process.has_snapshot()) {
+    return printable(process.snapshot().name());
+  }
   std::string text;
   for (const std::string& word : process.command()) {
     text += text.empty() ? shell_word(file_name(word)) : " " + shell_word(word);
@@ -59,7 +62,35 @@ std::string command_text(const pb::Process& process) {
   return dry_card_of(process).empty() ? text : "dry run: " + text;
 }
 
+std::string rank_suffix(const pb::Process& process) {
+  const std::string host = process.has_snapshot() ? "" : " on " + printable(process.host());
+  return process.has_rank() ? format(" · rank {}{}", process.rank(), host) : "";
+}
+
+std::string pid_suffix(const pb::Process& process) {
+  return process.has_snapshot() ? "" : format(" · pid {}", process.pid());
+}
+
+std::string time_text(const Trace& trace, uint64_t time) {
+  if (trace.has_times()) {
+    return duration_text(time);
+  }
+  return trace.process().snapshot().entries() != 0 ? format("entry {}", time) : "the dump";
+}
+
+std::string length_text(const Trace& trace) {
+  return trace.has_times() ? duration_text(trace.summary.time())
+                           : count_text(trace.process().snapshot().entries(), "entry", "entries");
+}
+
+std::string_view why_no_footprint(const Trace& trace) {
+  return trace.is_snapshot() ? "a snapshot does not have it" : "NVML did not show this process";
+}
+
 std::string end_text(const Trace& trace) {
+  if (trace.is_snapshot()) {
+    return "snapshot";
+  }
   const pb::End& end = trace.summary.end();
   switch (end.how()) {
     case pb::End::EXIT:
@@ -90,6 +121,10 @@ std::string device_text(const DeviceReport& report) {
 
 std::string process_text(const Trace& trace) {
   const pb::Process& process = trace.process();
+  if (trace.is_snapshot()) {
+    return process.has_rank() ? format("rank {}", process.rank())
+                              : cut_to(command_text(process), 56);
+  }
   return (process.has_rank() ? format("rank {}, ", process.rank()) : "") +
          format("pid {}", process.pid());
 }

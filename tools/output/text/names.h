@@ -24,12 +24,15 @@ inline std::string path_text(std::string_view path) { return excerpt(path, 160);
 
 // "python train.py --batch 8", or "dry run: python train.py".
 std::string command_text(const pb::Process& process);
+// " · rank 3 on node1" and " · pid 71". Each is empty if there is none.
+std::string rank_suffix(const pb::Process& process);
+std::string pid_suffix(const pb::Process& process);
+// "18.3 s"; or for a snapshot that has no times, "entry 412".
+std::string time_text(const Trace& trace, uint64_t time);
+std::string length_text(const Trace& trace);
+std::string_view why_no_footprint(const Trace& trace);
 
 // " · rank 1 on node7", for a title. Empty if it has no rank.
-inline std::string rank_suffix(const pb::Process& process) {
-  return process.has_rank() ? format(" · rank {} on {}", process.rank(), printable(process.host()))
-                            : "";
-}
 
 // "exit 1", "running".
 std::string end_text(const Trace& trace);

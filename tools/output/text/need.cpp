@@ -46,7 +46,7 @@ std::string real_card_text(const Required& required) {
              : "";
 }
 
-std::string tightest_text(const CardUse& held) {
+std::string tightest_text(const CardUse& held, bool has_overhead) {
   Rows rows;
   if (held.pool != 0) {
     rows.push_back({"PyTorch's pool", bytes_text(held.pool),
@@ -56,8 +56,10 @@ std::string tightest_text(const CardUse& held) {
     rows.push_back({held.pool != 0 ? "outside it" : "from the driver", bytes_text(held.outside),
                     "direct allocations and other pools"});
   }
-  rows.push_back({"CUDA overhead", bytes_text(held.overhead),
-                  "outside all allocations: context, kernels and the like"});
+  if (has_overhead) {
+    rows.push_back({"CUDA overhead", bytes_text(held.overhead),
+                    "outside all allocations: context, kernels and the like"});
+  }
   return "  At its tightest:\n" + table(rows, "lrl", "    ");
 }
 
@@ -91,12 +93,13 @@ std::string device_need_text(const DeviceReport& device, bool with_what_ifs, Sty
   const pb::DeviceSummary& figures = device.figures;
   style.directory = device.process().directory();
   std::string text = style.bold("vramtap fit · " + cut_to(command_text(device.process()), 56)) +
-                     " · " + process_text(device.trace) + "\n" + device_text(device) + "\n\n";
+                     (device.trace.is_snapshot() ? "" : " · " + process_text(device.trace)) + "\n" +
+                     device_text(device) + "\n\n";
   text += style.bold(format("Needs {} free{}.", required_text(need.required),
                             real_card_text(need.required))) +
           format("{}It allocated {} and reserved {}.\n", device.dry != nullptr ? "\n" : " ",
                  bytes_text(figures.allocated().peak()), bytes_text(figures.reserved().peak()));
-  text += need.tightest ? tightest_text(*need.tightest) : "";
+  text += need.tightest ? tightest_text(*need.tightest, !need.required.lacks_overhead) : "";
   if (const std::optional<Need::Refusal>& refusal = need.just_below;
       refusal && need.required.bound() == Bound::kExact) {
     text += paragraph(format("With less, it can fail {}{}",
@@ -259,6 +262,10 @@ std::string answer_text(const Fit& fit, const Style& style) {
                         margin_text(fit, *fit.target, *fit.required)) +
             "\n" + saving_setting_text(fit, style) + paragraph(target_text(*fit.target));
   }
+  if (std::ranges::any_of(devices_of(*fit.report),
+                          [](const DeviceReport* one) { return one->trace.is_snapshot(); })) {
+    return text;
+  }
   const bool is_dry = std::ranges::any_of(devices_of(*fit.report), &DeviceReport::dry);
   return text +
          wrapped(
@@ -319,8 +326,14 @@ std::string caveat_text(Caveat caveat, const DeviceReport& device) {
              "have come next is unknown.";
     case Caveat::kEndedEarly:
       return "The job did not end with status 0, so this covers it only as far as it ran.";
+    case Caveat::kEndsAtDump:
+      return "A snapshot covers the job only up to its dump.";
     case Caveat::kIncomplete:
-      return "The trace is incomplete; vramtap report says why.";
+      return device.trace.is_snapshot()
+                 ? "The snapshot does not have the whole history, so this is a lower bound. Call "
+                   "torch.cuda.memory._record_memory_history() before the first allocation, with a "
+                   "max_entries that is large enough."
+                 : "The trace is incomplete; vramtap report says why.";
     case Caveat::kCaughtOoms:
       return "The job caught an OOM and went on. Requests that were refused are not counted, and "
              "with more room it would act otherwise.";
@@ -328,10 +341,11 @@ std::string caveat_text(Caveat caveat, const DeviceReport& device) {
       return "Its memory keeps growing, so this holds only for a run of this length. vramtap "
              "report names the lines.";
     case Caveat::kOverheadUnknown:
-      return format(
-          "NVML did not show this process, so CUDA's overhead is left out. To judge a card, {} is "
-          "assumed.",
-          bytes_text(kAssumedOverhead));
+      return format("{}. To judge a card, {} is assumed.",
+                    device.trace.is_snapshot()
+                        ? "A snapshot lacks CUDA's overhead, and what NCCL and other libraries take"
+                        : "NVML did not show this process, so CUDA's overhead is left out",
+                    bytes_text(kAssumedOverhead));
     case Caveat::kUnmodelledPool:
       return "There is no model of one of its pools, so these are bounds: from what that pool had "
              "in use to what it reserved.";

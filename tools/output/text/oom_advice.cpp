@@ -93,7 +93,8 @@ Advice wording(const Oversized& /*cause*/, const Verdict& verdict) {
   return {account.cap
               ? format("This one request is more than the whole limit of {} that the job has set.",
                        bytes_text(*account.cap))
-              : format("This one request is more than the whole card can give: the card has {}.",
+              : format("This one request is more than the whole card can give: {} {}.",
+                       account.is_of_snapshot ? "PyTorch could use" : "the card has",
                        bytes_text(account.total)),
           format("{}. Check that its {} is the one you meant; if it is, work in chunks.",
                  shrink_text(account.request, account.room),

@@ -12,6 +12,9 @@ constexpr size_t kRowsOfMany = 4;
 
 std::string who_text(const Trace& trace) {
   const pb::Process& facts = trace.process();
+  if (trace.is_snapshot()) {
+    return process_text(trace);
+  }
   return facts.has_rank() ? format("rank {} on {}", facts.rank(), excerpt(facts.host(), 32))
                           : format("pid {}", facts.pid());
 }
@@ -21,14 +24,21 @@ std::string devices_table(Devices devices, bool shows_current) {
   if (shown < devices.size()) {
     std::ranges::stable_sort(devices, std::greater(), &DeviceReport::allocated_peak);
   }
-  Rows rows = {{"rank", "host", "pid", "GPU", shows_current ? "now" : "", "allocated", "reserved",
-                "footprint", ""}};
+  const bool are_snapshots = std::ranges::all_of(
+      devices, [](const DeviceReport* one) { return one->trace.is_snapshot(); });
+  Rows rows = {{"rank", are_snapshots ? "file" : "host", are_snapshots ? "" : "pid", "GPU",
+                shows_current ? "now" : "", "allocated", "reserved", "footprint", ""}};
   for (const DeviceReport* device : std::span(devices).first(shown)) {
     const pb::DeviceSummary& figures = device->figures;
     const pb::Device& card = device->card();
-    rows.push_back({device->process().has_rank() ? std::to_string(device->process().rank()) : "-",
-                    excerpt(device->process().host(), 20), std::to_string(device->process().pid()),
-                    card.has_index() ? std::to_string(card.index()) : "?",
+    const pb::Process& process = device->process();
+    const bool is_snapshot = device->trace.is_snapshot();
+    rows.push_back({process.has_rank() ? std::to_string(process.rank()) : "-",
+                    is_snapshot ? cut_to(command_text(process), 32) : excerpt(process.host(), 20),
+                    is_snapshot ? "" : std::to_string(process.pid()),
+                    card.has_index() ? std::to_string(card.index())
+                    : is_snapshot    ? std::to_string(figures.ordinal())
+                                     : "?",
                     shows_current ? bytes_text(figures.allocated().current()) : "",
                     bytes_text(device->allocated_peak()), bytes_text(figures.reserved().peak()),
                     figures.has_footprint() ? bytes_text(figures.footprint().peak()) : "unknown",
@@ -81,7 +91,7 @@ std::string outlier_text(const PairDiff& pair) {
 std::string failure_text(const FirstFailure& failure) {
   return wrapped(format("First to fail: {}, {} at {}{}.", who_text(*failure.trace),
                         failure.is_oom ? "out of memory" : end_text(*failure.trace),
-                        duration_text(failure.time),
+                        time_text(*failure.trace, failure.time),
                         failure.others != 0 ? format("; {} more after it", failure.others) : ""));
 }
 
@@ -112,8 +122,12 @@ std::string overview_text(const Report& report, const RunOverview& overview, boo
   std::string text =
       style.bold("vramtap · " + count_text(report.processes.size(), "process", "processes"));
   text += report.ranks.count != 0 ? " · " + count_text(report.ranks.count, "rank", "ranks") : "";
-  text += format(" · {} on {}\n", count_text(overview.gpus.size(), "GPU", "GPUs"),
-                 count_text(overview.hosts, "host", "hosts"));
+  // Snapshots do not say which host or card they are from.
+  const auto is_snapshot = [](const ProcessReport& one) { return one.trace.is_snapshot(); };
+  text += std::ranges::any_of(report.processes, is_snapshot)
+              ? "\n"
+              : format(" · {} on {}\n", count_text(overview.gpus.size(), "GPU", "GPUs"),
+                       count_text(overview.hosts, "host", "hosts"));
   text += missing_ranks_warning(report.ranks, style);
   text += overview.first_failure ? style.paint("1;31", failure_text(*overview.first_failure)) : "";
   text += overview.outlier ? outlier_text(*overview.outlier) : "";

@@ -76,15 +76,23 @@ class ReportWriter {
     is_abridged_ = true;
     write_process(process);
     const pb::Process& facts = process.trace.process();
+    if (process.trace.is_snapshot()) {
+      text_ +=
+          format("\nOne in full: vramtap report {}\n", shell_word(process.trace.path.string()));
+      return;
+    }
     text_ += format("\nOne in full: vramtap report {} {} {}\n", shell_word(run_folder()),
                     facts.has_rank() ? "--rank" : "--pid",
                     facts.has_rank() ? facts.rank() : facts.pid());
   }
 
   [[nodiscard]] std::string run_folder() const {
+    const Trace& first = report_.processes.front().trace;
+    if (first.is_snapshot() && report_.processes.size() == 1) {
+      return first.path;
+    }
     std::error_code error;
-    const std::filesystem::path folder =
-        std::filesystem::absolute(report_.processes.front().trace.path, error).parent_path();
+    const std::filesystem::path folder = std::filesystem::absolute(first.path, error).parent_path();
     const std::string near = std::filesystem::proximate(folder, error);
     return error || near.starts_with("..") || near.starts_with('-') ? folder.string() : near;
   }
@@ -95,8 +103,7 @@ class ReportWriter {
     style_.directory = process.directory();
     is_running_ = trace.is_running() && report_.at.kind == ReportedInstant::kExit;
     text_ += style_.bold("vramtap · " + cut_to(command_text(process), 56)) + rank_suffix(process);
-    text_ += format(" · pid {} · {} · {}\n", process.pid(), duration_text(trace.summary.time()),
-                    end_text(trace));
+    text_ += format("{} · {} · {}\n", pid_suffix(process), length_text(trace), end_text(trace));
     for (const std::string& sentence : warnings_of(trace)) {
       const bool is_obvious =
           options_.is_live && sentence.find("still running") != std::string::npos;
@@ -153,13 +160,16 @@ class ReportWriter {
     };
     add("allocated", figures.allocated(),
         sparkline(figures.timeline()) +
-            (device.allocated_is_upper_bound() ? "  at most: a pool's use is not seen" : ""));
+            (device.allocated_is_upper_bound() ? "  at most: a pool's use is not seen"
+             : device.trace.lacks_start()      ? "  the peak is a lower bound"
+                                               : ""));
     add("reserved", figures.reserved(), "obtained from the driver, cache included");
     if (figures.has_footprint()) {
       add("footprint", figures.footprint(),
           format("as nvidia-smi shows it; now {} of CUDA overhead", bytes_text(device.overhead())));
     } else {
-      rows.push_back({"footprint", "unknown", "unknown", "NVML did not show this process"});
+      rows.push_back(
+          {"footprint", "unknown", "unknown", std::string(why_no_footprint(device.trace))});
     }
     const std::tuple<const char*, const pb::Figure&, const char*> others[] = {
         {"spilled", figures.spilled(), "the part of reserved that --spill put in host memory"},
@@ -270,7 +280,7 @@ class ReportWriter {
     text_ += (text_.ends_with("\n\n") ? "" : "\n") + style_.bold(format("Alive {}", instant)) +
              (report_.at.kind == ReportedInstant::kTime
                   ? "\n"
-                  : format(" ({})\n", duration_text(device.chosen->time()))) +
+                  : format(" ({})\n", time_text(device.trace, device.chosen->time()))) +
              categories + (categories.empty() ? "" : "\n");
     if (options_.by == Grouping::kModule) {
       text_ += device.modules.empty() ? no_census_text(device) : modules_text(device, options_.top);

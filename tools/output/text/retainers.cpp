@@ -147,6 +147,9 @@ std::string retainers_text(const DeviceReport& device, size_t top) {
 }
 
 std::string no_census_text(const DeviceReport& device) {
+  if (device.trace.is_snapshot()) {
+    return paragraph("A snapshot has no retainers and no modules. --by line lists its blocks.");
+  }
   return paragraph(
       device.has_census()
           ? "No census found a retainer or a module for these blocks. --by line lists them."

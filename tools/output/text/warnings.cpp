@@ -14,6 +14,21 @@ std::vector<std::string> warnings_of(const Trace& trace) {
       warnings.push_back(sentence);
     }
   };
+  const pb::SnapshotFile& snapshot = trace.process().snapshot();
+  warn_if(trace.is_snapshot(),
+          "A snapshot lacks variables, modules, shapes, last uses, the lines behind backward, and "
+          "all memory outside PyTorch's pool. Tracing the job with vramtap run adds those.");
+  warn_if(snapshot.begins_late() && snapshot.entries() == 0,
+          "This one has no history, so it shows only the moment of its dump. The job's peaks may "
+          "have been higher.");
+  warn_if(snapshot.begins_late() && snapshot.entries() != 0,
+          "Its recording began late, or was cut by max_entries. Earlier peaks may have been "
+          "higher, and older blocks may have no line.");
+  warn_if(snapshot.is_inconsistent(),
+          "Its entries do not add up to its final state, as when skip_actions is set. The figures "
+          "at the dump are PyTorch's own, and all earlier ones are estimates.");
+  warn_if(trace.is_snapshot() && !snapshot.has_frames(),
+          "It has no stacks. torch.cuda.memory._record_memory_history() records them.");
   const trace::Damage damage = trace.damage.value_or(trace::Damage{});
   warn_if(
       trace.damage.has_value(),

@@ -286,9 +286,7 @@ bool PoolModel::take(uint32_t slot, uint32_t cache, uint64_t request, ReserveLim
     return false;
   }
   unlist(index);
-  const uint64_t rest = blocks_[index].size - size;
-  if (bin % 2 == 0 || settings_.expandable ? rest >= 512
-                                           : size < settings_.max_split && rest > kMiB) {
+  if (settings_.splits(size, blocks_[index].size - size)) {
     list(split(index, size));
   }
   blocks_[index].state = State::kTaken;

@@ -1,13 +1,13 @@
-// A model of PyTorch's caching allocator on one device. docs/fit.md lists its rules.
+// A model of PyTorch's caching allocator on one device. docs/predictions.md lists its rules.
 #pragma once
 
 #include <set>
 #include <span>
 #include <vector>
 
+#include "tools/load/allocator_settings.h"
 #include "tools/predict/allocator/addresses.h"
 #include "tools/predict/allocator/hash.h"
-#include "tools/predict/allocator/settings.h"
 
 namespace vramtap::tools {
 

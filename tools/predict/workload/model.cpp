@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "tools/attribute/frameworks/training.h"
-#include "tools/predict/allocator/settings.h"
+#include "tools/load/allocator_settings.h"
 
 namespace vramtap::tools {
 namespace {

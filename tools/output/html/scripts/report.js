@@ -110,7 +110,7 @@ function reportPage({ first, survey, warnings }, devices, width) {
   const levels = el(
     "p.faint",
     { id: "instant" },
-    `${timeText(instant.time, 0.001)} · `,
+    `${timeText(timeline, instant.time, 0.001)} · `,
     sizeEl("b", instant.allocated),
     " allocated · ",
     sizeEl("span", instant.reserved),

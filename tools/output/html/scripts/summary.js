@@ -124,15 +124,12 @@ function tile(id, value, remark) {
 
 /** @param {DeviceReport} device */
 function figuresOf({ figures, notes }) {
-  const inUse = figures.isUpperBound ? "at most: a pool's use is not seen" : "in use";
-  const nvml =
-    figures.footprint === null ? "NVML did not show this process" : "as nvidia-smi shows it";
   const card = figures.total > 0 ? `the card has ${bytesText(figures.total)}` : "";
   const outside = figures.others.length > 0 ? [`Also up to ${figures.others.join(", ")}.`] : [];
   const tiles = [
-    tile("allocated", sizeEl("div.value", figures.allocated), inUse),
+    tile("allocated", sizeEl("div.value", figures.allocated), figures.allocatedIs),
     tile("reserved", sizeEl("div.value", figures.reserved), "cache included"),
-    tile("footprint", sizeEl("div.value", figures.footprint), nvml),
+    tile("footprint", sizeEl("div.value", figures.footprint), figures.footprintIs),
     tile("need", el("div.value", {}, figures.need), card),
   ];
   const sentences = [...notes, ...outside].map((sentence) => el("p.faint", {}, sentence));

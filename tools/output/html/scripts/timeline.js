@@ -117,7 +117,9 @@ class TimelineChart {
     const axis = d3
       .axisBottom(this.x)
       .tickValues(ticks)
-      .tickFormat((/** @type {number} */ value) => timeText(timeOf(value), precision));
+      .tickFormat((/** @type {number} */ value) =>
+        timeText(this.timeline, timeOf(value), precision),
+      );
     const group = el("g.axis", { transform: `translate(0,${this.y(0)})` });
     return d3.select(group).call(axis).node();
   }
@@ -337,7 +339,7 @@ class TimelineChart {
     const levels = `${bytesText(allocated)} allocated, ${bytesText(reserved)} reserved`;
     const deadBytes = sum(dead[index]);
     return [
-      el("b", {}, timeText(time, 0.001)),
+      el("b", {}, timeText(this.timeline, time, 0.001)),
       levels,
       ...parts.reverse(),
       deadBytes > 0 &&

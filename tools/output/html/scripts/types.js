@@ -42,7 +42,7 @@
  * `coarse` is set if the trace reached its size limit, and so has no samples from `from` to `to`.
  * @typedef {{duration: number, groups: Group[], lines: Line[], tree: CallTree, samples: Sample[],
  *   landmarks: KeyInstant[], marks: {name: string, turn: number}[],
- *   steps: {number: number, time: number}[],
+ *   steps: {number: number, time: number}[], hasTimes: boolean,
  *   coarse: ?{step: number, allocated: number[], from: number, to: number}}} Timeline
  *
  * @typedef {{message: string, evidence: string[], remedy: string}} Advice
@@ -50,7 +50,7 @@
  * @typedef {{headline: string, time: number, place: string, causes: Advice[],
  *   account: AccountRow[], postscripts: string[]}} Verdict
  * @typedef {{allocated: number, reserved: number, footprint: ?number, total: number,
- *   isUpperBound: boolean, need: string, others: string[]}} Figures
+ *   allocatedIs: string, footprintIs: string, need: string, others: string[]}} Figures
  *
  * An outcome's index has a bit for each choice. Its levels are in MiB, with the overhead.
  * @typedef {{label: string, line: ?string, where: ?string, cost: string}} Remedy

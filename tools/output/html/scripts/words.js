@@ -24,10 +24,14 @@ function signedText(bytes) {
 }
 
 /**
- * @param {number} seconds
+ * @param {Timeline} timeline
+ * @param {number} seconds for a snapshot with no times, millions of entries
  * @param {number} [precision] the difference that has to show
  */
-function timeText(seconds, precision = 0.01) {
+function timeText(timeline, seconds, precision = 0.01) {
+  if (!timeline.hasTimes) {
+    return `entry ${Math.round(seconds * 1e6)}`;
+  }
   const decimals = Math.min(Math.max(Math.ceil(-Math.log10(precision)), 0), 6);
   if (seconds < 60) {
     return `${seconds.toFixed(decimals)} s`;

@@ -8,7 +8,6 @@
 #include <string>
 #include <string_view>
 
-#include "tools/attribute/frameworks/pools.h"
 #include "tools/load/lifetime.h"
 
 namespace vramtap::tools {
@@ -28,6 +27,10 @@ struct AllocatorSettings {
 
   [[nodiscard]] uint64_t block_for(uint64_t request) const;
   [[nodiscard]] uint64_t segment_for(uint64_t block) const;
+  // Whether the `rest` of a free block is split off, when a block of that size is taken from it.
+  [[nodiscard]] bool splits(uint64_t block, uint64_t rest) const {
+    return block <= kMiB || expandable ? rest >= 512 : block < max_split && rest > kMiB;
+  }
   bool operator==(const AllocatorSettings&) const = default;
 };
 
@@ -44,11 +47,6 @@ struct SettingsChange {
   explicit SettingsChange(std::string_view text);
   void apply_to(AllocatorSettings& settings) const;
 };
-
-// The other settings that are worth a replay.
-inline constexpr std::array<std::string_view, 6> kAlternativeSettings = {
-    kExpandableSetting,      "expandable_segments:False", "max_split_size_mb:64",
-    "max_split_size_mb:256", "max_split_size_mb:1024",    "roundup_power2_divisions:4"};
 
 // The settings of an allocator that starts with this text.
 AllocatorSettings parse_settings(std::string_view text);

@@ -1,4 +1,4 @@
-#include "tools/predict/allocator/settings.h"
+#include "tools/load/allocator_settings.h"
 
 #include <bit>
 #include <cctype>
