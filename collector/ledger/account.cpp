@@ -387,7 +387,9 @@ void DeviceAccount::note_failure(pb::Failure& failure, uint32_t thread) {
     oom.figures.set_overhead(*overhead_);
   }
   write_pools(*oom.figures.mutable_pools());
-  ages_.write(counters(failure.time()), *oom.figures.mutable_ages());
+  if (process_->keeps_history) {
+    ages_.write(counters(failure.time()), *oom.figures.mutable_ages());
+  }
 }
 
 void DeviceAccount::forget_oom(uint64_t failure_number) {

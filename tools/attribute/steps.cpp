@@ -105,8 +105,8 @@ std::optional<Steps> find_trailing(const pb::DeviceSummary& figures, Places& pla
     steps->anchor = &places.at(chosen->stack());
     steps->repeats_outside_model = std::ranges::any_of(all, is_outside);
     steps->frees = std::ranges::any_of(all, &pb::Recurrence::frees);
-    steps->is_counted =
-        steps->repeats_outside_model && !shares_stack_between_buffers(*steps->anchor);
+    steps->is_counted = steps->repeats_outside_model && !steps->anchor->stack.is_whole_line &&
+                        !shares_stack_between_buffers(*steps->anchor);
   }
   // With autograd on and nothing repeating outside the model, these are one forward pass's layers.
   return steps && !steps->repeats_outside_model && steps->anchor->stack.may_record_graph

@@ -148,6 +148,8 @@ constexpr Share kKeptByLoader{1, 4};
 constexpr Share kKeptByPureFill{99, 100};
 // Fewer calls of a stack may be the items of a list, and not the steps of a loop.
 constexpr uint64_t kFewestCalls = 6;
+// A line such as loss = f(model(x.cuda())).mean() allocates and frees a dozen times by itself.
+constexpr uint64_t kMostEventsOfLine = 16;
 // One forward() may run a line for each of its experts. More calls come from a loop around it.
 constexpr uint64_t kMostCallsInModule = 64;
 // Fewer stretches show no pace.

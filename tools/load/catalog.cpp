@@ -215,6 +215,7 @@ Stack Catalog::stack(StackId id) const {
               .python_chain = part->python_chain(),
               .records_graph = part->records_graph(),
               .may_record_graph = part->records_graph() || process_.has_snapshot(),
+              .is_whole_line = process_.has_snapshot() && part->native_chain() == 0,
               .in_python_gc = part->in_python_gc()};
   stack.frames.reserve(find_or_empty(chains_, part->native_chain()).locations_size() +
                        find_or_empty(chains_, part->python_chain()).locations_size());

@@ -36,8 +36,12 @@ struct Trace {
   [[nodiscard]] bool is_running() const { return being_written && !is_closed(); }
   // After a gap, any figure may be wrong: a block that seems to be alive may have been freed.
   [[nodiscard]] bool has_gap() const { return summary.lost_events() != 0; }
-  [[nodiscard]] bool may_have_wrong_peaks() const {
+  // Nothing can be diagnosed or replayed then.
+  [[nodiscard]] bool lacks_events() const {
     return has_gap() || process().snapshot().is_inconsistent();
+  }
+  [[nodiscard]] bool may_have_wrong_peaks() const {
+    return lacks_events() || process().snapshot().has_unknown_settings();
   }
   [[nodiscard]] bool is_complete() const {
     return is_closed() && !damage && !may_have_wrong_peaks() && !lacks_start();

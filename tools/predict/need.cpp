@@ -102,6 +102,14 @@ Need bound_need(const ProcessDevice& device, NeedQualifiers qualifiers) {
   Need need{.caveats = caveats_of(device, qualifiers), .card_sized = find_card_sized(device)};
   uint64_t& least = need.required.least;
 
+  if (device.trace.process().snapshot().is_inconsistent()) {  // only its dump is certain
+    need.caveats = {Caveat::kIncomplete, Caveat::kOverheadUnknown};
+    least = need.least_with_any_setting =
+        surely_in_use(figures.at_end(), catalog) + kUnlistedOverhead;
+    need.required.lacks_overhead = true;
+    return need;
+  }
+
   // Overhead grows, so only the first sample is sure to have been there at the peak.
   const uint64_t overhead = figures.first_overhead() + kUnlistedOverhead;
   least = surely_in_use(figures.at_peak(), catalog) + overhead;

@@ -90,7 +90,7 @@ void diagnose(bool run_does_real_work, Replayer& replayer, DeviceReport& device)
   }
   const std::optional<Margin> margin =
       device.dry != nullptr ? std::optional(device.dry->margins.required) : std::nullopt;
-  if (device.trace.has_gap()) {
+  if (device.trace.lacks_events()) {
     device.need = bound_need(device, {.margin = margin});
     return;
   }
@@ -209,7 +209,7 @@ void report_process(const Selection& selection, bool run_does_real_work, Replaye
     device.dry = process.dry ? &*process.dry : nullptr;
     if (!trace.catalog.is_trimmed()) {
       diagnose(run_does_real_work, replayer, device);
-    } else if (device.oom && !trace.has_gap()) {
+    } else if (device.oom && !trace.lacks_events()) {
       device.verdict = Verdict{.failure = *device.oom};
     }
     list_sites(selection.at.kind, process.at_mark, device);

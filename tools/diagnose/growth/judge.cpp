@@ -17,6 +17,11 @@ Leak::Form kept_form(const Rise& rise) {
   return rise.form == Rise::Form::kBacklog ? Leak::Form::kBacklog : Leak::Form::kKept;
 }
 
+// The operators of one line are no loop.
+bool is_repeated(const Place& place, uint64_t calls) {
+  return !place.stack.is_whole_line || calls > threshold::kMostEventsOfLine;
+}
+
 bool run_together(const Rise& one, const Rise& other) {
   const auto covers = [](const Rise& outer, const Rise& inner) {
     return outer.from.allocations() <= inner.middle() &&
@@ -60,6 +65,9 @@ class RiseJudge {
  private:
   [[nodiscard]] Ruling rule_on_alone(const Rise& rise) const {
     const bool is_in_training = rise.phases >= kFewestPhases;
+    if (rise.history->stack() == 0 && device_.trace.is_snapshot()) {  // layers would look the same
+      return doubt_if_it_matters(rise, Doubt::Why::kMayBeLayers);
+    }
     if (rise.has_levelled) {
       const bool may_hide_a_loop = rise.history->stack() == 0 && is_notable(rise) &&
                                    rise.stretches >= threshold::kFewestRisingStretches &&
@@ -125,13 +133,15 @@ class RiseJudge {
     const uint64_t early = rise.from.allocations() + (rise.middle() - rise.from.allocations()) / 2;
     return std::ranges::any_of(device_.figures.recurrences(), [&](const pb::Recurrence& one) {
       return one.first() <= (early + rise.middle()) / 2 && one.last() >= rise.middle() &&
-             device_.places.at(one.stack()).activity.role == role;
+             device_.places.at(one.stack()).activity.role == role &&
+             is_repeated(device_.places.at(one.stack()), one.count());
     });
   }
 
   [[nodiscard]] bool rises_with(const Rise& rise, Role role) const {
     return std::ranges::any_of(rises_, [&](const Rise& other) {
-      return place_of(other).activity.role == role && run_together(rise, other);
+      return place_of(other).activity.role == role &&
+             is_repeated(place_of(other), other.history->calls()) && run_together(rise, other);
     });
   }
 

@@ -68,10 +68,19 @@ DeviceHistory::DeviceHistory(DeviceOrdinal ordinal, SnapshotContents& contents, 
   };
   has_free_requests_ = has(EntryAction::kFreeRequested);
   has_free_completions_ = has(EntryAction::kFreeCompleted);
+  const bool frees_name_births = frees_repeat_allocations(device_.entries);
+  find_segments_at_start();
+  find_blocks_at_start(frees_name_births);
+  for (HistoryEntry& entry : device_.entries) {
+    const bool takes = entry.is_request() || entry.action == EntryAction::kGain;
+    entry.stack = takes || !frees_name_births ? entry.stack : StackId::kNone;
+  }
   mark_segments_that_made_room(device_.entries);
   passes_ = find_backward_passes(device_.entries, contents.stacks);
-  find_segments_at_start();
-  find_blocks_at_start();
+  // With context="state", only the dump has frames.
+  for (const auto& [entry, block] : survivors_) {
+    entry->stack = entry->stack != StackId::kNone ? entry->stack : block->stack;
+  }
 }
 
 // Undoes the entries, from the last to the first.
@@ -98,7 +107,7 @@ void DeviceHistory::find_segments_at_start() {
 }
 
 // Those whose free comes with no allocation before it, and those of the dump that have no entry.
-void DeviceHistory::find_blocks_at_start() {
+void DeviceHistory::find_blocks_at_start(bool frees_name_births) {
   std::unordered_map<uint64_t, HistoryEntry*> allocations;  // the latest at each address, or null
   for (HistoryEntry& entry : device_.entries) {
     if (entry.action == EntryAction::kAlloc) {
@@ -109,7 +118,8 @@ void DeviceHistory::find_blocks_at_start() {
       latest->second = nullptr;
       if (is_new) {
         const bool is_pending = entry.action == EntryAction::kFreeCompleted && has_free_requests_;
-        blocks_[entry.address] = {birth_of(entry, StackId::kNone), is_pending};
+        blocks_[entry.address] = {birth_of(entry, frees_name_births ? entry.stack : StackId::kNone),
+                                  is_pending};
       }
     }
   }
@@ -128,9 +138,8 @@ void DeviceHistory::find_blocks_at_start() {
   }
 }
 
-// With context="state", only the dump has frames.
 void DeviceHistory::link_to_dump(HistoryEntry& entry, const DumpedBlock& block) {
-  entry.stack = entry.stack != StackId::kNone ? entry.stack : block.stack;
+  survivors_.emplace_back(&entry, &block);
   if (entry.extra == 0 && entry.size <= block.size) {
     entry.extra = block.size;
     entry.flags = kHasSizeOfDump;
@@ -253,15 +262,24 @@ void DeviceHistory::play_start() {
   begins_late_ = !segments_.by_address().empty();
 }
 
-void DeviceHistory::play_allocation(const HistoryEntry& entry) {
-  if (blocks_.contains(entry.address)) {  // its free is missing
+// The memory is put to another use, so the frees of those blocks must be missing.
+void DeviceHistory::free_blocks_in(uint64_t address, uint64_t size) {
+  for (auto after = blocks_.lower_bound(address + size); after != blocks_.begin();
+       after = blocks_.lower_bound(address + size)) {
+    const Event birth = std::prev(after)->second.birth;
+    if (birth.address + std::max<uint64_t>(birth.requested(), 1) <= address) {
+      return;
+    }
     is_consistent_ = false;
-    play_completion({.address = entry.address});
+    play_completion({.address = birth.address});
   }
+}
+
+void DeviceHistory::play_allocation(const HistoryEntry& entry) {
+  free_blocks_in(entry.address, std::max<uint64_t>(entry.size, 1));
   Event birth = birth_of(entry, entry.stack);
   const uint64_t size = size_of_block(entry.address, entry.size);
-  // Otherwise the allocator had settings that the file does not tell.
-  is_consistent_ &= entry.flags != kHasSizeOfDump || birth.size == size;
+  has_known_settings_ &= entry.flags != kHasSizeOfDump || birth.size == size;
   birth.size = birth.size != 0 ? birth.size : size;
   allocate({birth});
 }
@@ -321,6 +339,7 @@ void DeviceHistory::play_next() {
       gain(segment_of(entry));
       break;
     case EntryAction::kLose:
+      free_blocks_in(entry.address, entry.size);
       lose(entry.address, entry.size, entry.stack, entry.flags & flag::kMakesRoom);
       break;
     case EntryAction::kOom:

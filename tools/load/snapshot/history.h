@@ -31,6 +31,8 @@ class DeviceHistory {
   [[nodiscard]] bool begins_late() const { return begins_late_; }
   // False if the entries do not lead to the dump. Then the dump counts.
   [[nodiscard]] bool is_consistent() const { return is_consistent_; }
+  // False if a block of the dump has another size than the allocator's rules give it.
+  [[nodiscard]] bool has_known_settings() const { return has_known_settings_; }
 
  private:
   struct HeldBlock {
@@ -39,7 +41,7 @@ class DeviceHistory {
     bool has_own_segment = false;
   };
 
-  void find_blocks_at_start();
+  void find_blocks_at_start(bool frees_name_births);
   void find_segments_at_start();
   void link_to_dump(HistoryEntry& entry, const DumpedBlock& block);
   [[nodiscard]] uint64_t size_of_block(uint64_t address, uint64_t requested) const;
@@ -50,6 +52,7 @@ class DeviceHistory {
   void allocate(HeldBlock block);
   void free(uint64_t address, StackId stack, bool is_deferred);
   void forget(uint64_t address);
+  void free_blocks_in(uint64_t address, uint64_t size);
   void play_allocation(const HistoryEntry& entry);
   void play_completion(const HistoryEntry& entry);
   void play_oom(const HistoryEntry& entry);
@@ -59,6 +62,7 @@ class DeviceHistory {
   AllocatorSettings settings_;
   Sink sink_;
   std::vector<BackwardPass> passes_;
+  std::vector<std::pair<HistoryEntry*, const DumpedBlock*>> survivors_;
   bool has_free_requests_ = false;
   bool has_free_completions_ = false;
 
@@ -68,6 +72,7 @@ class DeviceHistory {
   std::map<uint64_t, HeldBlock> blocks_;  // by address
   bool begins_late_ = false;
   bool is_consistent_ = true;
+  bool has_known_settings_ = true;
 };
 
 }  // namespace vramtap::tools

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <array>
 #include <deque>
 #include <queue>
 #include <regex>
@@ -47,6 +48,8 @@ class SnapshotImporter {
     pb::SnapshotFile& facts = *process_.mutable_snapshot();
     facts.set_begins_late(std::ranges::any_of(histories, &DeviceHistory::begins_late));
     facts.set_is_inconsistent(!std::ranges::all_of(histories, &DeviceHistory::is_consistent));
+    facts.set_has_unknown_settings(
+        !std::ranges::all_of(histories, &DeviceHistory::has_known_settings));
     *definitions.mutable_process() = process_;
     writer_.write(definitions);
     pb::Summary summary = ledger_.summarize();
@@ -65,6 +68,7 @@ class SnapshotImporter {
       facts.set_entries(facts.entries() + device.entries.size());
       for (const HistoryEntry& entry : device.entries) {
         first_time = std::min(first_time, entry.time);
+        ooms_left_[ordinal] += entry.action == HistoryEntry::Action::kOom ? 1 : 0;
       }
     }
     facts.set_has_times(facts.entries() != 0 && first_time != 0);
@@ -120,7 +124,19 @@ class SnapshotImporter {
 
   void add(Event event) {
     event.time = time_;
+    // The ledger notes every stack's ages at an OOM, and keeps only the first and the latest few.
+    constexpr uint64_t kLatestOoms = 16;
+    const bool is_passed_over = event.kind == Kind::kPoolFailure &&
+                                ooms_left_[event.device]-- > kLatestOoms &&
+                                has_had_oom_[event.device];
+    has_had_oom_[event.device] = has_had_oom_[event.device] || event.kind == Kind::kPoolFailure;
+    if (is_passed_over) {
+      ledger_.keep_history(false);
+    }
     event.device = ledger_.apply(event);
+    if (is_passed_over) {
+      ledger_.keep_history(true);
+    }
     unwritten_.push_back(event);
     if (unwritten_.size() == trace::kEventsInChunk) {
       flush();
@@ -139,6 +155,8 @@ class SnapshotImporter {
   }
 
   SnapshotContents contents_;
+  std::array<uint64_t, kNoDevice> ooms_left_{};
+  std::array<bool, kNoDevice> has_had_oom_{};
   pb::Process process_;
   trace::Writer writer_;
   ledger::Ledger ledger_;

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <ranges>
+#include <unordered_map>
 
 namespace vramtap::tools {
 namespace {
 
-// They have none unless the recording had context="all".
 bool frees_have_frames(const std::vector<HistoryEntry>& entries) {
   return std::ranges::any_of(entries, [](const HistoryEntry& entry) {
     return entry.action == HistoryEntry::Action::kFreeRequested && entry.stack != StackId::kNone;
@@ -15,18 +15,38 @@ bool frees_have_frames(const std::vector<HistoryEntry>& entries) {
 
 }  // namespace
 
+bool frees_repeat_allocations(const std::vector<HistoryEntry>& entries) {
+  std::unordered_map<uint64_t, StackId> allocations;
+  bool repeats = false;
+  for (const HistoryEntry& entry : entries) {
+    if (entry.action == HistoryEntry::Action::kAlloc) {
+      allocations[entry.address] = entry.stack;
+    } else if (const auto own = entry.action == HistoryEntry::Action::kFreeRequested
+                                    ? allocations.find(entry.address)
+                                    : allocations.end();
+               own != allocations.end()) {
+      if (own->second != entry.stack) {
+        return false;
+      }
+      repeats = true;
+    }
+  }
+  return repeats;
+}
+
 // Backward runs on autograd's own thread. With Python stacks alone, its entries are those that have
 // no frames. The thread that called backward() waits, so its next entry ends the pass.
 std::vector<BackwardPass> find_backward_passes(std::vector<HistoryEntry>& entries,
                                                SnapshotStacks& stacks) {
   const auto allocates = [&](ThreadKind thread) {
-    return std::ranges::any_of(entries, [&](const HistoryEntry& entry) {
+    return std::ranges::count_if(entries, [&](const HistoryEntry& entry) {
       return entry.is_request() && stacks.thread_of(entry.stack) == thread;
     });
   };
   const ThreadKind caller =
-      allocates(ThreadKind::kMain) ? ThreadKind::kMain : ThreadKind::kOtherPython;
-  const bool has_caller = allocates(caller);
+      std::max(ThreadKind::kMain, ThreadKind::kOtherPython,
+               [&](ThreadKind one, ThreadKind other) { return allocates(one) < allocates(other); });
+  const bool has_caller = allocates(caller) != 0;
   const bool goes_by_frees = frees_have_frames(entries);
 
   std::vector<BackwardPass> passes;
@@ -48,6 +68,13 @@ std::vector<BackwardPass> find_backward_passes(std::vector<HistoryEntry>& entrie
     if (is_inside && (is_autograds || (thread == ThreadKind::kCallback && has_caller))) {
       entry.stack = stacks.in_backward(entry.stack);
       passes.back().last = index;
+    }
+  }
+  for (const BackwardPass& pass : goes_by_frees ? std::span<BackwardPass>() : passes) {
+    for (HistoryEntry& entry : std::span(entries).subspan(pass.first, pass.last - pass.first)) {
+      if (entry.action == HistoryEntry::Action::kFreeRequested) {
+        entry.stack = stacks.in_backward(entry.stack);
+      }
     }
   }
   return passes;

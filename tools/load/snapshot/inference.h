@@ -5,6 +5,9 @@
 
 namespace vramtap::tools {
 
+// With context="alloc", each free has the stack of its block's allocation, and not its own.
+bool frees_repeat_allocations(const std::vector<HistoryEntry>& entries);
+
 // Indexes of entries.
 struct BackwardPass {
   size_t first;

@@ -9,16 +9,22 @@
 namespace vramtap::tools {
 namespace {
 
-// No key tells the two apart. Native frames have a line only if the library has debug information.
-bool is_python_frame(std::string_view file, int64_t line) {
-  constexpr std::string_view kNative[] = {".c", ".cc", ".cpp", ".cxx", ".cu",  ".cuh",
-                                          ".h", ".hh", ".hpp", ".inl", ".tcc", ".S"};
-  if (file.ends_with(".py") || file.starts_with('<')) {
+// No key tells the two apart. A native frame has no file, or its source file, or its library with
+// an offset for a line. A script with no extension, such as a launcher, is told by its names.
+bool is_python_frame(std::string_view file, int64_t line, std::string_view function) {
+  const std::string_view name = file_name(file);
+  if (name.ends_with(".py") || name.ends_with(".ipynb") || file.starts_with('<') ||
+      function == "<module>") {
     return true;
   }
-  return line > 0 && !file.empty() && file != "??" &&
-         file.find("/include/c++/") == std::string_view::npos &&
-         std::ranges::none_of(kNative, [&](std::string_view end) { return file.ends_with(end); });
+  return line > 0 && !name.empty() && name.find('.') == std::string_view::npos &&
+         !name.starts_with("python") && file.find("/include/") == std::string_view::npos &&
+         !function.empty() &&
+         function.substr(0, 100).find_first_of(":(?") == std::string_view::npos;
+}
+
+bool is_library(std::string_view file) {
+  return file.ends_with(".so") || file.find(".so.") != std::string_view::npos;
 }
 
 bool gathers_the_stack(std::string_view function) {
@@ -95,7 +101,7 @@ const SnapshotStacks::KnownFrame& SnapshotStacks::frame_for(PickleData& data, Pi
   const PickleData::Dict fields = data.dict(frame);
   const auto line = std::clamp<int64_t>(fields.integer("line").value_or(0), 0, UINT32_MAX);
   const uint32_t file = id_of(data, fields["filename"], TextKind::kFile);
-  known.is_python = is_python_frame(text_of(file), line);
+  known.is_python = is_python_frame(text_of(file), line, data.text(fields["name"]));
   const uint32_t name =
       id_of(data, fields["name"],
             known.is_python ? TextKind::kPythonFunction : TextKind::kNativeFunction);
@@ -114,8 +120,12 @@ const SnapshotStacks::KnownFrame& SnapshotStacks::frame_for(PickleData& data, Pi
     added.set_python(known.is_python);
     pb::Frame& source = *added.add_frames();
     source.set_function(name);
-    source.set_file(known.is_python || line != 0 ? file : 0);
-    source.set_line(static_cast<uint32_t>(line));
+    if (!known.is_python && is_library(text_of(file))) {
+      added.set_module(file);
+    } else if (known.is_python || line != 0) {
+      source.set_file(file);
+      source.set_line(static_cast<uint32_t>(line));
+    }
   }
   return known;
 }
@@ -189,8 +199,8 @@ StackId SnapshotStacks::add(PickleData& data, PickleValue frames) {
                       is_autograds ? ThreadKind::kAutograd : thread);
 }
 
-// A native frame has no library, so libc's lines would pass for the user's. A Python job has none
-// of its own there.
+// A native frame may name no library, so libc's lines would pass for the user's. A Python job has
+// none of its own there.
 pb::Definitions SnapshotStacks::take_definitions() {
   if (std::ranges::any_of(definitions_.locations(), &pb::Location::python)) {
     for (pb::Location& location : *definitions_.mutable_locations()) {

@@ -45,9 +45,10 @@ std::string place_cells(const Place& place) {
 
 void write_rows(const DeviceReport& device, const Sink& write) {
   const pb::Process& process = device.process();
-  const std::string who =
-      format("{},{},{},{}", cell(process.host()), process.pid(),
-             process.has_rank() ? std::to_string(process.rank()) : "", cell(device.card().uuid()));
+  const std::string who = format(
+      "{},{},{},{}", cell(process.host()), process.pid() != 0 ? std::to_string(process.pid()) : "",
+      process.has_rank() ? std::to_string(process.rank()) : "", cell(device.card().uuid()));
+  const bool has_times = device.trace.has_times();
   const LifetimeAttributor attribute(device);
   uint64_t order = 0;                             // counts births and deaths together
   std::unordered_map<uint64_t, uint64_t> births;  // the order of each, by id
@@ -62,8 +63,9 @@ void write_rows(const DeviceReport& device, const Sink& write) {
     write(format("{},{},{},{},{},{},{},{},{},{},{},{},{},{},{},{},{},{},{}\r\n", who,
                  cell(device.catalog().pool(life.pool).name()),
                  life.address != 0 ? format("{:#x}", life.address) : "", life.size,
-                 number_cell(life.requested), number_cell(life.stream), time_cell(life.birth.time),
-                 life.death ? time_cell(life.death->time) : "", births[life.id],
+                 number_cell(life.requested), number_cell(life.stream),
+                 has_times ? time_cell(life.birth.time) : "",
+                 life.death && has_times ? time_cell(life.death->time) : "", births[life.id],
                  life.death ? std::to_string(++order) : "", name_of(block.category),
                  block.shape != nullptr ? cell(block.shape->dtype()) : "",
                  block.shape != nullptr ? cell(shape_text(*block.shape)) : "", place->second,

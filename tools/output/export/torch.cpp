@@ -124,7 +124,9 @@ class SnapshotWriter {
   void begin_event(std::string_view action, uint64_t size, uint64_t stream, const Event& cause) {
     out_.begin_dict().text("action").text(action).text("size").number(size);
     out_.text("stream").number(stream);
-    out_.text("time_us").number(process_.trace.process().start_unix_us() + cause.time);
+    if (process_.trace.has_times()) {
+      out_.text("time_us").number(process_.trace.process().start_unix_us() + cause.time);
+    }
     write_frames(static_cast<uint32_t>(cause.stack));
   }
 

@@ -120,10 +120,14 @@ Json card_sized_json(const Need& need) {
   return json;
 }
 
+Json pid_json(const pb::Process& process) {
+  return or_null(!process.has_snapshot() || process.pid() != 0, process.pid());
+}
+
 Json identity_json(const DeviceReport& device) {
   const pb::Process& process = device.process();
   return {{"host", process.host()},
-          {"pid", process.pid()},
+          {"pid", pid_json(process)},
           {"rank", or_null(process.has_rank(), process.rank())},
           {"uuid", text_or_null(device.card().uuid())}};
 }

@@ -23,6 +23,9 @@ Json optional_json(const std::optional<Value>& value) {
   return value ? Json(*value) : Json();
 }
 
+// Null for a snapshot, unless the name of its file gives one.
+Json pid_json(const pb::Process& process);
+
 inline double seconds(uint64_t microseconds) { return static_cast<double>(microseconds) / 1e6; }
 
 template <class Range, class Convert>

@@ -290,10 +290,12 @@ Json jitted_call_json(const JittedCall& call) {
 }
 
 const char* allocated_bound_of(const DeviceReport& report) {
-  return report.allocated_is_upper_bound()                                        ? "at_most"
-         : report.dry != nullptr || report.process().snapshot().is_inconsistent() ? "estimate"
-         : report.trace.lacks_start()                                             ? "at_least"
-                                                                                  : "exact";
+  return report.allocated_is_upper_bound() ? "at_most"
+         : report.dry != nullptr ||
+                 (report.trace.is_snapshot() && report.trace.may_have_wrong_peaks())
+             ? "estimate"
+         : report.trace.lacks_start() ? "at_least"
+                                      : "exact";
 }
 
 // Without its sites.
@@ -346,8 +348,26 @@ Json device_json(const DeviceReport& report) {
       {"sites", nullptr}};
 }
 
+// For a snapshot whose entries have only numbers.
+void clear_times(Json& json) {
+  for (const auto& [key, value] : json.items()) {
+    if (key == "time" || key == "peak_time" || key == "duration") {
+      value = nullptr;
+    } else if (value.is_structured()) {
+      clear_times(value);
+    }
+  }
+}
+
+Json with_true_times(Json json, const Trace& trace) {
+  if (!trace.has_times()) {
+    clear_times(json);
+  }
+  return json;
+}
+
 void write_device(const DeviceReport& report, std::optional<size_t> top, JsonWriter& out) {
-  Json json = device_json(report);
+  Json json = with_true_times(device_json(report), report.trace);
   std::map<std::string_view, std::function<void()>> writers;
   for (const auto& [key, all] :
        {std::pair("added_sites", std::span(report.added_sites)), {"sites", report.sites}}) {
@@ -396,11 +416,12 @@ Json end_json(const Trace& trace) {
 
 Json snapshot_json(const pb::Process& process) {
   const pb::SnapshotFile& file = process.snapshot();
-  return or_null(process.has_snapshot(), Json{{"entries", file.entries()},
-                                              {"has_times", file.has_times()},
-                                              {"has_frames", file.has_frames()},
-                                              {"begins_late", file.begins_late()},
-                                              {"consistent", !file.is_inconsistent()}});
+  return or_null(process.has_snapshot(),
+                 Json{{"entries", file.entries()},
+                      {"has_times", file.has_times()},
+                      {"has_frames", file.has_frames()},
+                      {"begins_late", file.begins_late()},
+                      {"consistent", !file.is_inconsistent() && !file.has_unknown_settings()}});
 }
 
 // Without its devices.
@@ -413,7 +434,7 @@ Json process_json(const ProcessReport& report) {
     variables[variable.name()] = variable.value();
   }
   return {{"host", process.host()},
-          {"pid", process.pid()},
+          {"pid", pid_json(process)},
           {"parent", process.parent()},
           {"rank", or_null(process.has_rank(), process.rank())},
           {"command", process.command()},
@@ -440,17 +461,18 @@ Json process_json(const ProcessReport& report) {
 
 Json gpu_json(const Gpu& gpu) {
   const pb::Device& card = gpu.devices.front()->card();
-  return {{"host", gpu.devices.front()->process().host()},
-          {"uuid", text_or_null(card.uuid())},
-          {"index", or_null(card.has_index(), card.index())},
-          {"pids", list(gpu.devices, [](const DeviceReport* one) { return one->process().pid(); })},
-          {"allocated", gpu.peak.allocated},
-          {"reserved", gpu.peak.reserved},
-          {"footprint", optional_json(gpu.peak.footprint)},
-          {"bound", !gpu.peak.is_exact ? "at_most"
-                    : gpu.devices.front()->trace.is_snapshot()
-                        ? allocated_bound_of(*gpu.devices.front())
-                        : "exact"}};
+  return {
+      {"host", gpu.devices.front()->process().host()},
+      {"uuid", text_or_null(card.uuid())},
+      {"index", or_null(card.has_index(), card.index())},
+      {"pids", list(gpu.devices, [](const DeviceReport* one) { return pid_json(one->process()); })},
+      {"allocated", gpu.peak.allocated},
+      {"reserved", gpu.peak.reserved},
+      {"footprint", optional_json(gpu.peak.footprint)},
+      {"bound", !gpu.peak.is_exact ? "at_most"
+                : gpu.devices.front()->trace.is_snapshot()
+                    ? allocated_bound_of(*gpu.devices.front())
+                    : "exact"}};
 }
 
 Json ranks_json(const Ranks& ranks, const RunOverview& overview) {
@@ -462,9 +484,9 @@ Json ranks_json(const Ranks& ranks, const RunOverview& overview) {
   if (const std::optional<FirstFailure>& failure = overview.first_failure) {
     const pb::Process& process = failure->trace->process();
     json["first_failure"] = {{"host", process.host()},
-                             {"pid", process.pid()},
+                             {"pid", pid_json(process)},
                              {"rank", or_null(process.has_rank(), process.rank())},
-                             {"time", seconds(failure->time)},
+                             {"time", or_null(failure->trace->has_times(), seconds(failure->time))},
                              {"oom", failure->is_oom}};
   }
   if (const std::optional<PairDiff>& pair = overview.outlier) {
@@ -489,7 +511,7 @@ void write_report_json(const Report& report, const RunOverview& overview, Proces
     const auto write_devices = [&] {
       out.array(process.devices, [&](const DeviceReport& one) { write_device(one, top, out); });
     };
-    out.object(process_json(process), {{"devices", write_devices}});
+    out.object(with_true_times(process_json(process), process.trace), {{"devices", write_devices}});
   };
   const Json json = {{"schema", kSchema},
                      {"complete", report.complete},

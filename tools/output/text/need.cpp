@@ -54,7 +54,7 @@ std::string tightest_text(const CardUse& held, bool has_overhead) {
   }
   if (held.outside != 0) {
     rows.push_back({held.pool != 0 ? "outside it" : "from the driver", bytes_text(held.outside),
-                    "direct allocations and other pools"});
+                    held.pool != 0 ? "direct allocations and other pools" : ""});
   }
   if (has_overhead) {
     rows.push_back({"CUDA overhead", bytes_text(held.overhead),
@@ -329,7 +329,9 @@ std::string caveat_text(Caveat caveat, const DeviceReport& device) {
     case Caveat::kEndsAtDump:
       return "A snapshot covers the job only up to its dump.";
     case Caveat::kIncomplete:
-      return device.trace.is_snapshot()
+      return device.trace.is_snapshot() && device.trace.may_have_wrong_peaks()
+                 ? "The snapshot's history does not add up; vramtap report says more."
+             : device.trace.is_snapshot()
                  ? "The snapshot does not have the whole history, so this is a lower bound. Call "
                    "torch.cuda.memory._record_memory_history() before the first allocation, with a "
                    "max_entries that is large enough."

@@ -26,7 +26,11 @@ std::vector<std::string> warnings_of(const Trace& trace) {
           "higher, and older blocks may have no line.");
   warn_if(snapshot.is_inconsistent(),
           "Its entries do not add up to its final state, as when skip_actions is set. The figures "
-          "at the dump are PyTorch's own, and all earlier ones are estimates.");
+          "at the dump are PyTorch's own, and all earlier ones are estimates. No cause or leak is "
+          "looked for.");
+  warn_if(snapshot.has_unknown_settings() && !snapshot.is_inconsistent(),
+          "The allocator had settings that the file does not tell, so the sizes of freed blocks "
+          "are estimates.");
   warn_if(trace.is_snapshot() && !snapshot.has_frames(),
           "It has no stacks. torch.cuda.memory._record_memory_history() records them.");
   const trace::Damage damage = trace.damage.value_or(trace::Damage{});
