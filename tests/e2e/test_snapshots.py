@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from e2e_harness import GIB, MIB, only
-from made_snapshots import entry, freed, pinned, segment, simple, snapshot, varied
+from made_snapshots import entry, frames, freed, oom, pinned, segment, simple, snapshot, varied
 
 sys.path.append(str(Path(__file__).parents[1] / "gpu"))
 from gpu_jobs import bytes_by_line  # noqa: E402
@@ -248,7 +248,9 @@ def test_no_time_is_made_up_for_entries_that_have_none(machine):
     text = machine.text(run=path)
     assert "Out of memory at entry " in text
     assert " s " not in text.replace(")", " ") and "a minute" not in text
-    assert machine.process(run=path)["findings"][0]["per_minute"] is None
+    process = machine.process(run=path)
+    assert process["findings"][0]["per_minute"] is process["duration"] is process["pid"] is None
+    assert only(process["devices"])["allocated"]["peak_time"] is None
     assert machine.vramtap("report", path, "--at", "1s").status == BAD_INPUT
 
 
@@ -274,7 +276,10 @@ def test_entries_that_do_not_lead_to_the_dump_give_way_to_it(machine, skipped):
     device = only(machine.process(run=path)["devices"])
     assert device["allocated"]["current"] == counters("2.11-native")["allocated"]
     assert device["allocated_bound"] == "estimate"
+    assert device["allocated"]["peak"] <= device["reserved"]["peak"]
+    assert machine.process(run=path)["findings"] == []
     assert machine.vramtap("check", path, "--max-allocated", "1M").status == UNDECIDED
+    assert machine.vramtap("fit", path, "--free", "500MiB").status == UNDECIDED
 
 
 def test_the_layout_of_pytorch_2_0_is_read(machine):
@@ -309,3 +314,55 @@ def test_several_devices_windows_paths_and_control_characters(machine):
     assert only(first["sites"])["user_frame"]["file"].startswith("C:/job/")
     assert (second["cuda_ordinal"], second["allocated"]["current"]) == (1, 512)
     assert not {"\x1b", "\x9b"} & set(machine.text("--at", "exit", run=path))
+
+
+def test_frames_that_name_a_library_and_an_offset_are_not_python(machine):
+    device = machine.device(run=kept("2.16-native"))
+    assert {"linear", "gelu"} <= {site["op"] for site in device["sites"]}
+    assert "AddmmBackward0" in {site["node"] for site in device["sites"]}
+
+
+def test_frees_that_repeat_the_stack_of_their_allocation_do_not_end_backward(machine):
+    """As PyTorch records them with context="alloc"."""
+    made, stacks = loaded("2.11-split"), {}
+    for one in made["device_traces"][0]:
+        if one["action"] == "alloc":
+            stacks[one["addr"]] = one["frames"]
+        elif one["action"].startswith("free"):
+            one["frames"] = stacks[one["addr"]]
+    process = machine.process(run=saved(machine, made))
+    assert (only(process["devices"])["steps"]["count"], process["findings"]) == (5, [])
+
+
+def test_the_operators_of_one_line_are_not_the_steps_of_a_loop(machine):
+    """Each of 30 turns allocates twice on line 5, and keeps the second block."""
+    history = [entry("segment_alloc", 0, 100 * MIB)]
+    for turn in range(30):
+        history += [entry("alloc", 0, 2 * MIB, 5), entry("alloc", (2 + 2 * turn) * MIB, 2 * MIB, 5)]
+        history += freed(0, 2 * MIB, 5)
+    blocks = segment(0, 100 * MIB, (2 * MIB, None), *[(2 * MIB, 5)] * 30)
+    assert machine.device(run=saved(machine, snapshot([blocks], history)))["steps"] is None
+
+
+@pytest.mark.parametrize("has_stacks", [True, False])
+def test_one_call_of_a_model_between_operators_of_its_line_is_no_leak(machine, has_stacks):
+    """As in model(x.cuda() * 2).sum(), with an OOM in backward."""
+    module = frames(1, "_call_impl", "/venv/site-packages/torch/nn/modules/module.py")
+    history = [entry("segment_alloc", 0, 2000 * MIB)]
+    for number in range(44):
+        stack = frames(9) if number in (0, 1, 42, 43) else module + frames(9)
+        history.append(entry("alloc", 40 * number * MIB, 40 * MIB, frames=stack * has_stacks))
+    history.append(oom(300 * MIB, 0) | {"frames": []})
+    blocks = segment(0, 2000 * MIB, *[(40 * MIB, 9)] * 44)
+    for block in blocks["blocks"]:
+        block["frames"] = []
+    findings = machine.process(run=saved(machine, snapshot([blocks], history)))["findings"]
+    assert [one["kind"] for one in findings] == ["oom.capacity"]
+
+
+def test_unknown_settings_make_the_peaks_estimates(machine):
+    made = loaded("2.11-split")
+    del made["allocator_settings"]
+    process = machine.process(run=saved(machine, made))
+    assert only(process["devices"])["allocated_bound"] == "estimate"
+    assert "settings that the file does not tell" in said(" ".join(process["warnings"]))

@@ -69,6 +69,12 @@ std::vector<const pb::Recurrence*> final_recurrences(const pb::DeviceSummary& fi
     }
   }
   std::erase_if(found, [&](const pb::Recurrence* one) { return span(one) < (widest + 1) / 2; });
+  // One that had ended before another began is of an earlier loop.
+  uint64_t latest_start = 0;
+  for (const pb::Recurrence* one : found) {
+    latest_start = std::max(latest_start, one->first());
+  }
+  std::erase_if(found, [&](const pb::Recurrence* one) { return one->last() < latest_start; });
   return found;
 }
 

@@ -46,6 +46,11 @@ struct Required {
     return highest().value_or(most.value_or(completed.value_or(least)) +
                               (lacks_overhead ? kAssumedOverhead : 0));
   }
+  // The same job with other settings, under which it needs `other` as far as it got. True if the
+  // rest of its step would still not fit.
+  [[nodiscard]] bool fails_later_with(const Required& other, uint64_t free) const {
+    return completed && *completed - least + other.least > free;
+  }
   // Nothing if the bounds do not tell.
   [[nodiscard]] std::optional<bool> fits_in(uint64_t free) const {
     return free < lowest()                 ? std::optional(false)

@@ -165,6 +165,12 @@ void find_remedies(ReplayDepth depth, size_t devices, DeviceReport& device) {
   }
   if (ran_out) {
     device.verdict->has_remedies = device.remedies.has_cure();
+    for (OomCause& cause : device.verdict->causes) {
+      if (cause.saving_setting &&
+          device.need.required.fails_later_with(cause.saving_setting->required, room)) {
+        cause.saving_setting.reset();
+      }
+    }
   }
 }
 

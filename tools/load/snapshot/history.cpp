@@ -257,6 +257,7 @@ void DeviceHistory::play_start() {
     gain(segment.event);
   }
   for (const auto& [address, block] : std::exchange(blocks_, {})) {
+    free_blocks_in(address, std::max<uint64_t>(block.birth.requested(), 1));
     allocate(block);
   }
   begins_late_ = !segments_.by_address().empty();

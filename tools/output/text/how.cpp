@@ -175,8 +175,9 @@ class HowWriter {
     if (is_in_math_attention(*matrix.place)) {
       return {
           "with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.EFFICIENT_ATTENTION):",
-          format("The call{} falls back on plain operators. Inside this line, PyTorch says what to "
-                 "change.",
+          format("The call{} falls back on plain operators. The fused kernels take only 4-D "
+                 "tensors, so flatten any further dimensions into the batch. Inside this line, "
+                 "PyTorch stops with an error and lists whatever else is in their way.",
                  at)};
     }
     if (is_in_multihead_attention(*matrix.place)) {

@@ -218,6 +218,19 @@ std::string saving_setting_text(const Fit& fit, const Style& style) {
                      required_text(fit.saving_setting->required))));
 }
 
+std::string stopped_text(const Fit& fit) {
+  const bool was_stopped =
+      std::ranges::any_of(devices_of(*fit.report), [](const DeviceReport* one) {
+        return one->dry != nullptr && one->dry->stop && one->dry->stop->was_steady;
+      });
+  return fit.fits == true && was_stopped
+             ? paragraph(
+                   "That holds only for the first steps, after which the dry run was stopped. If "
+                   "the job goes on to other work, such as an evaluation or another trial, run it "
+                   "with --steps all.")
+             : "";
+}
+
 std::string answer_text(const Fit& fit, const Style& style) {
   std::string text;
   if (const std::string refusal = refusal_text(fit); !refusal.empty()) {
@@ -260,7 +273,8 @@ std::string answer_text(const Fit& fit, const Style& style) {
                         : fit.fits == false ? "1;31"
                                             : "1;33",
                         margin_text(fit, *fit.target, *fit.required)) +
-            "\n" + saving_setting_text(fit, style) + paragraph(target_text(*fit.target));
+            "\n" + saving_setting_text(fit, style) + stopped_text(fit) +
+            paragraph(target_text(*fit.target));
   }
   if (std::ranges::any_of(devices_of(*fit.report),
                           [](const DeviceReport* one) { return one->trace.is_snapshot(); })) {

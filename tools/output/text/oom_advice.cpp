@@ -17,8 +17,8 @@ std::string shrink_text(uint64_t request, uint64_t room) {
   }
   const double factor = static_cast<double>(request) / static_cast<double>(room);
   const double rounded = factor < 10 ? std::ceil(factor * 10) / 10 : std::ceil(factor);
-  return format("To fit in the {} that was left, it must shrink {:.{}f} times", bytes_text(room),
-                rounded, factor < 10 ? 1 : 0);
+  return format("To fit in the {} that was left, it must shrink {:.{}f} times or more",
+                bytes_text(room), rounded, factor < 10 ? 1 : 0);
 }
 
 std::string_view part_text(Part part) { return part.is_most ? "Most of it" : "The largest part"; }

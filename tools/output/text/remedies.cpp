@@ -141,7 +141,8 @@ std::string cost_text(const Remedy& remedy, const DeviceReport& device) {
     case RemedyKind::kFreeDead:
       return "Same results and speed.";
     case RemedyKind::kEfficientAttention: {
-      const PlannedBlock& matrix = *attention_matrices(workload).front();
+      const PlannedBlock& matrix =
+          *std::ranges::max(attention_matrices(workload), {}, &PlannedBlock::bytes);
       return format(
           "No attention matrices of {} are stored then. Same results up to rounding, and usually "
           "faster.",

@@ -77,8 +77,8 @@ std::string release_text(const KeptGroup& kept) {
       return "A hook keeps it. Register the hook once, or call .remove() on the handle that "
              "registering returns.";
     case Release::kBoundMemo:
-      return "functools' cache keeps each call's arguments and result. Give it a small maxsize, or "
-             "remove it.";
+      return "functools' cache keeps each call's arguments and result, and on a method each object "
+             "too. Remove it, or give it a maxsize that fits.";
     case Release::kCloneView:
       return format("A view keeps its whole block. Store a .clone() of the slice in {}.", variable);
     case Release::kLeaveHandler:

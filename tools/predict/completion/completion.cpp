@@ -16,6 +16,31 @@ bool has_finished_step(const Workload& workload, Stage died_in) {
   });
 }
 
+// An evaluation before the first step can pass for a part of it, since autocast makes a graph for
+// its copies of the weights even under no_grad. But nothing of such a call is kept for backward.
+void set_aside_earlier_calls(BlockSpan forward) {
+  const auto kept = std::ranges::find_if(forward, [](const PlannedBlock& block) {
+    return block.is_activation() && block.place->stack.records_graph &&
+           (block.death == kNever || block.ends_in_backward);
+  });
+  const std::vector<BlockSpan> calls = layer_calls(forward);
+  const auto layer_of = [](BlockSpan call) { return call.front().module->layer; };
+  auto first = std::ranges::find_if(
+      calls, [&](BlockSpan call) { return kept != forward.end() && &call.back() >= &*kept; });
+  if (first == calls.end()) {
+    return;
+  }
+  while (first != calls.begin() && layer_of(first[-1]) < layer_of(*first)) {  // frozen layers
+    --first;
+  }
+  if (std::ranges::find(calls.begin(), first, layer_of(*first), layer_of) == first) {
+    return;
+  }
+  for (PlannedBlock& block : BlockSpan(forward.data(), std::min(&*kept, &first->front()))) {
+    block.stage = block.stage == Stage::kForward ? Stage::kInference : block.stage;
+  }
+}
+
 // Adds the state that is missing, and one step's temporaries. Then the gradients are freed.
 void add_optimizer_step(Workload& workload, Completion& completion) {
   const std::string_view type = workload.facts->optimizer;
@@ -95,6 +120,9 @@ Completion complete_step(Workload& workload) {
       return completion;
     }
   } else if (refused.stage != Stage::kOptimizer) {
+    if (!passes.empty()) {
+      set_aside_earlier_calls(passes.front().forward);
+    }
     // A compiled or sharded model's blocks do not show its layers and weights.
     const PlannedBlocks trained = trained_weights(workload);
     if (trained.empty() || facts.optimizer.empty() || facts.is_compiled || facts.is_sharded ||

@@ -48,9 +48,15 @@ bool rest_is_known(const Workload& workload, const Layer* typical, bool has_stag
   constexpr int kMostLinearsInHead = 4;
   const Model& model = workload.model();
   const std::vector<std::string_view>& trained = workload.facts->trained_models;
+  std::set<const ModelPart*> have_run;
+  for (const PlannedBlock& block : workload.blocks) {
+    if (block.is_activation() && block.stage != Stage::kInference) {
+      have_run.insert(block.module);
+    }
+  }
   int linears = 0;
   for (const auto& [path, part] : model.parts()) {
-    if (part.first_call != kNever || part.weight.rank < 2 ||
+    if (have_run.contains(&part) || part.weight.rank < 2 ||
         std::ranges::count(trained, model.outermost(part)) == 0) {
       continue;
     }
