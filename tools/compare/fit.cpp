@@ -74,7 +74,7 @@ std::optional<Fit::SavingSetting> find_saving_setting(const Devices& devices, co
     };
     Fit other = fit;
     judge_cards(devices, need_with_it, other);
-    if (other.fits != false && other.required &&
+    if (other.fits != false && other.required && fit.target &&
         !(*neediest)->need.required.fails_later_with(candidate.required, fit.target->free)) {
       return Fit::SavingSetting{candidate.settings, *other.required, other.fits == true};
     }

@@ -195,9 +195,9 @@ class NeedSearch {
       return found[index].has_value();
     });
     for (size_t index = 0; index < open.size(); ++index) {
-      if (found[index]) {
-        settled_[open[index]] = *found[index];
-        survey_.note(*open[index], *found[index]);
+      if (const std::optional<Required>& required = found[index]) {
+        settled_[open[index]] = *required;
+        survey_.note(*open[index], *required);
       }
     }
   }

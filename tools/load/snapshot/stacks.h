@@ -45,7 +45,7 @@ class SnapshotStacks {
   enum class TextKind : uint8_t { kFile, kPythonFunction, kNativeFunction };
 
   const KnownFrame& frame_for(PickleData& data, PickleValue frame);
-  uint32_t id_of(const PickleData& data, PickleValue text, TextKind kind);
+  uint32_t id_of(const PickleData& data, PickleValue value, TextKind kind);
   uint32_t id_of(std::string text);
   [[nodiscard]] std::string_view text_of(uint32_t id) const;
   uint32_t chain_of(const std::vector<uint32_t>& locations);
