@@ -52,7 +52,9 @@ DeviceOrdinal Ledger::apply_as_timed(Event event) {
     return apply_guest(event);
   }
   if (event.kind >= Kind::kWatch && event.kind <= Kind::kExposed) {
-    follow_uses(event);
+    if (keeps_uses_) {
+      follow_uses(event);
+    }
     return kNoDevice;
   }
   // A thread with no context can allocate host memory. That is counted under the first device.

@@ -18,6 +18,8 @@ class Ledger {
 
   // Whether the summary has ages and loops. They are the slowest part of the ledger.
   void keep_history(bool keeps) { accounts_.process.keeps_history = keeps; }
+  // Whether blocks have their uses, which are most of the events of a watched stretch.
+  void keep_uses(bool keeps) { keeps_uses_ = keeps; }
 
   // Returns the device that the event was about: a free does not know its own.
   DeviceOrdinal apply(Event event);
@@ -86,6 +88,7 @@ class Ledger {
   Regions regions_{accounts_};
   Failures failures_{accounts_};
   pb::Censuses censuses_;
+  bool keeps_uses_ = true;
   uint32_t backward_passes_under_way_ = 0;
   uint64_t lost_events_ = 0;
   std::optional<Event> pool_settings_;

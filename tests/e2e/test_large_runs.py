@@ -189,6 +189,26 @@ def test_the_json_of_each_rank_is_that_of_its_trace_alone(machine, fixture):
         assert kinds[0] == kinds[1]
 
 
+def test_the_json_of_each_pair_is_that_of_its_two_traces_alone(machine):
+    both = [copies(machine, f"kept_loss-{twin}", twin) for twin in ("healthy", "faulty")]
+
+    def pairs_of(*runs):
+        return json.loads(machine.vramtap("diff", *runs, "--json").stdout)["pairs"]
+
+    pairs = pairs_of(*both)
+    assert [pair["rank"] for pair in pairs] == list(range(RANKS))
+    for rank in (0, 19, RANKS - 1):
+        assert pairs[rank]["categories"]["retained"] > 0
+        assert pairs[rank] == only(pairs_of(*(trace_of(machine, run, rank) for run in both)))
+
+
+def test_ranks_share_the_budget_for_replays_in_their_order(machine):
+    processes = machine.processes(run=copies(machine, "ragged_lengths-healthy", "run", 100))
+    are_exact = [only(one["devices"])["required"]["bound"] == "exact" for one in processes]
+    assert are_exact == sorted(are_exact, reverse=True)
+    assert (are_exact[0], are_exact[-1]) == (True, False)
+
+
 def test_a_finding_that_takes_the_events_is_counted_on_ranks_that_are_not_shown(machine):
     run = copies(machine, "llama-fsdp2-after_backward", "run")
     finding = only(machine.process("--rank", "1", run=run)["findings"])

@@ -30,9 +30,9 @@ void render_report(const tools::Report& report) {
   insist_printable(tools::report_text(report, overview, {}));
   insist_printable(tools::report_text(report, overview, {.brief = true}));
   std::string json;
-  tools::ProcessReader reader({}, report, {}, tools::ReplayDepth::kNone);
-  tools::write_report_json(report, overview, reader, std::nullopt,
-                           [&](std::string_view text) { json += text; });
+  tools::write_report_json(report, overview,
+                           tools::whole_processes({}, report, {}, tools::ReplayDepth::kNone),
+                           std::nullopt, [&](std::string_view text) { json += text; });
   insist_json(json);
   const tools::Limits limits{.allocated = 1, .reserved = 1, .footprint = 1, .no_growth = true};
   insist_printable(tools::gate_text(tools::judge(report, limits), nullptr, {}));
@@ -43,9 +43,7 @@ void render_diff(const tools::Report& before, const tools::Report& after) {
   const tools::GateResult gate = tools::judge(diff, {.amount = 5, .out_of = 100});
   insist_printable(tools::diff_text(diff, {}) + tools::gate_text(gate, &diff, {}));
   std::string json;
-  tools::ProcessReader earlier({}, before, {}, tools::ReplayDepth::kNone);
-  tools::ProcessReader later({}, after, {}, tools::ReplayDepth::kNone);
-  tools::write_diff_json(diff, gate, earlier, later, [&](std::string_view text) { json += text; });
+  tools::write_diff_json(diff, gate, {}, [&](std::string_view text) { json += text; });
   insist_json(json);
 }
 

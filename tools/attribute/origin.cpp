@@ -39,7 +39,7 @@ bool is_generated(std::string_view file, const Ownership& ownership) {
          std::ranges::count(ownership.own_folders, folder) == 0;
 }
 
-bool is_users_python(const Frame& frame, bool outermost, const Ownership& ownership) {
+bool is_in_users_file(const Frame& frame, bool outermost, const Ownership& ownership) {
   if (const std::string_view package = package_of(frame.file); !package.empty()) {
     return std::ranges::find(ownership.own_packages, package) != ownership.own_packages.end();
   }
@@ -47,6 +47,15 @@ bool is_users_python(const Frame& frame, bool outermost, const Ownership& owners
     return false;
   }
   return !is_machinery(frame) || (outermost && frame.file == "<string>");  // python -c
+}
+
+bool is_users_python(const Frame& frame, bool outermost, const Ownership& ownership) {
+  if (outermost) {
+    return is_in_users_file(frame, true, ownership);
+  }
+  const auto [entry, is_new] = ownership.is_users_file.try_emplace(frame.file.data());
+  entry->second = is_new ? is_in_users_file(frame, false, ownership) : entry->second;
+  return entry->second;
 }
 
 bool is_users_native(const Frame& frame, const Ownership& ownership) {

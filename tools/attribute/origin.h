@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "tools/load/catalog.h"
@@ -13,6 +14,8 @@ struct Ownership {
   std::string_view executable;
   std::vector<std::string> own_packages;  // installed, but to be counted as the user's code
   std::vector<std::string> own_folders;   // the job's working folder, and its script's
+  // What was found of each Python file, by where the catalog keeps its name.
+  mutable std::unordered_map<const char*, bool> is_users_file;
 };
 
 std::vector<std::string> own_folders_of(const pb::Process& process);

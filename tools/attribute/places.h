@@ -31,7 +31,7 @@ class Places {
     if (is_new) {
       place.stack = catalog_.stack(StackId{stack_id});
       place.origin = origin_of(place.stack, ownership_);
-      place.activity = activity_of(place.stack, place.origin);
+      place.activity = activities_.read(place.stack, place.origin);
     }
     return place;
   }
@@ -41,6 +41,7 @@ class Places {
  private:
   const Catalog& catalog_;
   Ownership ownership_;
+  ActivityReader activities_;
   std::unordered_map<uint32_t, Place> known_;
 };
 

@@ -2,6 +2,7 @@
 #include "tools/cli/console.h"
 #include "tools/cli/output_file.h"
 #include "tools/compare/interval.h"
+#include "tools/compare/large_run.h"
 #include "tools/output/html/page.h"
 #include "tools/output/json/json.h"
 #include "tools/output/text/text.h"
@@ -30,9 +31,7 @@ std::optional<int> print_diff(const DiffOptions& options, const std::optional<Al
     html.write(diff_html(result, gate));
     html.finish();
   } else if (options.json) {
-    ProcessReader first(earlier, before, selection, ReplayDepth::kNone);
-    ProcessReader second(later, after, selection, ReplayDepth::kNone);
-    write_diff_json(result, gate, first, second, print_result);
+    write_diff_json(result, gate, selection, print_result);
   } else {
     print_result(diff_text(result, style) + (gate ? "\n" + gate_text(*gate, &result, style) : ""));
   }

@@ -7,6 +7,7 @@
 #include "tools/cli/console.h"
 #include "tools/cli/environment.h"
 #include "tools/cli/remedy_list.h"
+#include "tools/compare/large_run.h"
 #include "tools/output/json/json.h"
 #include "tools/output/text/words.h"
 

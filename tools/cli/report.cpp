@@ -3,6 +3,7 @@
 #include "tools/cli/commands.h"
 #include "tools/cli/console.h"
 #include "tools/cli/output_file.h"
+#include "tools/compare/large_run.h"
 #include "tools/output/html/page.h"
 #include "tools/output/json/json.h"
 #include "tools/output/text/explanation.h"
@@ -59,8 +60,8 @@ int report(const ReportOptions& options) {
     return 0;
   }
   if (options.json) {
-    ProcessReader reader(run, result, selection, depth);
-    write_report_json(result, overview, reader, options.top, print_result);
+    write_report_json(result, overview, whole_processes(run, result, selection, depth), options.top,
+                      print_result);
     return 0;
   }
   print_result(report_text(result, overview, style));

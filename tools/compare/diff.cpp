@@ -53,7 +53,9 @@ void measure_usage(const DeviceReport& device, const Blocks& blocks, const SiteN
       usage->recycles = !usage->freed_by.empty();
     }
   };
-  LifetimeReader(device.trace, device.figures, {.on_birth = count, .on_death = count}).play_all();
+  LifetimeReader(device.trace, device.figures,
+                 {.on_birth = count, .on_death = count, .wants_uses = false})
+      .play_all();
   for (auto& [number, usage] : usages) {
     for (const uint32_t stack : usage[run].freed_by) {
       const Origin& origin = device.places.at(stack).origin;

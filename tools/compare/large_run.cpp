@@ -4,24 +4,13 @@
 
 #include "proto/ring/card.h"
 #include "tools/compare/overview.h"
+#include "tools/compare/whole_processes.h"
 #include "tools/load/parallel.h"
 
 namespace vramtap::tools {
 namespace {
 
 using Traces = std::set<const Trace*>;
-
-bool is_trimmed(const ProcessReport& process) { return process.trace.catalog.is_trimmed(); }
-
-// `process` is another report of the device's trace.
-const DeviceReport& same_device_in(const ProcessReport& process, const DeviceReport& device) {
-  const auto same = std::ranges::find(process.devices, device.figures.ordinal(),
-                                      [](const auto& one) { return one.figures.ordinal(); });
-  if (same == process.devices.end()) {
-    throw trace::Error(device.trace.path.string() + " was replaced while it was read. Try again.");
-  }
-  return *same;
-}
 
 // False if they were all whole. If true, a report of the run is no longer valid.
 bool make_whole(const Traces& traces, Reading reading, Run& run) {
@@ -331,7 +320,7 @@ void Survey::note(const DeviceReport& device, const Required& required) {
 void Survey::fill_in(const Run& run, Report& report) const {
   const bool run_does_real_work = does_real_work(run);
   for (ProcessReport& process : report.processes) {
-    if (!is_trimmed(process)) {
+    if (!process.is_trimmed()) {
       continue;
     }
     for (DeviceReport& device : process.devices) {
@@ -346,31 +335,6 @@ void Survey::fill_in(const Run& run, Report& report) const {
       }
     }
   }
-}
-
-ProcessReader::ProcessReader(const Run& run, const Report& report, Selection selection,
-                             ReplayDepth depth)
-    : selection_(std::move(selection)),
-      has_trimmed_(std::ranges::any_of(report.processes, is_trimmed)),
-      run_does_real_work_(does_real_work(run)),
-      depth_(depth),
-      devices_(devices_of(report).size()),
-      replayer_(depth, devices_, {}) {}
-
-const ProcessReport& ProcessReader::whole(const ProcessReport& process) {
-  return has_trimmed_ ? read(process.trace) : process;
-}
-
-const DeviceReport& ProcessReader::whole(const DeviceReport& device) {
-  return has_trimmed_ ? same_device_in(read(device.trace), device) : device;
-}
-
-const ProcessReport& ProcessReader::read(const Trace& trimmed) {
-  process_.reset();
-  trace_ = load_again(trimmed, Reading::kWhole);
-  ProcessReport& process = process_.emplace(ProcessReport{*trace_});
-  complete_process(selection_, run_does_real_work_, replayer_, depth_, devices_, process);
-  return process;
 }
 
 Report report_to_show(Run& run, Survey& survey, Reading reading, ReplayDepth depth) {
@@ -439,8 +403,9 @@ Report report_to_fit(Run& run, Survey& survey, const std::optional<Target>& targ
 
 std::optional<Report> neediest_alone(const Run& run, const Report& report,
                                      const Selection& selection) {
-  const auto whole = std::ranges::find_if_not(report.processes, is_trimmed);
-  if (whole == report.processes.end() || std::ranges::none_of(report.processes, is_trimmed)) {
+  const auto whole = std::ranges::find_if_not(report.processes, &ProcessReport::is_trimmed);
+  if (whole == report.processes.end() ||
+      std::ranges::none_of(report.processes, &ProcessReport::is_trimmed)) {
     return std::nullopt;
   }
   Report alone{.at = report.at,

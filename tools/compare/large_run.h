@@ -51,35 +51,10 @@ class Survey {
   std::set<std::string, std::less<>> pool_names_;
 };
 
-// Reads trimmed processes whole, one at a time. Their replays share one budget, as in a report.
-class ProcessReader {
- public:
-  ProcessReader(const Run& run, const Report& report, Selection selection, ReplayDepth depth);
-
-  // The result is valid until the next call. If the report has no trimmed trace, it is the
-  // argument.
-  const ProcessReport& whole(const ProcessReport& process);
-  const DeviceReport& whole(const DeviceReport& device);
-  void whole(ProcessReport&&) = delete;
-  void whole(DeviceReport&&) = delete;
-
- private:
-  const ProcessReport& read(const Trace& trimmed);
-
-  Selection selection_;
-  bool has_trimmed_;
-  bool run_does_real_work_;
-  ReplayDepth depth_;
-  size_t devices_;
-  Replayer replayer_;
-  std::optional<Trace> trace_;
-  std::optional<ProcessReport> process_;
-};
-
 // Whole are the processes that the text of a report shows or quotes.
 Report report_to_show(Run& run, Survey& survey, Reading reading, ReplayDepth depth);
 
-// For a ProcessReader. Whole are only the two processes that the overview compares.
+// For whole_processes(). Whole are only the two processes that the overview compares.
 Report report_to_list(Run& run, const Survey& survey, ReplayDepth depth);
 
 // Makes whole the traces that the text of a diff and of its gate would show. The runs may have

@@ -60,6 +60,7 @@ LifetimeReader::LifetimeReader(const Trace& trace, const pb::DeviceSummary& devi
   visitor_ = std::move(visitor);
   file_.emplace(trace.path, trace.file);
   ledger_.keep_history(false);
+  ledger_.keep_uses(visitor_.wants_uses);
   if (&device != &pb::DeviceSummary::default_instance()) {
     ledger_.set_listener(device.ordinal(), *this);
   }

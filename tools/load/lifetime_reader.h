@@ -29,6 +29,7 @@ struct LifetimeVisitor {
   std::function<void(const Lifetime&)> on_survivor;
   // For a segment or a part of one, unless it lies inside memory that is counted already.
   std::function<void(const pb::Segment&, bool is_gained)> on_segment;
+  bool wants_uses = true;  // reading is faster without them
 };
 
 // Some consecutive events of a trace.

@@ -20,7 +20,8 @@ class LogRecorder {
                           .on_death = std::bind_front(&LogRecorder::free, this)}),
         reader_(device.trace, device.figures,
                 {.on_birth = std::bind_front(&LogRecorder::on_birth, this),
-                 .on_death = std::bind_front(&LogRecorder::on_death, this)}) {}
+                 .on_death = std::bind_front(&LogRecorder::on_death, this),
+                 .wants_uses = change != nullptr}) {}
 
   ReplayLog record(size_t most_events, const Excerpt& excerpt) {
     reader_.read_only(excerpt);

@@ -148,17 +148,21 @@ Replayer::Replayer(ReplayDepth depth, size_t devices, OnTrial on_trial)
   budget_.events_played /= std::clamp<size_t>(devices, 1, depth == ReplayDepth::kFit ? 8 : 64);
 }
 
-Need Replayer::narrow(const ProcessDevice& device, const Need& bounds, const OomRoom& room) {
+// The summary of a job that did not run out has less time, so each event counts for more.
+uint64_t Replayer::haste_for(const ProcessDevice& device) const {
+  return depth_ == ReplayDepth::kSummary && !device.oom ? 3 : 1;
+}
+
+std::optional<Excerpt> Replayer::spend_on(const ProcessDevice& device) {
   // Opening a trace costs as much as some thousands of its events.
   const uint64_t events = device.figures.allocations() + 4000;
-  // The summary of a job that did not run out has less time, so each event counts for more.
-  const uint64_t haste = depth_ == ReplayDepth::kSummary && !device.oom ? 3 : 1;
+  const uint64_t haste = haste_for(device);
   // An allocation with its free takes as long to read as this many uses.
   constexpr uint64_t kUsesPerAllocation = 8;
   const uint64_t uses = haste != 1 ? device.figures.uses().ticks() / kUsesPerAllocation : 0;
   const uint64_t cost = plausible(events) * haste + plausible(uses) * haste;
-  if (depth_ == ReplayDepth::kNone || device.trace.has_gap() || bounds.has(Caveat::kUnmapped)) {
-    return bounds;
+  if (depth_ == ReplayDepth::kNone || device.trace.has_gap()) {
+    return std::nullopt;
   }
   // Of a long run, an excerpt still gives remedies, and what other settings would do at its OOM.
   const bool is_long = cost > budget_.allocations;
@@ -167,10 +171,19 @@ Need Replayer::narrow(const ProcessDevice& device, const Need& bounds, const Oom
                               : Excerpt();
   if (is_long && (excerpt.empty() || modelled_pool(device.figures) == nullptr || haste != 1 ||
                   budget_.allocations < kCostOfExcerpt)) {
-    return bounds;
+    return std::nullopt;
   }
   budget_.allocations -= excerpt.empty() ? cost : std::min(cost, kCostOfExcerpt);
+  return excerpt;
+}
 
+Need Replayer::narrow(const ProcessDevice& device, const Need& bounds, const OomRoom& room) {
+  const std::optional<Excerpt> to_read =
+      bounds.has(Caveat::kUnmapped) ? std::nullopt : spend_on(device);
+  if (!to_read) {
+    return bounds;
+  }
+  const Excerpt& excerpt = *to_read;
   Need need = bounds;
   ReplayLog log =
       record_log(device, excerpt.empty() ? budget_.events_kept : kMostEventsKept, {}, excerpt);
@@ -199,8 +212,8 @@ Need Replayer::narrow(const ProcessDevice& device, const Need& bounds, const Oom
       return find_least_cap(log, log.settings, CapScope::kPool, budget);
     });
   }
-  const auto [required, found] =
-      required_by(log, log.settings, bounds, {budget_.events_played / 2 / haste, on_trial_});
+  const auto [required, found] = required_by(
+      log, log.settings, bounds, {budget_.events_played / 2 / haste_for(device), on_trial_});
   need.required = required;
   if (found.is_finished && log.is_whole) {
     need.allow_for_card_sized();

@@ -42,12 +42,17 @@ class Replayer {
   // Returns `bounds` as they are if the device cannot be replayed, or is over the budget.
   Need narrow(const ProcessDevice& device, const Need& bounds, const OomRoom& room);
 
+  // Takes what narrow() would from the budget, and returns what it would read. Nothing if the
+  // device is over the budget.
+  std::optional<Excerpt> spend_on(const ProcessDevice& device);
+
  private:
   struct Budget {
     uint64_t allocations;  // that may still be read, for all devices together
     size_t events_kept;
     uint64_t events_played;
   };
+  [[nodiscard]] uint64_t haste_for(const ProcessDevice& device) const;
   [[nodiscard]] std::optional<Required> required_if_freed(const ProcessDevice& device,
                                                           const ReplayLog& log, Need bounds) const;
   void try_other_settings(const ProcessDevice& device, const ReplayLog& log, const Need& bounds,

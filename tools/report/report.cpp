@@ -84,10 +84,16 @@ void list_sites(ReportedInstant at, const std::optional<MarkedSummary>& marked,
   }
 }
 
-void diagnose(bool run_does_real_work, Replayer& replayer, DeviceReport& device) {
+void find_steps_and_growth(DeviceReport& device) {
   if (const std::optional<Steps> steps = device.loops.main(); steps && steps->is_counted) {
     device.steps = steps;
   }
+  if (!device.trace.lacks_events()) {
+    device.growth = find_growth(device);
+  }
+}
+
+void diagnose(bool run_does_real_work, Replayer& replayer, DeviceReport& device) {
   const std::optional<Margin> margin =
       device.dry != nullptr ? std::optional(device.dry->margins.required) : std::nullopt;
   if (device.trace.lacks_events()) {
@@ -96,7 +102,6 @@ void diagnose(bool run_does_real_work, Replayer& replayer, DeviceReport& device)
   }
   device.peak_if_freed = peak_if_freed(device);
   device.overhead_owners = overhead_owners_of(device);
-  device.growth = find_growth(device);
   device.findings = findings_of(device, device.growth, run_does_real_work);
   const Need bounds = bound_need(device, {.leaks = !device.growth.leaks.empty(),
                                           .preallocates = Preallocation::find(device).has_value(),
@@ -213,10 +218,16 @@ void report_process(const Selection& selection, bool run_does_real_work, Replaye
     DeviceReport& device =
         process.devices.emplace_back(trace, *figures, *process.places, process.failures);
     device.dry = process.dry ? &*process.dry : nullptr;
-    if (!trace.catalog.is_trimmed()) {
+    if (!process.is_trimmed()) {
+      find_steps_and_growth(device);
+    }
+    if (!process.is_trimmed() && selection.wants_diagnosis) {
       diagnose(run_does_real_work, replayer, device);
-    } else if (device.oom && !trace.lacks_events()) {
-      device.verdict = Verdict{.failure = *device.oom};
+    } else {
+      device.set_leaking_stacks(leaking_stacks_of(device.growth));
+      if (device.oom && !trace.lacks_events()) {
+        device.verdict = Verdict{.failure = *device.oom};
+      }
     }
     list_sites(selection.at.kind, process.at_mark, device);
     if (process.dry) {

@@ -26,6 +26,7 @@ struct Selection {
   std::optional<int> pid;
   std::optional<std::string> device;  // nvidia-smi's index, or a UUID or the start of one
   std::vector<std::string> own_packages;
+  bool wants_diagnosis = true;  // findings, verdicts and needs. A diff has no use for them
 };
 
 struct DeviceReport : ProcessDevice {
@@ -70,6 +71,8 @@ struct ProcessReport {
   std::optional<MarkedSummary> at_mark;
   std::deque<DeviceReport> devices;
   std::vector<Failure> failures;
+
+  [[nodiscard]] bool is_trimmed() const { return trace.catalog.is_trimmed(); }
 };
 
 struct Report {

@@ -55,64 +55,80 @@ constexpr Rule kRules[] = {
     {"", "from_pretrained", Role::kModelSetUp},
 };
 
-bool has_native(Frames frames, Words parts) {
-  return std::ranges::any_of(frames, [&](const Frame& frame) {
-    return !frame.python && contains_any(frame.function, parts);
-  });
-}
-
 bool has_python(Frames frames, std::string_view function) {
   return std::ranges::any_of(frames, [&](const Frame& frame) {
     return frame.python && last_part(frame.function) == function;
   });
 }
 
-// Null if there is none.
-const Rule* rule_for(const Frame& frame) {
+std::optional<Role> role_of(const Frame& frame) {
   const std::string_view function = last_part(frame.function);
   const Rule* rule = std::ranges::find_if(kRules, [&](const Rule& row) {
     return function.starts_with(row.function) && contains_any(frame.file, {row.file});
   });
-  return rule != std::end(kRules) ? rule : nullptr;
+  return rule != std::end(kRules) ? std::optional(rule->role) : std::nullopt;
 }
 
-Role role_in_python(Frames frames) {
+}  // namespace
+
+ActivityReader::NativeSigns ActivityReader::signs_in(Frames frames) {
+  NativeSigns all;
   for (const Frame& frame : frames) {
-    if (const Rule* rule = frame.python ? rule_for(frame) : nullptr) {
+    if (frame.python) {
+      continue;
+    }
+    const auto [entry, is_new] = native_.try_emplace(frame.function.data());
+    NativeSigns& own = entry->second;
+    if (const std::string_view name = frame.function; is_new) {
+      const bool tries_plans = contains_any(name, {"run_conv_plan", "generate_and_filter_plans"});
+      own = {.workspace = tries_plans || contains_any(name, {"Workspace", "_workspace"}),
+             .collective = contains_any(name, {"c10d::"}),
+             .engine = contains_any(name, {"Engine::execute", "Engine::thread_main", "GraphTask"}),
+             .probe = tries_plans || contains_any(name, {"::cacheInfo", "try_plans", "try_configs",
+                                                         "AlgoIterator", "Autotun"})};
+    }
+    all.workspace |= own.workspace;
+    all.collective |= own.collective;
+    all.engine |= own.engine;
+    all.probe |= own.probe;
+  }
+  return all;
+}
+
+Role ActivityReader::role_in_python(Frames frames) {
+  for (const Frame& frame : frames) {
+    if (!frame.python) {
+      continue;
+    }
+    const auto [entry, is_new] = python_.try_emplace({frame.file.data(), frame.function.data()});
+    std::optional<Role>& role = entry->second;
+    role = is_new ? role_of(frame) : role;
+    if (role) {
       // What from_pretrained reads from a file is the model itself.
-      return rule->role == Role::kFileLoad && has_python(frames, "from_pretrained")
-                 ? Role::kModelSetUp
-                 : rule->role;
+      return role == Role::kFileLoad && has_python(frames, "from_pretrained") ? Role::kModelSetUp
+                                                                              : *role;
     }
   }
   return Role::kPlain;
 }
 
-Role role_of(Frames frames, const Origin& origin) {
-  if (!origin.asked_by.empty()) {
-    return origin.asked_by == "NCCL" || origin.asked_by == "NVSHMEM" ? Role::kCommunication
-                                                                     : Role::kWorkspace;
-  }
-  if (has_native(frames,
-                 {"Workspace", "_workspace", "run_conv_plan", "generate_and_filter_plans"})) {
-    return Role::kWorkspace;
-  }
-  return has_native(frames, {"c10d::"}) ? Role::kCommunication : role_in_python(frames);
-}
-
-}  // namespace
-
-Activity activity_of(const Stack& stack, const Origin& origin) {
+Activity ActivityReader::read(const Stack& stack, const Origin& origin) {
   const Frames own = Frames(stack.frames).first(stack.own_frames);
-  return {
-      .role = role_of(own, origin),
-      .in_backward = !stack.node.empty() ||
-                     has_native(own, {"Engine::execute", "Engine::thread_main", "GraphTask"}),
-      .is_kv_cache = std::ranges::any_of(
-          own,
-          [](const Frame& frame) { return frame.file.ends_with("/transformers/cache_utils.py"); }),
-      .is_probe = has_native(own, {"::cacheInfo", "run_conv_plan", "generate_and_filter_plans",
-                                   "try_plans", "try_configs", "AlgoIterator", "Autotun"})};
+  const NativeSigns native = signs_in(own);
+  const auto is_in_cache = [](const Frame& frame) {
+    return frame.file.ends_with("/transformers/cache_utils.py");
+  };
+  Activity activity{.in_backward = !stack.node.empty() || native.engine,
+                    .is_kv_cache = std::ranges::any_of(own, is_in_cache),
+                    .is_probe = native.probe};
+  if (origin.asked_by == "NCCL" || origin.asked_by == "NVSHMEM") {
+    activity.role = Role::kCommunication;
+  } else if (!origin.asked_by.empty() || native.workspace) {
+    activity.role = Role::kWorkspace;
+  } else {
+    activity.role = native.collective ? Role::kCommunication : role_in_python(own);
+  }
+  return activity;
 }
 
 }  // namespace vramtap::tools

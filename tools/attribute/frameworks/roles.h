@@ -1,6 +1,10 @@
 // What a stack was doing, in the terms of training a model.
 #pragma once
 
+#include <map>
+#include <span>
+#include <unordered_map>
+
 #include "tools/attribute/origin.h"
 
 namespace vramtap::tools {
@@ -26,6 +30,26 @@ struct Activity {
   bool is_probe = false;     // the framework is testing how much it can get, and expects refusals
 };
 
-Activity activity_of(const Stack& stack, const Origin& origin);
+// Many stacks share each frame, so it searches each name once. All stacks must be of one catalog.
+class ActivityReader {
+ public:
+  Activity read(const Stack& stack, const Origin& origin);
+
+ private:
+  // What the names of some native frames show.
+  struct NativeSigns {
+    bool workspace = false;
+    bool collective = false;
+    bool engine = false;
+    bool probe = false;
+  };
+
+  NativeSigns signs_in(std::span<const Frame> frames);
+  Role role_in_python(std::span<const Frame> frames);
+
+  // By where the catalog keeps the names: the function's, or the file's and the function's.
+  std::unordered_map<const char*, NativeSigns> native_;
+  std::map<std::pair<const char*, const char*>, std::optional<Role>> python_;
+};
 
 }  // namespace vramtap::tools

@@ -33,7 +33,7 @@ AllocatingStacks allocating_stacks_of(const ProcessDevice& device) {
   for (const pb::Block& block : device.figures.at_peak().blocks()) {
     note(lifetime_of(block));
   }
-  LifetimeReader(device.trace, device.figures, {.on_birth = note}).play_all();
+  LifetimeReader(device.trace, device.figures, {.on_birth = note, .wants_uses = false}).play_all();
   for (auto& [stack, source] : sources) {
     source.origin = &device.places.at(stack).origin;
     source.label = label_of(*source.origin);

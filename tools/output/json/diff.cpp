@@ -76,8 +76,10 @@ void write_pair(const PairDiff& pair, JsonWriter& out) {
   out.object(json, {{"sites", [&] { out.array(pair.sites, write_site); }}});
 }
 
-Json unpaired_json(const Devices& devices, ProcessReader& reader) {
-  return list(devices, [&](const DeviceReport* one) { return compared_json(reader.whole(*one)); });
+Json unpaired_json(const Devices& devices, const Selection& selection) {
+  WholeParts<DeviceReport> whole = whole_devices(devices, selection);
+  return list(devices,
+              [&](const DeviceReport* /*listed*/) { return compared_json(*whole.next()); });
 }
 
 }  // namespace
@@ -105,22 +107,17 @@ std::string interval_json(const std::vector<PairDiff>& pairs, const Report& repo
 }
 
 void write_diff_json(const Diff& diff, const std::optional<GateResult>& gate,
-                     ProcessReader& earlier, ProcessReader& later, const JsonSink& sink) {
+                     const Selection& selection, const JsonSink& sink) {
   JsonWriter out(sink);
-  const auto write_whole = [&](const PairDiff& pair) {
-    if (pair.before.catalog().is_trimmed() || pair.after.catalog().is_trimmed()) {
-      write_pair(compare_pair(earlier.whole(pair.before), later.whole(pair.after)), out);
-    } else {
-      write_pair(pair, out);
-    }
-  };
+  WholeParts<PairDiff> pairs = whole_pairs(diff, selection);
+  const auto write_whole = [&](const PairDiff& /*listed*/) { write_pair(*pairs.next(), out); };
   Json json = {{"schema", kSchema},
                {"complete", diff.before->complete && diff.after->complete},
                {"warnings", diff_warnings(diff)},
                {"pairs", nullptr},
                {"unpaired",
-                {{"before", unpaired_json(diff.only_before, earlier)},
-                 {"after", unpaired_json(diff.only_after, later)}}}};
+                {{"before", unpaired_json(diff.only_before, selection)},
+                 {"after", unpaired_json(diff.only_after, selection)}}}};
   if (gate) {
     constexpr std::array kNames = {"passed", "undecided", "failed"};
     json["gate"] = {{"result", kNames[static_cast<size_t>(gate->result)]},

@@ -5,15 +5,23 @@
 namespace vramtap::tools {
 
 Json frame_json(const Frame& frame) {
-  Json json = {{"function", text_or_null(frame.function)},
-               {"file", text_or_null(frame.file)},
-               {"line", or_null(frame.line != 0, frame.line)},
-               {"kind", frame.python ? "python" : "native"}};
+  // Frames are most of a document, and a list in braces would build each member twice.
+  Json::object_t json;
+  json.reserve(6);
+  json.emplace_back("function", text_or_null(frame.function));
+  json.emplace_back("file", text_or_null(frame.file));
+  json.emplace_back("line", or_null(frame.line != 0, frame.line));
+  json.emplace_back("kind", frame.python ? "python" : "native");
   if (!frame.python) {
-    json["module"] = text_or_null(frame.module);
-    json["address"] = frame.address;
+    json.emplace_back("module", text_or_null(frame.module));
+    json.emplace_back("address", frame.address);
   }
   return json;
+}
+
+Json line_json(const Place* place) {
+  const std::optional<Frame> line = place != nullptr ? line_of(place->origin) : std::nullopt;
+  return line ? frame_json(*line) : Json();
 }
 
 Json dtype_json(const pb::Shape* shape) { return shape != nullptr ? Json(shape->dtype()) : Json(); }
@@ -33,6 +41,30 @@ void add_place(Json& json, const Place* known, const pb::Shape* shape) {
   json["forward_frame"] = origin.forward ? frame_json(*origin.forward) : Json();
   json["frames"] = list(stack.frames, frame_json);
   json["forward_frames"] = list(stack.forward, frame_json);
+}
+
+Json categories_json(const Categories& categories) {
+  Json json = Json::object();
+  for (size_t index = 0; index < categories.bytes.size(); ++index) {
+    json[std::string(kCategories[index].name)] = categories.bytes[index];
+  }
+  return json;
+}
+
+Json outcome_json(Outcome outcome) {
+  constexpr std::array kNames = {"fatal", "caught", "recovered", "undecided"};
+  return kNames[static_cast<size_t>(outcome)];
+}
+
+Json holder_json(const pb::Holder& holder) {
+  return {{"pid", holder.pid()},
+          {"name", text_or_null(holder.name())},
+          {"bytes", or_null(holder.has_bytes(), holder.bytes())},
+          {"orphan", holder.orphan()}};
+}
+
+Json retainer_json(const pb::Retainer* retainer) {
+  return retainer != nullptr ? Json(path_of(*retainer)) : Json();
 }
 
 Json required_json(const Required& required) {

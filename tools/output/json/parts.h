@@ -38,11 +38,18 @@ Json list(const Range& items, Convert convert) {
 }
 
 Json frame_json(const Frame& frame);
+// The line that stands for a place, which may be null.
+Json line_json(const Place* place);
 Json dtype_json(const pb::Shape* shape);
 Json shape_json(const pb::Shape* shape);
 
 // Adds the keys that docs/json.md lists for a place. Both may be null.
 void add_place(Json& json, const Place* known, const pb::Shape* shape);
+
+Json categories_json(const Categories& categories);
+Json outcome_json(Outcome outcome);
+Json holder_json(const pb::Holder& holder);
+Json retainer_json(const pb::Retainer* retainer);
 
 Json required_json(const Required& required);
 Json remedy_json(const Remedy& remedy, const DeviceReport& device);

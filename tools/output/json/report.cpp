@@ -1,9 +1,8 @@
+#include "tools/output/json/findings.h"
 #include "tools/output/json/json.h"
 #include "tools/output/json/parts.h"
 #include "tools/output/json/writer.h"
-#include "tools/output/text/advice.h"
 #include "tools/output/text/explanation.h"
-#include "tools/output/text/remedies.h"
 #include "tools/output/text/words.h"
 
 namespace vramtap::tools {
@@ -15,61 +14,12 @@ Json figure_json(const pb::Figure& figure) {
           {"peak_time", seconds(figure.peak_time())}};
 }
 
-Json categories_json(const Categories& categories) {
-  Json json = Json::object();
-  for (size_t index = 0; index < categories.bytes.size(); ++index) {
-    json[std::string(kCategories[index].name)] = categories.bytes[index];
-  }
-  return json;
-}
-
 Json steps_json(const Steps& steps, uint64_t growth_per_step) {
   return {{"count", steps.count()},
           {"kind", steps.by_backward ? "backward" : "loop"},
           {"warmup_peak", steps.warmup_peak},
           {"steady_peak", steps.steady_peak},
           {"growth_per_step", growth_per_step}};
-}
-
-Json outcome_json(Outcome outcome) {
-  constexpr std::array kNames = {"fatal", "caught", "recovered", "undecided"};
-  return kNames[static_cast<size_t>(outcome)];
-}
-
-Json holder_json(const pb::Holder& holder) {
-  return {{"pid", holder.pid()},
-          {"name", text_or_null(holder.name())},
-          {"bytes", or_null(holder.has_bytes(), holder.bytes())},
-          {"orphan", holder.orphan()}};
-}
-
-Json account_json(const CardAccount& account) {
-  const auto pinning_json = [](const LargestLine& line) {
-    Json json = {{"bytes", line.bytes}, {"count", line.blocks.size()}};
-    add_place(json, line.place(), line.shape());
-    return json;
-  };
-  return {{"total", or_null(!account.is_of_snapshot, account.total)},
-          {"in_use", account.in_use},
-          {"categories", categories_json(account.categories)},
-          {"cached", account.cached},
-          {"largest_free_block", optional_json(account.largest_free_block)},
-          {"pinned_by", list(account.pinned_by, pinning_json)},
-          {"other_pools", account.other_pools},
-          {"overhead", optional_json(account.overhead)},
-          {"other_processes",
-           account.others != nullptr ? list(account.others->holders(), holder_json) : Json()},
-          {"free", optional_json(account.free)},
-          {"unaccounted", account.unaccounted}};
-}
-
-template <class Variant>
-std::string_view kind_name(const Variant& finding) {
-  return std::visit([](const auto& kind) { return kind.kName; }, finding);
-}
-
-Json retainer_json(const pb::Retainer* retainer) {
-  return retainer != nullptr ? Json(path_of(*retainer)) : Json();
 }
 
 Json kept_json(const KeptGroup& kept) {
@@ -103,90 +53,6 @@ Json censuses_json(const pb::Censuses& censuses) {
           {"pause", seconds(censuses.pause())},
           {"longest_pause", seconds(censuses.longest_pause())},
           {"cut_short", censuses.cut_short()}};
-}
-
-Json line_json(const Place* place) {
-  const std::optional<Frame> line = place != nullptr ? line_of(place->origin) : std::nullopt;
-  return line ? frame_json(*line) : Json();
-}
-
-// `leak` is null unless the memory grows.
-Json finding_json(std::string_view kind, const FindingBase& base, const Advice& advice,
-                  const Leak* leak, const pb::Device& card) {
-  Json json = {
-      {"kind", kind},
-      {"device", or_null(card.has_index(), card.index())},
-      {"uuid", text_or_null(card.uuid())},
-      {"bytes", base.bytes},
-      {"message", advice.message},
-      {"remedy", advice.remedy},
-      {"fraction", nullptr},
-      {"per_minute", leak != nullptr && leak->per_minute != 0 ? Json(leak->per_minute) : Json()},
-      {"kept_by",
-       leak != nullptr && leak->kept_by ? Json(leak->kept_by->path) : retainer_json(base.retainer)},
-      {"predicted_peak", base.predicted ? Json(base.predicted->bytes) : Json()},
-      {"last_use", nullptr},
-      {"until_full", nullptr},
-      {"outcome", nullptr},
-      {"account", nullptr}};
-  if (leak != nullptr && leak->total && leak->total->time_until_full) {
-    json["until_full"] = seconds(*leak->total->time_until_full);
-  }
-  add_place(json, base.place, base.shape);
-  return json;
-}
-
-Json cause_json(const OomCause& cause, const Verdict& verdict, const pb::Device& card) {
-  const auto* grew = std::get_if<GrewUntilOom>(&cause.kind);
-  const Leak* leak = grew != nullptr ? &grew->leak : nullptr;
-  const FindingBase base{verdict.account.request,
-                         leak != nullptr ? leak->place : verdict.failure.place,
-                         leak != nullptr ? leak->shape : verdict.failure.shape};
-  Json json = finding_json(kind_name(cause.kind), base, advise(cause, verdict, ""), leak, card);
-  if (const auto* retained = std::get_if<Retained>(&cause.kind)) {
-    json["kept_by"] = retained->kept.path;
-  } else if (grew != nullptr && !grew->kept.empty()) {
-    json["kept_by"] = grew->kept.front().path;
-  } else if (&cause == &verdict.causes.front() && !verdict.largest.empty()) {
-    json["kept_by"] = verdict.largest.front().path;
-  }
-  json["outcome"] = outcome_json(verdict.failure.outcome);
-  json["account"] = account_json(verdict.account);
-  return json;
-}
-
-// The causes of OOMs come first.
-Json findings_json(const ProcessReport& report) {
-  Json causes = Json::array();
-  Json others = Json::array();
-  for (const DeviceReport& device : report.devices) {
-    if (device.verdict) {
-      const Verdict& verdict = *device.verdict;
-      for (const OomCause& cause : verdict.causes) {
-        causes.push_back(cause_json(cause, verdict, device.card()));
-        if (verdict.has_remedies && &cause == &verdict.causes.front()) {
-          auto& remedy = causes.back()["remedy"].get_ref<std::string&>();
-          remedy += (remedy.empty() ? "" : " ") + first_plan_text(device);
-        }
-      }
-    }
-    for (const Finding& finding : device.findings) {
-      others.push_back(finding_json(kind_name(finding), base_of(finding), advise(finding, ""),
-                                    std::get_if<Leak>(&finding), device.card()));
-      if (const auto* preallocation = std::get_if<Preallocation>(&finding)) {
-        others.back()["fraction"] = optional_json(preallocation->enough);
-      } else if (const auto* dead = std::get_if<DeadMemory>(&finding)) {
-        others.back()["last_use"] = line_json(dead->groups.front().largest.used_at);
-        for (const auto& known : dead->known_as) {
-          const Finding same = as_finding(known);
-          others.push_back(finding_json(kind_name(same), base_of(same), advise(same, ""), nullptr,
-                                        device.card()));
-        }
-      }
-    }
-  }
-  causes.insert(causes.end(), others.begin(), others.end());
-  return causes;
 }
 
 Json site_json(const Site& site) {
@@ -503,11 +369,13 @@ Json ranks_json(const Ranks& ranks, const RunOverview& overview) {
 
 }  // namespace
 
-void write_report_json(const Report& report, const RunOverview& overview, ProcessReader& reader,
-                       std::optional<size_t> top, const JsonSink& sink) {
+void write_report_json(const Report& report, const RunOverview& overview,
+                       WholeParts<ProcessReport> processes, std::optional<size_t> top,
+                       const JsonSink& sink) {
   JsonWriter out(sink);
-  const auto write_process = [&](const ProcessReport& listed) {
-    const ProcessReport& process = reader.whole(listed);
+  const auto write_process = [&](const ProcessReport& /*listed*/) {
+    const std::shared_ptr<const ProcessReport> whole = processes.next();
+    const ProcessReport& process = *whole;
     const auto write_devices = [&] {
       out.array(process.devices, [&](const DeviceReport& one) { write_device(one, top, out); });
     };
