@@ -74,6 +74,9 @@ def test_an_instant_whose_events_were_left_out_is_refused(machine):
     assert machine.process()["thinned"]
     assert machine.device("--at", "mark:epoch")["at"]["allocated"] == 40 * 100 * MIB
     assert machine.device("--at", "mark:epoch0")["at"]["allocated"] == 100 * MIB
+    heading, first_row = machine.text("--at", "mark:epoch").split("Alive at")[1].splitlines()[:2]
+    assert heading.endswith(", all in the category retained")
+    assert " 40× " in first_row
     refused = machine.vramtap("report", machine.out, "--at", "mark:epoch15")
     assert refused.status == 2
     assert "--max-size" in refused.stderr

@@ -208,14 +208,18 @@ std::string sites_text(const std::vector<Site>& sites, size_t top, const Style& 
 std::string categories_text(const Categories& categories) {
   const uint64_t total = categories.total();
   if (categories[Category::kOther] > total / 10 * 9) {
-    return "";
+    return "\n";
+  }
+  const auto present = categories.largest_first();
+  if (present.size() == 1) {
+    return format(", all in the category {}\n", present.front().name);
   }
   Rows rows;
-  for (const auto& [category, name, meaning] : categories.largest_first()) {
+  for (const auto& [category, name, meaning] : present) {
     rows.push_back({bytes_text(categories[category]), percent_text(categories[category], total),
                     std::string(name), std::string(meaning)});
   }
-  return table(rows, "rrll");
+  return "\n" + table(rows, "rrll") + "\n";
 }
 
 std::string steps_text(const DeviceReport& device) {

@@ -278,12 +278,11 @@ class ReportWriter {
       text_ += format("\nNothing {} allocated {}.\n", is_running_ ? "is" : "was", instant);
       return;
     }
-    const std::string categories = categories_text(device.categories);
-    text_ += (text_.ends_with("\n\n") ? "" : "\n") + style_.bold(format("Alive {}", instant)) +
-             (report_.at.kind == ReportedInstant::kTime
-                  ? "\n"
-                  : format(" ({})\n", time_text(device.trace, device.chosen->time()))) +
-             categories + (categories.empty() ? "" : "\n");
+    text_ += (text_.ends_with("\n\n") ? "" : "\n") + style_.bold(format("Alive {}", instant));
+    if (report_.at.kind != ReportedInstant::kTime) {
+      text_ += format(" ({})", time_text(device.trace, device.chosen->time()));
+    }
+    text_ += categories_text(device.categories);
     if (options_.by == Grouping::kModule) {
       text_ += device.modules.empty() ? no_census_text(device) : modules_text(device, options_.top);
       return;
