@@ -2,18 +2,17 @@
 
 namespace vramtap::collector {
 
-std::unique_lock<std::mutex> DiskThread::lock_when(const std::function<bool()>& is_ready) {
-  std::unique_lock hold(mutex_);
-  changed_.wait(hold, [&] { return error_ || is_ready(); });
+void DiskThread::throw_if_failed() const {
   if (error_) {
     std::rethrow_exception(error_);
   }
-  return hold;
 }
 
 void DiskThread::add(std::function<void()> work, size_t bytes) {
   constexpr size_t kMostQueuedBytes = size_t{128} << 20;
-  const auto hold = lock_when([&] { return queued_bytes_ < kMostQueuedBytes; });
+  std::unique_lock hold(mutex_);
+  changed_.wait(hold, [&] { return error_ || queued_bytes_ < kMostQueuedBytes; });
+  throw_if_failed();
   queue_.push_back({std::move(work), bytes});
   queued_bytes_ += bytes;
   ++added_;
@@ -21,17 +20,21 @@ void DiskThread::add(std::function<void()> work, size_t bytes) {
 }
 
 uint64_t DiskThread::ticket() {
-  const auto hold = lock_when([] { return true; });
+  const std::lock_guard hold(mutex_);
+  throw_if_failed();
   return added_;
 }
 
 bool DiskThread::has_done(uint64_t ticket) {
-  const auto hold = lock_when([] { return true; });
+  const std::lock_guard hold(mutex_);
+  throw_if_failed();
   return done_ >= ticket;
 }
 
 void DiskThread::wait_for(uint64_t ticket) {
-  lock_when([&] { return done_ >= ticket; });
+  std::unique_lock hold(mutex_);
+  changed_.wait(hold, [&] { return error_ || done_ >= ticket; });
+  throw_if_failed();
 }
 
 void DiskThread::work(const std::stop_token& stop) {

@@ -26,7 +26,7 @@ class DiskThread {
     std::function<void()> run;
     size_t bytes;
   };
-  std::unique_lock<std::mutex> lock_when(const std::function<bool()>& is_ready);
+  void throw_if_failed() const;  // the caller holds the mutex
   void work(const std::stop_token& stop);
 
   std::mutex mutex_;

@@ -100,10 +100,9 @@ void Recorder::write_live(uint64_t time) {
 }
 
 void Recorder::write_summary(uint64_t time) {
-  const uint64_t before = writer_.size();
-  writer_.write(summarize(time));
-  summary_bytes_ = std::max(summary_bytes_, writer_.size() - before);
-  bytes_since_keyframe_ += writer_.size() - before;
+  const uint64_t bytes = writer_.write(summarize(time));
+  summary_bytes_ = std::max(summary_bytes_, bytes);
+  bytes_since_keyframe_ += bytes;
 }
 
 uint64_t Recorder::checkpoint(uint64_t time) {
@@ -144,9 +143,7 @@ void Recorder::flush() {
   if (unwritten_.empty()) {
     return;
   }
-  const uint64_t before = writer_.size();
-  writer_.write(unwritten_);
-  bytes_since_keyframe_ += writer_.size() - before;
+  bytes_since_keyframe_ += writer_.write(unwritten_);
   limit_.note_events(writer_, unwritten_.back().time);
   unwritten_.clear();
   write_keyframe_if_due();
@@ -160,9 +157,7 @@ void Recorder::write_keyframe_if_due() {
   if ((!is_far && !is_large) || (ledger_.has_unmapped_blocks() && !is_full())) {
     return;
   }
-  const uint64_t before = writer_.size();
-  writer_.write(ledger_.keyframe());
-  keyframe_bytes_ = writer_.size() - before;
+  keyframe_bytes_ = writer_.write(ledger_.keyframe());
   keyframe_events_ = ledger_.events();
   if (++keyframes_ % kKeyframesPerSummary == 0 && is_far &&
       ledger_.live_blocks() <= kMostLiveBlocks) {

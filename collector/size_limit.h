@@ -25,12 +25,15 @@ class SizeLimit {
 
   // Call it after each chunk of events.
   void note_events(const trace::Writer& writer, uint64_t time) {
+    if (is_head_full_) {
+      return;
+    }
     // Summaries count too, or a job that asks for many would fill the limit with them.
-    const bool has_room = writer.size() - writer.definition_bytes() <= bytes_ / 20;
-    if (head_.offset == 0 || (has_room && !is_head_whole_)) {
+    is_head_full_ = writer.size() - writer.definition_bytes() > bytes_ / 20;
+    const bool is_first_chunk = head_.offset == 0;  // it is kept however large it is
+    if (!is_head_full_ || is_first_chunk) {
       head_ = {writer.size(), time};
     }
-    is_head_whole_ |= !has_room;
   }
   struct Place {
     uint64_t offset = 0;
@@ -58,7 +61,7 @@ class SizeLimit {
  private:
   uint64_t bytes_;
   Place head_;
-  bool is_head_whole_ = false;
+  bool is_head_full_ = false;
 };
 
 }  // namespace vramtap::collector

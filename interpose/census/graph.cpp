@@ -4,9 +4,8 @@
 
 namespace vramtap::interpose {
 
-bool ObjectGraph::prepare(int python_minor) {
-  // In 3.12 all of an instance but 16 bytes lies before its address, so the next object is near.
-  granule_bits_ = python_minor == 12 ? 4 : 5;
+bool ObjectGraph::prepare(int granule_bits) {
+  granule_bits_ = granule_bits;
   // Past a cgroup's limit, mmap() succeeds and the kernel kills the job. All the ranks on a machine
   // may take a census at once.
   constexpr uint64_t kShareOfRoom = 16;

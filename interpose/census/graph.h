@@ -44,8 +44,8 @@ class ObjectGraph {
     uint32_t earlier_edge;  // to the same node
   };
 
-  // False if there is no memory.
-  bool prepare(int python_minor);
+  // False if there is no memory. No two objects may lie within one granule.
+  bool prepare(int granule_bits);
 
   [[nodiscard]] uint32_t find(uintptr_t address) const {
     const uint32_t node = *slot_for(address);

@@ -221,7 +221,7 @@ void HeapWalk::follow_the_rest() {
 }
 
 bool HeapWalk::run(bool takes_all_objects) {
-  if (!graph.prepare(python.layout->minor)) {
+  if (!graph.prepare(object_layout_of(*python.layout).spacing_bits)) {
     return false;
   }
   cpu_deadline_ = thread_time_ns() + (takes_all_objects ? kLongestWalkNs : kLongestShortWalkNs);

@@ -75,18 +75,21 @@ struct PythonObjectLayout {
   int function_defaults;
   int function_closure;
   int tuple_items;
+  // Objects' addresses are at least 2 to this power apart. In 3.12 all of an instance but 16 bytes
+  // lies before its address.
+  int spacing_bits;
 };
 
 // clang-format off
 inline constexpr PythonObjectLayout kPythonObjectLayouts[] = {
-    //   exceptions      frame      generator  code        function        tuple
-    { 9, 144, 8, 24,     48, 360,   -1,         0, 56,      0, 16, 32,      8},
-    {10, 144, 8, 24,     48, 352,   -1,         0, 56,     32, 40, 56,      8},
-    {11, 120, 0,  8,      8,  72,   64,        40, 80,     32, 40, 56,      8},
-    {12, 104, 0,  8,     24,  72,   56,        36, 80,     32, 40, 56,      8},
-    {13, 120, 0,  8,     24,  72,   56,        36, 80,     32, 40, 56,      8},
-    {14, 120, 0,  8,     24,  80,   56,        36, 80,     32, 40, 56,     16},
-    {15, 144, 0,  8,     24,  80,   56,        36, 80,     32, 40, 56,     16},
+    //   exceptions      frame      generator  code        function        tuple  spacing
+    { 9, 144, 8, 24,     48, 360,   -1,         0, 56,      0, 16, 32,      8,     5},
+    {10, 144, 8, 24,     48, 352,   -1,         0, 56,     32, 40, 56,      8,     5},
+    {11, 120, 0,  8,      8,  72,   64,        40, 80,     32, 40, 56,      8,     5},
+    {12, 104, 0,  8,     24,  72,   56,        36, 80,     32, 40, 56,      8,     4},
+    {13, 120, 0,  8,     24,  72,   56,        36, 80,     32, 40, 56,      8,     5},
+    {14, 120, 0,  8,     24,  80,   56,        36, 80,     32, 40, 56,     16,     5},
+    {15, 144, 0,  8,     24,  80,   56,        36, 80,     32, 40, 56,     16,     5},
 };
 // clang-format on
 

@@ -1,5 +1,7 @@
 #include "proto/trace/packing.h"
 
+#include <google/protobuf/io/coded_stream.h>
+
 #include <bit>
 #include <string>
 #include <utility>
@@ -219,28 +221,25 @@ void Packer::pack(std::span<const Event> events, pb::PackedEvents& out) {
 }
 
 struct Unpacker::Columns {
-  struct Column {
-    std::string_view rest;
-    bool ran_out = false;
+  class Column {
+   public:
+    explicit Column(const std::string& bytes)
+        : in_(reinterpret_cast<const uint8_t*>(bytes.data()), static_cast<int>(bytes.size())) {}
 
     uint64_t take() {
       uint64_t value = 0;
-      for (int shift = 0; shift < 64 && !rest.empty(); shift += 7) {
-        const auto byte = static_cast<uint8_t>(rest.front());
-        rest.remove_prefix(1);
-        value |= uint64_t{byte & 0x7fU} << shift;
-        if (byte < 0x80) {
-          return value;
-        }
-      }
-      ran_out = true;
-      return 0;
+      ran_out_ |= !in_.ReadVarint64(&value);
+      return ran_out_ ? 0 : value;
     }
     uint64_t take_difference(uint64_t expected) {
       const uint64_t zigzag = take();
       return expected + (zigzag >> 1 ^ (0 - (zigzag & 1)));
     }
-    [[nodiscard]] bool is_used_up() const { return rest.empty() && !ran_out; }
+    [[nodiscard]] bool is_used_up() const { return in_.BytesUntilLimit() == 0 && !ran_out_; }
+
+   private:
+    google::protobuf::io::CodedInputStream in_;
+    bool ran_out_ = false;
   };
 
   Column times;
@@ -339,7 +338,9 @@ bool Unpacker::unpack(uint8_t code, Columns& in, Event& event) {
 }
 
 bool Unpacker::unpack(const pb::PackedEvents& packed, std::vector<Event>& events) {
-  Columns in{{packed.times()}, {packed.lanes()}, {packed.ranks()}, {packed.numbers()}};
+  using Column = Columns::Column;
+  Columns in{Column(packed.times()), Column(packed.lanes()), Column(packed.ranks()),
+             Column(packed.numbers())};
   return packed.codes().size() <= kEventsInChunk &&
          std::ranges::all_of(packed.codes(),
                              [&](char code) {

@@ -61,14 +61,14 @@ void Writer::write(const pb::Definitions& definitions) {
   append(std::move(chunk));
 }
 
-void Writer::write(std::span<const Event> events) {
+uint64_t Writer::write(std::span<const Event> events) {
   packer_.pack(events, packed_);
-  append(chunk_of(ChunkKind::kEvents, packed_,
-                  {packed_.codes().size(), packed_.times().size(),
-                   packed_.lanes().size() + packed_.ranks().size()}));
+  return append(chunk_of(ChunkKind::kEvents, packed_,
+                         {packed_.codes().size(), packed_.times().size(),
+                          packed_.lanes().size() + packed_.ranks().size()}));
 }
 
-void Writer::write(const Keyframe& keyframe) {
+uint64_t Writer::write(const Keyframe& keyframe) {
   pb::Keyframe message = keyframe.head;
   std::vector<Event> events;
   packer_ = {};
@@ -85,10 +85,12 @@ void Writer::write(const Keyframe& keyframe) {
   place.set_offset(size_);
   place.set_time(message.time());
   place.set_events(message.events());
-  append(chunk_of(ChunkKind::kKeyframe, message));
+  return append(chunk_of(ChunkKind::kKeyframe, message));
 }
 
-void Writer::write(const pb::Summary& summary) { append(chunk_of(ChunkKind::kSummary, summary)); }
+uint64_t Writer::write(const pb::Summary& summary) {
+  return append(chunk_of(ChunkKind::kSummary, summary));
+}
 
 pb::Index Writer::index() const {
   pb::Index index;
@@ -172,10 +174,11 @@ std::string Writer::chunk_of(ChunkKind kind, const google::protobuf::MessageLite
   return plain_bytes_of(header).append(stored_, 0, stored);
 }
 
-void Writer::append(std::string bytes) {
+uint64_t Writer::append(std::string bytes) {
   const size_t size = bytes.size();
   size_ += size;
   run_([output = output_, bytes = std::move(bytes)] { output->append(bytes); }, size);
+  return size;
 }
 
 }  // namespace vramtap::trace

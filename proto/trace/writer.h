@@ -27,10 +27,10 @@ class Writer {
   Writer(File unnamed, const pb::Process& process);
 
   void write(const pb::Definitions& definitions);
-  // Takes at most kEventsInChunk events.
-  void write(std::span<const Event> events);
-  void write(const Keyframe& keyframe);
-  void write(const pb::Summary& summary);
+  // These three return the bytes that they added. The first takes at most kEventsInChunk events.
+  uint64_t write(std::span<const Event> events);
+  uint64_t write(const Keyframe& keyframe);
+  uint64_t write(const pb::Summary& summary);
 
   // Replaces the live file, and returns its size.
   uint64_t write_live(const pb::Summary& summary);
@@ -56,7 +56,7 @@ class Writer {
   std::string chunk_of(ChunkKind kind, const google::protobuf::MessageLite& message,
                        std::initializer_list<size_t> parts = {});
   [[nodiscard]] pb::Index index() const;
-  void append(std::string bytes);
+  uint64_t append(std::string bytes);
 
   DiskRunner run_ = run_now;
   std::shared_ptr<Output> output_;

@@ -4,9 +4,10 @@ import contextlib
 
 import pytest
 
-pytest.register_assert_rewrite("e2e_harness")
+pytest.register_assert_rewrite("e2e_harness", "guarded_project")
 
 import e2e_harness  # noqa: E402  (after the line that gives its assertions their detail)
+import guarded_project  # noqa: E402
 import python_package  # noqa: E402
 
 
@@ -25,6 +26,12 @@ def new_machine(tmp_path_factory):
 def machine(new_machine):
     with contextlib.closing(new_machine()) as machine:
         yield machine
+
+
+@pytest.fixture
+def project(machine):
+    """A working folder in which commands run under vramtap-guard."""
+    return guarded_project.Project(machine)
 
 
 @pytest.fixture(scope="session")
