@@ -13,10 +13,10 @@
 namespace vramtap::interpose {
 namespace {
 
-// Each input of a walk is packed into one word: its value, above its offset from the starting sp in
-// words.
-constexpr int kOffsetBits = 16;
-constexpr uint64_t kOffsetMask = (uint64_t{1} << kOffsetBits) - 1;
+// Each input of a walk is packed into one word: its offset above the starting sp, in words; whether
+// its value is relative to that sp; and the value.
+constexpr int kOffsetShift = 48;
+constexpr uint64_t kRelative = uint64_t{1} << 47;
 
 // The header of a cached walk; its inputs follow it in memory. It never changes once published.
 // Inputs are relative to sp, so the same stack at different depths shares one entry.
@@ -26,8 +26,7 @@ struct CachedWalk {
   uint32_t generation;
   uint32_t span;      // how many bytes above sp its inputs reach
   uint32_t first_fp;  // 1 + the starting fp's distance from sp; 0 if fp does not matter
-  uint16_t count;
-  uint16_t pointers;  // this many inputs come first, and have values that are relative to sp
+  uint32_t count;
   uint32_t to_outermost;
 };
 
@@ -89,12 +88,9 @@ bool stack_matches(const uint64_t* words, const Registers& start, uintptr_t top)
   }
   const auto* stack = reinterpret_cast<const uintptr_t*>(start.sp);
   uint64_t differences = 0;
-  const std::span inputs(words + sizeof walk / sizeof(uint64_t), walk.count);
-  for (const uint64_t input : inputs.first(walk.pointers)) {
-    differences |= stack[input & kOffsetMask] ^ ((input >> kOffsetBits) + start.sp);
-  }
-  for (const uint64_t input : inputs.subspan(walk.pointers)) {
-    differences |= stack[input & kOffsetMask] ^ input >> kOffsetBits;
+  for (const uint64_t word : std::span(words + sizeof walk / sizeof(uint64_t), walk.count)) {
+    const uint64_t base = start.sp & -(word / kRelative % 2);
+    differences |= stack[word >> kOffsetShift] ^ (word % kRelative + base);
   }
   return differences == 0;
 }
@@ -103,17 +99,12 @@ bool stack_matches(const uint64_t* words, const Registers& start, uintptr_t top)
 
 void WalkInputs::add(uintptr_t where, uintptr_t value, bool is_relative) {
   const uint64_t offset = (where - start_.sp) / sizeof value;
-  if (count_ >= kMaxWords || offset > kOffsetMask || where % sizeof value != 0 ||
-      value > UINT64_MAX >> kOffsetBits) {
+  if (count_ >= kMaxWords || offset > UINT16_MAX || where % sizeof value != 0 ||
+      value >= kRelative) {
     mark_uncacheable();
     return;
   }
-  words_[count_] = value << kOffsetBits | offset;
-  if (is_relative) {
-    std::swap(words_[count_], words_[pointers_++]);
-  }
-  ++count_;
-  highest_offset_ = std::max(highest_offset_, offset);
+  words_[count_++] = offset << kOffsetShift | (is_relative ? kRelative : 0) | value;
 }
 
 void WalkInputs::add_pointer(uintptr_t where, uintptr_t value) {
@@ -131,14 +122,14 @@ void WalkInputs::remember(bool to_outermost, uint32_t chain_id) const {
     return;
   }
   const std::span words(words_, count_);
+  const uint64_t highest = words.empty() ? 0 : std::ranges::max(words) >> kOffsetShift;
   const CachedWalk walk{
       .pc = start_.pc,
       .chain_id = chain_id,
       .generation = all->generation,
-      .span = static_cast<uint32_t>((highest_offset_ + 1) * sizeof(uintptr_t)),
+      .span = static_cast<uint32_t>((highest + 1) * sizeof(uintptr_t)),
       .first_fp = uses_first_fp_ ? static_cast<uint32_t>(start_.fp - start_.sp + 1) : 0,
-      .count = static_cast<uint16_t>(count_),
-      .pointers = static_cast<uint16_t>(pointers_),
+      .count = static_cast<uint32_t>(count_),
       .to_outermost = to_outermost ? 1U : 0U};
   const uint64_t key =
       Hash().add(std::as_bytes(std::span(&walk, 1))).add(std::as_bytes(words)).key();

@@ -30,8 +30,6 @@ class WalkInputs {
 
   Registers start_;
   size_t count_ = 0;
-  size_t pointers_ = 0;  // they are the first of `words_`
-  uint64_t highest_offset_ = 0;
   bool uses_first_fp_ = false;
   uint64_t words_[kMaxWords];
 };
