@@ -9,43 +9,44 @@ import subprocess
 import sys
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from measuring import collector_of, idle_percent, median_text, traced
 
+PAIRS = 5
 
-def run(work, *, preload):
+
+def start(work, variables):
     command = [sys.executable, Path(__file__).with_name("capture_job.py"), work]
-    with tempfile.TemporaryDirectory() as folder:
-        variables = traced(folder) if preload else os.environ
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-        with subprocess.Popen(command, env=variables, **pipes) as job:
-            result = json.loads(job.stdout.readline())
-            if preload:
-                time.sleep(1)
-                result["idle"] = idle_percent(collector_of(folder), 2)
-            start = time.perf_counter()
-            job.communicate()
-            return result | {"exit": time.perf_counter() - start}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    return subprocess.Popen(command, env=variables, **pipes)
 
 
-def in_pairs(work, count):
-    """Processes with and without the library, side by side."""
-    with ThreadPoolExecutor(2 * count) as pool:
-        started = [pool.submit(run, work, preload=preload) for preload in [True, False] * count]
-    results = [one.result() for one in started]
-    return list(zip(results[::2], results[1::2], strict=True))
+def seconds_to_exit(job):
+    begin = time.perf_counter()
+    job.communicate()
+    return time.perf_counter() - begin
+
+
+def measure(work, folders):
+    """Processes with and without the library train side by side. They exit one at a time, since
+    the driver tears down one context after another."""
+    jobs = [start(work, one) for folder in folders for one in (traced(folder), os.environ)]
+    memory = [json.loads(job.stdout.readline())["memory"] for job in jobs]
+    time.sleep(1)
+    idle = [idle_percent(collector_of(folder), 1) for folder in folders]
+    exits = [seconds_to_exit(job) for job in jobs]
+    print(f"{work}:")
+    print("  idle:", median_text(idle, "% of a core"))
+    for name, values, unit in (("memory", memory, " MiB"), ("exit", exits, " s")):
+        added = [ours - plain for ours, plain in zip(values[::2], values[1::2], strict=True)]
+        print(f"  added {name}:", median_text(added, unit, sign="+"))
 
 
 def main():
-    for work, count in (("gpt2", 3), ("resnext", 1)):
-        pairs = in_pairs(work, count)
-        print(f"{work}:")
-        print("  idle:", median_text([ours["idle"] for ours, _ in pairs], "% of a core"))
-        for key, unit in (("memory", " MiB"), ("exit", " s")):
-            added = [ours[key] - plain[key] for ours, plain in pairs]
-            print(f"  added {key}:", median_text(added, unit, sign="+"))
+    for work in ("gpt2", "resnext"):
+        with tempfile.TemporaryDirectory() as parent:
+            measure(work, [Path(parent) / str(number) for number in range(PAIRS)])
 
 
 if __name__ == "__main__":
