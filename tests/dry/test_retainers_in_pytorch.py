@@ -101,6 +101,25 @@ def test_a_leak_in_a_thread_that_has_ended_has_its_variable_and_cure(dry, kind, 
     assert categories["retained"] > 10 * categories["activations"]
 
 
+def test_models_that_are_kept_after_each_trial_grow_in_jumps_and_not_at_a_rate(dry, tmp_path):
+    (tmp_path / "job.py").write_text(
+        "import torch\n"
+        "kept = []\n"
+        "for trial in range(5):\n"
+        "    model = torch.nn.Sequential(*[torch.nn.Linear(2048, 2048, False) for _ in range(8)])\n"
+        "    optimizer = torch.optim.Adam(model.cuda().parameters())\n"
+        "    for step in range(6):\n"
+        "        model(torch.ones(512, 2048, device='cuda')).sum().backward()\n"
+        "        optimizer.step()\n"
+        "        optimizer.zero_grad()\n"
+        "    kept.append((model, optimizer))\n"
+    )
+    message = dry("job.py", options=EVERY_STEP).process()["findings"][0]["message"]
+    # Each model has 128 MiB, and Adam keeps twice that.
+    assert "grew by 1.25 GiB in 5 jumps" in message
+    assert "add 1.88 GiB together" in message
+
+
 @pytest.mark.parametrize(("mode", "options"), [("eager", []), ("fsdp2", ["--world-size", "4"])])
 def test_activations_by_module_are_those_of_memtracker(dry, mode, options):
     run = dry(PROGRAMS / "modules.py", mode, 4, options=options)

@@ -49,6 +49,7 @@ def test_a_card_is_found_however_it_is_typed(machine, given, card, gibibytes):
     assert process["dry"]["card"] == card
     assert process["dry"]["measured"] == (card[0] in "Ha")
     assert process["devices"][0]["total"] / GIB == pytest.approx(gibibytes, abs=0.01)
+    assert ("GPU 0  a stand-in card," in machine.text()) == card.startswith("a card of")
 
 
 @pytest.mark.parametrize(

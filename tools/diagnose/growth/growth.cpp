@@ -59,7 +59,7 @@ Leak leak_of(const Rise& rise, const Leaking& ruling, const ProcessDevice& devic
   leak.has_stopped = ruling.has_stopped;
   if (rise.phases >= kFewestPhases && rise.stretches >= 2 * rise.phases &&
       device.figures.backward_loop().count() >= 2 * rise.phases) {
-    leak.stairs = rise.phases;
+    leak.jumps = rise.phases;
   } else if (const Steps* steps = steps_of(rise, device)) {
     // A stack that runs once a step may also have run once before the loop, or in a last, cut step.
     const auto count = static_cast<double>(steps->count());
@@ -69,7 +69,7 @@ Leak leak_of(const Rise& rise, const Leaking& ruling, const ProcessDevice& devic
     leak.steps = steps->count();
     leak.per_step = to_bytes(rise.bytes_per_call * (is_whole ? std::round(each) : each));
   } else if (!device.trace.has_times()) {
-    leak.stairs = calls + 1;
+    leak.jumps = calls + 1;
   }
   return leak;
 }

@@ -59,7 +59,7 @@ struct Leak : FindingBase {
   uint64_t per_minute = 0;  // 0 if a snapshot has no times
   uint64_t per_step = 0;    // this and `steps` are 0 unless it grew all through a counted loop
   uint64_t steps = 0;
-  uint64_t stairs = 0;  // if it grew on a few occasions between steps, how many
+  uint64_t jumps = 0;  // if it grew on a few occasions between steps, how many
   uint64_t from = 0;
   uint64_t until = 0;
   bool records_graph = false;  // autograd is on at this line

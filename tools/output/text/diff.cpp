@@ -238,7 +238,7 @@ std::array<std::string, 2> values_of(const Difference& difference, const PairDif
   };
   switch (difference.what) {
     case Difference::What::kGpu:
-      return {card_text(pair.before.card()), card_text(pair.after.card())};
+      return {card_text(pair.before), card_text(pair.after)};
     case Difference::What::kCommand:
       return {command(pair.before), command(pair.after)};
     default:

@@ -11,8 +11,8 @@ std::string pace_text(uint64_t per_step, uint64_t per_minute) {
   return per_step != 0 ? bytes_text(per_step) + " a step" : bytes_text(per_minute) + " a minute";
 }
 
-std::string stairs_text(uint64_t bytes, const Leak& leak) {
-  return format("{} in {} stairs", bytes_text(bytes), leak.stairs);
+std::string jumps_text(uint64_t bytes, const Leak& leak) {
+  return format("{} in {} jumps", bytes_text(bytes), leak.jumps);
 }
 
 std::string length_text(const Leak& leak) {
@@ -101,10 +101,11 @@ std::string outlook_text(const Leak& leak) {
     return "";
   }
   const Leak::Total& total = *leak.total;
+  const std::string added =
+      leak.jumps != 0 ? bytes_text(total.bytes) : pace_text(total.per_step, total.per_minute);
   std::string text = total.lines > 1
                          ? format(" {} lines that grow add {} together.",
-                                  total.lines == 2 ? "Both" : format("All {}", total.lines),
-                                  pace_text(total.per_step, total.per_minute))
+                                  total.lines == 2 ? "Both" : format("All {}", total.lines), added)
                          : "";
   if (total.time_until_full) {
     text += format(" At {} a minute, the card {} full after another {}.",
@@ -117,8 +118,7 @@ std::string outlook_text(const Leak& leak) {
 }  // namespace
 
 std::string pace_text(const Leak& leak) {
-  return leak.stairs != 0 ? stairs_text(leak.bytes, leak)
-                          : pace_text(leak.per_step, leak.per_minute);
+  return leak.jumps != 0 ? jumps_text(leak.bytes, leak) : pace_text(leak.per_step, leak.per_minute);
 }
 
 Advice wording(const Leak& leak) {
@@ -126,7 +126,7 @@ Advice wording(const Leak& leak) {
                                 : leak.total && leak.total->lines == 1 ? "Memory"
                                                                        : "What this line keeps";
   const std::string pace = pace_text(leak);
-  const std::string message = leak.stairs != 0 ? format("{} grew by {}.", what, pace)
+  const std::string message = leak.jumps != 0 ? format("{} grew by {}.", what, pace)
                               : leak.has_stopped
                                   ? format("{} grew by {} for {}, until its loop ended: {} in all.",
                                            what, pace, length_text(leak), bytes_text(leak.bytes))
@@ -143,8 +143,8 @@ Advice wording_at_oom(const GrewUntilOom& cause) {
   const Leak::Total total = leak.total.value_or(Leak::Total{});
   std::string message = format(
       "Memory grew by {}, until the request failed.",
-      leak.stairs != 0 ? stairs_text(total.bytes, leak)
-                       : pace_text(total.per_step, total.per_minute) + " for " + length_text(leak));
+      leak.jumps != 0 ? jumps_text(total.bytes, leak)
+                      : pace_text(total.per_step, total.per_minute) + " for " + length_text(leak));
   const auto named = std::span(cause.kept).first(std::min(cause.kept.size(), kMostNamed));
   for (const KeptGroup& kept : named) {
     message += " " + kept_text(kept);

@@ -3,6 +3,7 @@
 #include <cstring>
 #include <filesystem>
 
+#include "proto/ring/dry_cards.h"
 #include "proto/ring/text.h"
 #include "tools/attribute/frameworks/pools.h"
 
@@ -109,12 +110,16 @@ std::string device_number_text(const DeviceReport& report) {
                                    : format("CUDA device {}", report.figures.ordinal());
 }
 
-std::string card_text(const pb::Device& device) {
-  return device.name().empty() ? "" : printable(device.name()) + ", " + bytes_text(device.total());
+std::string card_text(const DeviceReport& report) {
+  const pb::Device& device = report.card();
+  // The job was told the name of the card that stood in for that size.
+  const bool is_only_a_size = report.dry != nullptr && find_dry_card(report.dry->card) == nullptr;
+  const std::string name = is_only_a_size ? "a stand-in card" : printable(device.name());
+  return name.empty() ? "" : name + ", " + bytes_text(device.total());
 }
 
 std::string device_text(const DeviceReport& report) {
-  const std::string card = card_text(report.card());
+  const std::string card = card_text(report);
   return device_number_text(report) + (card.empty() ? "" : "  " + card) +
          (report.card().limited() ? " (set by --limit)" : "");
 }

@@ -39,7 +39,7 @@ std::string end_text(const Trace& trace);
 
 // "GPU 0"; "NVIDIA H100, 79.2 GiB", or nothing if unknown; and both together.
 std::string device_number_text(const DeviceReport& report);
-std::string card_text(const pb::Device& device);
+std::string card_text(const DeviceReport& report);
 std::string device_text(const DeviceReport& report);
 
 // "rank 1, pid 4121", and "rank 1, pid 4121, GPU 0".
