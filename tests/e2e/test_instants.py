@@ -39,6 +39,27 @@ def test_a_step_of_a_long_loop_is_found_though_the_summary_merges_them(looped, s
     assert sum(kept) == step // 10
 
 
+@pytest.mark.parametrize("step", [1, 5, 30, 199, 200])
+def test_a_step_ends_after_all_that_its_turn_makes_and_frees(machine, step):
+    source = """
+        import ctypes; many = [ctypes.c_uint64() for _ in range(9)]; big = ctypes.c_uint64()
+        kept = [ctypes.c_uint64() for _ in range(200)]
+        for step, one in enumerate(kept):
+            used = many[: 3 + step % 7]
+            for each in used:
+                cuda.cuMemAlloc_v2(ctypes.byref(each), 3 * MIB)
+            cuda.cuMemAlloc_v2(ctypes.byref(big), 200 * MIB)
+            cuda.cuMemFree_v2(big)
+            cuda.cuMemAlloc_v2(ctypes.byref(one), 2 * MIB)
+            for each in used:
+                cuda.cuMemFree_v2(each)
+        for one in kept:
+            cuda.cuMemFree_v2(one)
+    """
+    diff_runs.job(machine, source)
+    assert machine.device("--at", f"step:{step}")["at"]["allocated"] == step * 2 * MIB
+
+
 def test_a_time_may_be_typed_in_any_usual_way(machine):
     machine.play("alloc a 1G", "sleep 400", "alloc b 2G", "sleep 400", "free a", "sleep 50")
     peak = machine.device()["allocated"]["peak_time"]
@@ -81,6 +102,17 @@ def test_diff_compares_an_earlier_instant_with_the_present_of_a_running_job(mach
     job.do("context 0", "alloc a 1G", "sleep 200", "alloc b 2G", "free a")
     wait_until(lambda: [one for one in machine.process()["devices"] if one["frees"] == 1])
     assert between(machine, "peak", "now")["delta"]["allocated"] == -GIB
+
+
+def test_diff_names_the_ranks_that_did_not_get_to_both_instants(machine):
+    for rank, steps in enumerate([1000, 12]):
+        diff_runs.job(machine, LOOP.replace("1001", str(steps + 1)), RANK=rank, WORLD_SIZE=3)
+    command = ["diff", machine.out, "--from", "step:5", "--to", "step:30"]
+    shown, left_out = machine.vramtap(*command).stdout.split("Left out")
+    assert "rank 1" in left_out
+    assert "missing (2)" in " ".join(shown.split())
+    result = json.loads(machine.vramtap(*command, "--json").stdout)
+    assert (only(result["devices"])["rank"], only(result["left_out"])["rank"]) == (0, 1)
 
 
 def test_diff_of_one_run_needs_an_instant_and_takes_no_second_run(looped):

@@ -202,6 +202,25 @@ def test_the_json_of_each_pair_is_that_of_its_two_traces_alone(machine):
         assert pairs[rank] == only(pairs_of(*(trace_of(machine, run, rank) for run in both)))
 
 
+def test_the_json_of_a_diff_has_the_ranks_that_ran_out_of_memory(machine):
+    both = [copies(machine, name, name) for name in ("kept_loss-healthy", "kept_history-oom")]
+    result = machine.vramtap("diff", *both, "--json", "--fail-above", "1%")
+    assert result.status == FAILED
+    assert all(pair["sites"] for pair in json.loads(result.stdout)["pairs"])
+
+
+@pytest.mark.parametrize("change", ["cut", "replaced"])
+def test_a_trace_that_changes_between_two_readings_is_an_error(machine, change):
+    run = copies(machine, "kept_loss-healthy", "run")
+    last, first = (trace_of(machine, run, rank) for rank in (RANKS - 1, 0))
+    job = machine.start([machine.cli, "report", run, "--json"])
+    job.read_line()  # it now waits for its reader, long before the last rank
+    last.write_bytes(last.read_bytes()[:9000] if change == "cut" else first.read_bytes())
+    result = job.finish()
+    assert result.status == 2
+    assert "was replaced while it was read" in " ".join(result.stderr.split())
+
+
 def test_ranks_share_the_budget_for_replays_in_their_order(machine):
     processes = machine.processes(run=copies(machine, "ragged_lengths-healthy", "run", 100))
     are_exact = [only(one["devices"])["required"]["bound"] == "exact" for one in processes]

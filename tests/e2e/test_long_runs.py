@@ -4,6 +4,7 @@ import csv
 import json
 import os
 import pty
+import re
 import shlex
 import signal
 import subprocess
@@ -80,6 +81,9 @@ def test_an_instant_whose_events_were_left_out_is_refused(machine):
     refused = machine.vramtap("report", machine.out, "--at", "mark:epoch15")
     assert refused.status == 2
     assert "--max-size" in refused.stderr
+    start, end = re.search(r"from (\S+s) to (\S+s)\.", " ".join(refused.stderr.split())).groups()
+    for kept in (f"{float(start[:-1]) - 0.001:.3f}s", end):
+        assert machine.vramtap("report", machine.out, "--at", kept).status == 0
 
 
 def test_a_leak_from_the_middle_on_is_named_though_the_middle_is_left_out(machine):

@@ -48,9 +48,9 @@ int diff_instants(const DiffOptions& options) {
                Reading::kWhole);
   const Report from = build_report(run, earlier);
   const Report to = build_report(run, later);
-  const std::vector<PairDiff> pairs = compare_instants(from, to);
-  print_result(options.json ? interval_json(pairs, to)
-                            : interval_text(pairs, from, to,
+  const Interval interval = compare_instants(from, to);
+  print_result(options.json ? interval_json(interval, to)
+                            : interval_text(interval, from, to,
                                             {.top = options.top.value_or(10),
                                              .colour = stdout_takes_colour(),
                                              .by = options.by}));

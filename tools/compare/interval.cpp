@@ -61,16 +61,18 @@ PairDiff compare_device(const DeviceReport& from, const DeviceReport& to) {
 
 }  // namespace
 
-std::vector<PairDiff> compare_instants(const Report& from, const Report& to) {
+Interval compare_instants(const Report& from, const Report& to) {
   const Devices earlier = devices_of(from);
   const Devices later = devices_of(to);
-  std::vector<PairDiff> pairs;
+  Interval interval;
   for (size_t index = 0; index < earlier.size(); ++index) {
     if (earlier[index]->chosen != nullptr && later[index]->chosen != nullptr) {
-      pairs.push_back(compare_device(*earlier[index], *later[index]));
+      interval.pairs.push_back(compare_device(*earlier[index], *later[index]));
+    } else {
+      interval.left_out.push_back(later[index]);
     }
   }
-  return pairs;
+  return interval;
 }
 
 }  // namespace vramtap::tools

@@ -5,8 +5,12 @@
 
 namespace vramtap::tools {
 
-// Both reports are of the same run and selection, at other instants. A device that did not get to
-// both is left out.
-std::vector<PairDiff> compare_instants(const Report& from, const Report& to);
+struct Interval {
+  std::vector<PairDiff> pairs;
+  Devices left_out;  // those that did not get to both instants
+};
+
+// Both reports are of the same run and selection, at other instants.
+Interval compare_instants(const Report& from, const Report& to);
 
 }  // namespace vramtap::tools

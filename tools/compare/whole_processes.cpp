@@ -45,7 +45,7 @@ const DeviceReport& same_device_in(const ProcessReport& process, const DeviceRep
   const auto same = std::ranges::find(process.devices, device.figures.ordinal(),
                                       [](const auto& one) { return one.figures.ordinal(); });
   if (same == process.devices.end()) {
-    throw trace::Error(device.trace.path.string() + " was replaced while it was read. Try again.");
+    refuse_replaced(device.trace);
   }
   return *same;
 }

@@ -1,5 +1,7 @@
 #include "tools/load/instant.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <stdexcept>
 
@@ -10,14 +12,18 @@ namespace vramtap::tools {
 namespace {
 
 [[noreturn]] void refuse_left_out(const Trace& trace) {
-  const auto seconds = [](uint64_t time) { return std::to_string(time / 1'000'000) + "s"; };
   const pb::Summary& summary = trace.summary;
-  throw std::invalid_argument(
-      "the trace reached its size limit, and no longer has the events of that instant. It lacks "
-      "those from " +
-      seconds(summary.left_out_from()) + " to " +
-      seconds(std::min(summary.left_out_to(), summary.time())) +
-      ". Choose another, or raise --max-size.");
+  const pb::Process& process = trace.process();
+  // Rounded outwards, so that any time outside the range can be shown.
+  const uint64_t from_ms = summary.left_out_from() / 1000;
+  const uint64_t to_ms = std::min(summary.left_out_to(), summary.time()) / 1000 + 1;
+  throw std::invalid_argument(fmt::format(
+      "the trace of {} reached its size limit, and no longer has the events of that instant. It "
+      "lacks those from {:.3f}s to {:.3f}s. Choose another instant{}, or raise --max-size.",
+      process.has_rank() ? fmt::format("rank {}", process.rank())
+                         : fmt::format("pid {}", process.pid()),
+      static_cast<double>(from_ms) / 1000, static_cast<double>(to_ms) / 1000,
+      process.has_rank() ? " or --rank" : ""));
 }
 
 class InstantReader {
@@ -28,6 +34,8 @@ class InstantReader {
   }
 
   const Event* peek() { return reader_.peek(); }
+  // How many events the job had had by now.
+  uint64_t events() { return reader_.ledger().events(); }
   Event play_next() {
     has_restarted_ |= peek()->kind == Kind::kRestart;
     return reader_.play_next();
@@ -94,6 +102,37 @@ std::optional<uint64_t> known_start(const Trace& trace, Kind kind, std::string_v
   return mark != end ? std::optional(mark->time()) : std::nullopt;
 }
 
+MarkedSummary summary_now(uint64_t time, InstantReader& reader) {
+  reader.take_snapshots(true);
+  MarkedSummary marked = reader.finish(time);
+  for (pb::DeviceSummary& device : *marked.summary.mutable_devices()) {
+    device.mutable_at_mark()->set_time(time);
+  }
+  return marked;
+}
+
+// How many events the job had had by then.
+uint64_t end_of_turn(const Trace& trace, uint64_t time, const LoopEvents& loop) {
+  InstantReader reader(trace, time);
+  while (reader.peek() != nullptr) {
+    if (const Event event = reader.play_next(); event.time >= time && loop.is_counted(event)) {
+      break;
+    }
+  }
+  uint64_t last_of_loop = reader.events();
+  while (reader.peek() != nullptr) {
+    if (loop.begins_turn(*reader.peek())) {
+      return reader.events();
+    }
+    const Event event = reader.play_next();
+    if (event.kind == Kind::kRestart) {
+      refuse_left_out(trace);
+    }
+    last_of_loop = loop.is_part(event) ? reader.events() : last_of_loop;
+  }
+  return last_of_loop;
+}
+
 }  // namespace
 
 std::optional<MarkedSummary> summary_at(const Trace& trace, Kind kind, std::string_view name) {
@@ -140,12 +179,19 @@ std::optional<MarkedSummary> summary_at(const Trace& trace, uint64_t time) {
   while (reader.peek() != nullptr && reader.peek()->time <= time) {
     reader.play_next();
   }
-  reader.take_snapshots(true);
-  MarkedSummary marked = reader.finish(time);
-  for (pb::DeviceSummary& device : *marked.summary.mutable_devices()) {
-    device.mutable_at_mark()->set_time(time);
+  return summary_now(time, reader);
+}
+
+MarkedSummary summary_after_turn(const Trace& trace, uint64_t time, const LoopEvents& loop) {
+  if (trace.lacks_events_at(time)) {
+    refuse_left_out(trace);
   }
-  return marked;
+  const uint64_t end = end_of_turn(trace, time, loop);
+  InstantReader reader(trace, time);
+  while (reader.peek() != nullptr && reader.events() < end) {
+    time = std::max(time, reader.play_next().time);
+  }
+  return summary_now(time, reader);
 }
 
 uint64_t time_of_step(const Trace& trace, uint64_t from, uint64_t to, uint64_t number,

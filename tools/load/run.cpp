@@ -181,13 +181,24 @@ Trace load_trimmed(const fs::path& file, Reading reading) {
   return trace;
 }
 
+void refuse_replaced(const Trace& trace) {
+  throw trace::Error(trace.path.string() + " was replaced while it was read. Try again.");
+}
+
 Trace load_again(const Trace& trimmed, Reading reading) {
   // A quick reading would not see the damage.
   Trace trace = load_trace(trimmed.path, trimmed.damage ? Reading::kWhole : reading);
+  const auto identity = [](const pb::Process& process) {
+    return std::tuple(process.host(), process.pid(), process.start_unix_us());
+  };
+  if (identity(trace.process()) != identity(trimmed.process()) ||
+      (trimmed.is_closed() && !trace.is_closed())) {
+    refuse_replaced(trimmed);
+  }
   if (trimmed.process().has_rank()) {
     trace.catalog.set_rank(trimmed.process().rank());
   }
-  if (trimmed.is_closed() && trace.is_closed()) {
+  if (trimmed.is_closed()) {
     *trace.summary.mutable_end() = trimmed.summary.end();
   }
   return trace;

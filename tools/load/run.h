@@ -37,7 +37,9 @@ void trim(Trace& trace, std::set<uint32_t> stacks = {});
 // As load_trace() and trim(), but quicker.
 Trace load_trimmed(const std::filesystem::path& file, Reading reading);
 // Reads a trace of a run again, and keeps what the other traces have told about it.
+// Throws trace::Error if the file has since been cut or replaced.
 Trace load_again(const Trace& trimmed, Reading reading);
+[[noreturn]] void refuse_replaced(const Trace& trace);
 
 using TraceLoader = std::function<Trace(const std::filesystem::path&, Reading)>;
 

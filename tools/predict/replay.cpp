@@ -161,7 +161,8 @@ std::optional<Excerpt> Replayer::spend_on(const ProcessDevice& device) {
   constexpr uint64_t kUsesPerAllocation = 8;
   const uint64_t uses = haste != 1 ? device.figures.uses().ticks() / kUsesPerAllocation : 0;
   const uint64_t cost = plausible(events) * haste + plausible(uses) * haste;
-  if (depth_ == ReplayDepth::kNone || device.trace.has_gap()) {
+  if (depth_ == ReplayDepth::kNone || device.trace.lacks_events() ||
+      device.figures.unmapped().peak() != 0) {
     return std::nullopt;
   }
   // Of a long run, an excerpt still gives remedies, and what other settings would do at its OOM.
@@ -178,8 +179,7 @@ std::optional<Excerpt> Replayer::spend_on(const ProcessDevice& device) {
 }
 
 Need Replayer::narrow(const ProcessDevice& device, const Need& bounds, const OomRoom& room) {
-  const std::optional<Excerpt> to_read =
-      bounds.has(Caveat::kUnmapped) ? std::nullopt : spend_on(device);
+  const std::optional<Excerpt> to_read = spend_on(device);
   if (!to_read) {
     return bounds;
   }

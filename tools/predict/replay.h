@@ -43,7 +43,7 @@ class Replayer {
   Need narrow(const ProcessDevice& device, const Need& bounds, const OomRoom& room);
 
   // Takes what narrow() would from the budget, and returns what it would read. Nothing if the
-  // device is over the budget.
+  // device cannot be replayed, or is over the budget.
   std::optional<Excerpt> spend_on(const ProcessDevice& device);
 
  private:

@@ -21,23 +21,48 @@ std::optional<Steps> counted_steps(const Trace& trace, Places& places) {
   return most;
 }
 
-// The stack whose calls the ledger has timed for this loop: see ledger::Loops::write().
-uint32_t timed_stack(const Steps& steps, const Trace& trace) {
-  const pb::Recurrence* widest = &pb::Recurrence::default_instance();
+bool allocates_or_frees(const Event& event) {
+  return event.kind == Kind::kBlockAllocate || event.kind == Kind::kBlockFree ||
+         ((event.kind == Kind::kAllocate || event.kind == Kind::kFree) &&
+          !event.has(flag::kBacking));
+}
+
+std::function<bool(const Event&)> is_from(std::set<uint32_t> stacks) {
+  return [stacks = std::move(stacks)](const Event& event) {
+    return allocates_or_frees(event) && stacks.contains(static_cast<uint32_t>(event.stack));
+  };
+}
+
+LoopEvents events_of_loop(const Steps& steps, const Trace& trace) {
+  // The stack whose calls the ledger has timed for this loop: see ledger::Loops::write().
+  const pb::Recurrence* timed = &pb::Recurrence::default_instance();
+  const pb::DeviceSummary* device = &pb::DeviceSummary::default_instance();
   const auto rank = [](const pb::Recurrence& one) {
     return std::tuple(one.last() - one.first(), !one.frees(), ~one.first());
   };
   for (const pb::DeviceSummary& figures : trace.summary.devices()) {
     for (const pb::Recurrence& one : figures.recurrences()) {
-      if (one.count() == steps.count() && (widest->count() == 0 || rank(one) > rank(*widest))) {
-        widest = &one;
+      if (one.count() == steps.count() && (timed->count() == 0 || rank(one) > rank(*timed))) {
+        timed = &one;
+        device = &figures;
       }
     }
   }
-  return widest->stack();
+  std::set<uint32_t> all = {timed->stack()};
+  std::set<uint32_t> earlier = all;  // in a turn, than the timed one
+  for (const pb::Recurrence& one : device->recurrences()) {
+    if (one.first() < timed->last() && one.last() > timed->first()) {
+      all.insert(one.stack());
+      if (!one.frees() && one.first() <= timed->first() && one.count() >= timed->count()) {
+        earlier.insert(one.stack());
+      }
+    }
+  }
+  return {is_from({timed->stack()}), is_from(std::move(earlier)), is_from(std::move(all))};
 }
 
-std::optional<uint64_t> end_of_step(uint64_t number, const Trace& trace, Places& places) {
+std::optional<MarkedSummary> summary_after_step(uint64_t number, const Trace& trace,
+                                                Places& places) {
   const std::optional<Steps> steps = counted_steps(trace, places);
   if (!steps) {
     return std::nullopt;
@@ -50,21 +75,21 @@ std::optional<uint64_t> end_of_step(uint64_t number, const Trace& trace, Places&
   }
   const pb::Steps& before =
       entry != entries.begin() ? *std::prev(entry) : pb::Steps::default_instance();
-  const uint32_t stack = timed_stack(*steps, trace);
+  const auto time_by = [&](const std::function<bool(const Event&)>& is_counted) {
+    return time_of_step(trace, before.time(), entry->time(), number - before.last(),
+                        entry->last() - before.last(), is_counted);
+  };
+  if (!steps->by_backward) {
+    const LoopEvents loop = events_of_loop(*steps, trace);
+    return summary_after_turn(trace, time_by(loop.is_counted), loop);
+  }
   bool has_changed = false;
-  const auto ends_step = [&](const Event& event) {
-    const bool changes = event.kind == Kind::kBlockAllocate || event.kind == Kind::kBlockFree ||
-                         ((event.kind == Kind::kAllocate || event.kind == Kind::kFree) &&
-                          !event.has(flag::kBacking));
-    if (!steps->by_backward) {
-      return changes && static_cast<uint32_t>(event.stack) == stack;
-    }
+  const auto ends_pass = [&](const Event& event) {
     // As in the ledger, a pass that changes nothing is no step.
-    has_changed = event.kind != Kind::kBackwardBegin && (has_changed || changes);
+    has_changed = event.kind != Kind::kBackwardBegin && (has_changed || allocates_or_frees(event));
     return event.kind == Kind::kBackwardEnd && has_changed;
   };
-  return time_of_step(trace, before.time(), entry->time(), number - before.last(),
-                      entry->last() - before.last(), ends_step);
+  return summary_at(trace, time_by(ends_pass));
 }
 
 std::string names_on_offer(const ChosenInstant& instant, const std::vector<const Trace*>& traces) {
@@ -108,10 +133,8 @@ std::optional<MarkedSummary> find_instant(const ChosenInstant& instant, const Tr
                                     " has no times. Give peak, oom, exit or step:N.");
       }
       return summary_at(trace, instant.number);
-    case ReportedInstant::kStep: {
-      const std::optional<uint64_t> time = end_of_step(instant.number, trace, places);
-      return time ? summary_at(trace, *time) : std::nullopt;
-    }
+    case ReportedInstant::kStep:
+      return summary_after_step(instant.number, trace, places);
     default:
       return std::nullopt;
   }

@@ -220,14 +220,10 @@ void report_process(const Selection& selection, bool run_does_real_work, Replaye
     device.dry = process.dry ? &*process.dry : nullptr;
     if (!process.is_trimmed()) {
       find_steps_and_growth(device);
-    }
-    if (!process.is_trimmed() && selection.wants_diagnosis) {
-      diagnose(run_does_real_work, replayer, device);
-    } else {
-      device.set_leaking_stacks(leaking_stacks_of(device.growth));
-      if (device.oom && !trace.lacks_events()) {
-        device.verdict = Verdict{.failure = *device.oom};
-      }
+      selection.wants_diagnosis ? diagnose(run_does_real_work, replayer, device)
+                                : device.set_leaking_stacks(leaking_stacks_of(device.growth));
+    } else if (device.oom && !trace.lacks_events()) {
+      device.verdict = Verdict{.failure = *device.oom};
     }
     list_sites(selection.at.kind, process.at_mark, device);
     if (process.dry) {

@@ -84,7 +84,7 @@ Json unpaired_json(const Devices& devices, const Selection& selection) {
 
 }  // namespace
 
-std::string interval_json(const std::vector<PairDiff>& pairs, const Report& report) {
+std::string interval_json(const Interval& interval, const Report& report) {
   const auto instant_json = [](const pb::Snapshot& snapshot) -> Json {
     return {{"time", seconds(snapshot.time())},
             {"allocated", snapshot.allocated()},
@@ -102,8 +102,11 @@ std::string interval_json(const std::vector<PairDiff>& pairs, const Report& repo
     json["modules"] = list(pair.modules, path_change_json);
     return json;
   };
-  return to_text(
-      {{"schema", kSchema}, {"complete", report.complete}, {"devices", list(pairs, device_json)}});
+  return to_text({{"schema", kSchema},
+                  {"complete", report.complete},
+                  {"devices", list(interval.pairs, device_json)},
+                  {"left_out", list(interval.left_out,
+                                    [](const DeviceReport* one) { return identity_json(*one); })}});
 }
 
 void write_diff_json(const Diff& diff, const std::optional<GateResult>& gate,

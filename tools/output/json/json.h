@@ -3,6 +3,7 @@
 
 #include "tools/compare/fit.h"
 #include "tools/compare/gates.h"
+#include "tools/compare/interval.h"
 #include "tools/compare/whole_processes.h"
 #include "tools/output/text/text.h"
 
@@ -17,7 +18,7 @@ void write_report_json(const Report& report, const RunOverview& overview,
                        const JsonSink& sink);
 void write_diff_json(const Diff& diff, const std::optional<GateResult>& gate,
                      const Selection& selection, const JsonSink& sink);
-std::string interval_json(const std::vector<PairDiff>& pairs, const Report& report);
+std::string interval_json(const Interval& interval, const Report& report);
 std::string fit_json(const Fit& fit);
 std::string status_json(const std::vector<CardStatus>& cards);
 

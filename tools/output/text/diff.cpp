@@ -186,7 +186,7 @@ std::string interval_pair_text(const PairDiff& pair, const Report& from, const R
                                   : changed_paths_text(pair, options));
 }
 
-std::string unpaired_text(const Devices& devices, const char* run, size_t top) {
+std::string unpaired_text(const Devices& devices, const char* heading, size_t top) {
   Rows rows;
   const size_t shown = rows_to_show(devices.size(), top);
   for (const DeviceReport* device : std::span(devices).first(shown)) {
@@ -196,7 +196,7 @@ std::string unpaired_text(const Devices& devices, const char* run, size_t top) {
   if (shown < devices.size()) {
     rows.push_back({"", format("{} more", devices.size() - shown)});
   }
-  return rows.empty() ? "" : format("\nOnly in the {} run\n", run) + table(rows, "rll");
+  return rows.empty() ? "" : format("\n{}\n", heading) + table(rows, "rll");
 }
 
 void add_warnings(const Report& report, const char* run, std::vector<std::string>& warnings) {
@@ -246,9 +246,9 @@ std::array<std::string, 2> values_of(const Difference& difference, const PairDif
   }
 }
 
-std::string interval_text(const std::vector<PairDiff>& all, const Report& from, const Report& to,
+std::string interval_text(const Interval& interval, const Report& from, const Report& to,
                           const TextOptions& options) {
-  std::vector<const PairDiff*> pairs = pointers_to(all);
+  std::vector<const PairDiff*> pairs = pointers_to(interval.pairs);
   std::ranges::stable_sort(pairs, std::greater(), &PairDiff::between_instants);
   constexpr size_t kMostShown = 4;
   const size_t shown = pairs.size() <= kMostShown ? pairs.size() : 1;
@@ -264,7 +264,12 @@ std::string interval_text(const std::vector<PairDiff>& all, const Report& from, 
     text += format("\nOf {} devices, this one grew most. --rank or --pid shows another.\n",
                    pairs.size());
   }
-  return pairs.empty() ? "There is nothing to compare: no device got to both instants.\n" : text;
+  if (pairs.empty()) {
+    text = "There is nothing to compare: no device got to both instants.\n";
+  }
+  return missing_ranks_warning(to.ranks, {.colour = options.colour}) + text +
+         unpaired_text(interval.left_out, "Left out, for not getting to both instants",
+                       options.top);
 }
 
 std::string diff_text(const Diff& diff, const TextOptions& options) {
@@ -275,8 +280,8 @@ std::string diff_text(const Diff& diff, const TextOptions& options) {
   text += text.empty() ? "" : "\n";
   text += diff.pairs.empty() ? "There is nothing to compare: a run has recorded no GPU memory.\n"
                              : pairs_text(diff, options);
-  return text + unpaired_text(diff.only_before, "earlier", options.top) +
-         unpaired_text(diff.only_after, "later", options.top);
+  return text + unpaired_text(diff.only_before, "Only in the earlier run", options.top) +
+         unpaired_text(diff.only_after, "Only in the later run", options.top);
 }
 
 }  // namespace vramtap::tools

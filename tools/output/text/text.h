@@ -5,6 +5,7 @@
 
 #include "tools/compare/fit.h"
 #include "tools/compare/gates.h"
+#include "tools/compare/interval.h"
 #include "tools/compare/overview.h"
 
 namespace vramtap::tools {
@@ -30,7 +31,7 @@ struct CardStatus {
 std::string report_text(const Report& report, const RunOverview& overview,
                         const TextOptions& options);
 std::string diff_text(const Diff& diff, const TextOptions& options);
-std::string interval_text(const std::vector<PairDiff>& all, const Report& from, const Report& to,
+std::string interval_text(const Interval& interval, const Report& from, const Report& to,
                           const TextOptions& options);
 std::string fit_text(const Fit& fit, const TextOptions& options);
 // Goes before the fit of a run that has trimmed traces.
