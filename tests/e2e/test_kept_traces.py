@@ -1,11 +1,12 @@
-"""Traces from a real GPU, read with none of the binaries that made them."""
+"""Kept traces, most from a real GPU, read with none of the binaries that made them."""
 
 import json
+import struct
 from pathlib import Path
 
 import pytest
 from dead_table import PREDICTED, check_prediction, check_unused_at_oom
-from e2e_harness import only
+from e2e_harness import MIB, only
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
@@ -150,3 +151,31 @@ def test_direct_allocations_are_grouped_by_library(machine, run, expected):
     groups = {one["library"]: one["bytes"] for one in machine.device(run=run)["direct"]}
     assert groups.items() >= expected["direct"].items()
     assert set(groups) >= {"NCCL", "cuBLAS", "cuDNN", "cuFFT", "cuSOLVER"}
+
+
+THINNED = pytest.mark.parametrize(
+    "trace", sorted(FIXTURES.glob("thinned/*.vtrace")), ids=lambda path: path.stem
+)
+
+
+@THINNED
+def test_a_thinned_trace_has_its_first_and_last_steps(machine, trace):
+    """Its job keeps 2 MiB a step, for 400 steps."""
+    for step in (1, 399):
+        for instant in (f"step:{step}", f"mark:after {step}"):
+            assert machine.device("--at", instant, run=trace)["at"]["allocated"] == step * 2 * MIB
+    assert machine.vramtap("report", trace, "--at", "step:200").status == 2
+
+
+@THINNED
+def test_a_thinned_trace_with_no_closing_summary_is_read_from_a_keyframe(machine, trace):
+    data, start, last_events_end = trace.read_bytes(), 12, 0
+    while start < len(data) - 16:  # the chunks, between the header and the trailer
+        kind, size = struct.unpack_from("<II", data, start)
+        start += 16 + size
+        last_events_end = start if kind == 5 else last_events_end
+    (machine.folder / "cut.vtrace").write_bytes(data[:last_events_end])
+    process = machine.process(run="cut.vtrace")
+    assert not process["complete"]
+    assert only(process["devices"])["allocated"]["peak"] == 400 * 2 * MIB
+    assert only(process["failures"])["bytes"] == 100 << 30
