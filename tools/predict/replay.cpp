@@ -167,9 +167,9 @@ std::optional<Excerpt> Replayer::spend_on(const ProcessDevice& device) {
   }
   // Of a long run, an excerpt still gives remedies, and what other settings would do at its OOM.
   const bool is_long = cost > budget_.allocations;
-  const Excerpt excerpt = is_long || device.trace.summary.thinned()
-                              ? excerpt_of(device.trace, device.figures)
-                              : Excerpt();
+  Excerpt excerpt = is_long || device.trace.summary.thinned()
+                        ? excerpt_of(device.trace, device.figures)
+                        : Excerpt();
   if (is_long && (excerpt.empty() || modelled_pool(device.figures) == nullptr || haste != 1 ||
                   budget_.allocations < kCostOfExcerpt)) {
     return std::nullopt;
