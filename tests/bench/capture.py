@@ -29,8 +29,8 @@ def seconds_to_exit(job):
 
 
 def measure(work, folders):
-    """Processes with and without the library train side by side. They exit one at a time, since
-    the driver tears down one context after another."""
+    """Processes with and without the library train side by side. They exit one at a time, so
+    that no exit can wait for another."""
     jobs = [start(work, one) for folder in folders for one in (traced(folder), os.environ)]
     memory = [json.loads(job.stdout.readline())["memory"] for job in jobs]
     time.sleep(1)

@@ -1,12 +1,12 @@
 """Kept traces, most from a real GPU, read with none of the binaries that made them."""
 
 import json
-import struct
 from pathlib import Path
 
 import pytest
 from dead_table import PREDICTED, check_prediction, check_unused_at_oom
 from e2e_harness import MIB, only
+from trace_chunks import EVENTS, chunks_of
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
@@ -169,12 +169,11 @@ def test_a_thinned_trace_has_its_first_and_last_steps(machine, trace):
 
 @THINNED
 def test_a_thinned_trace_with_no_closing_summary_is_read_from_a_keyframe(machine, trace):
-    data, start, last_events_end = trace.read_bytes(), 12, 0
-    while start < len(data) - 16:  # the chunks, between the header and the trailer
-        kind, size = struct.unpack_from("<II", data, start)
-        start += 16 + size
-        last_events_end = start if kind == 5 else last_events_end
-    (machine.folder / "cut.vtrace").write_bytes(data[:last_events_end])
+    data = trace.read_bytes()
+    chunks = list(chunks_of(data))
+    while chunks[-1][0] != EVENTS:
+        chunks.pop()
+    (machine.folder / "cut.vtrace").write_bytes(data[:12] + b"".join(chunks))
     process = machine.process(run="cut.vtrace")
     assert not process["complete"]
     assert only(process["devices"])["allocated"]["peak"] == 400 * 2 * MIB

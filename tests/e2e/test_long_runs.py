@@ -12,17 +12,9 @@ import time
 
 import diff_runs
 from e2e_harness import GIB, MIB, PATIENCE, PROGRAMS, functions, only, shell, wait_until
+from trace_chunks import EVENTS, KEYFRAME, SUMMARY, chunks_of
 
 FLOOD = PROGRAMS / "flood"
-SUMMARY, INDEX, EVENTS, KEYFRAME = range(3, 7)  # the kinds of chunk
-
-
-def chunks_of(data):
-    offset = 12
-    while data[offset] != INDEX:
-        end = offset + 16 + int.from_bytes(data[offset + 4 : offset + 8], "little")
-        yield data[offset:end]
-        offset = end
 
 
 def without_summaries(data):

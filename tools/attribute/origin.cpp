@@ -54,7 +54,9 @@ bool is_users_python(const Frame& frame, bool outermost, const Ownership& owners
     return is_in_users_file(frame, true, ownership);
   }
   const auto [entry, is_new] = ownership.is_users_file.try_emplace(frame.file.data());
-  entry->second = is_new ? is_in_users_file(frame, false, ownership) : entry->second;
+  if (is_new) {
+    entry->second = is_in_users_file(frame, false, ownership);
+  }
   return entry->second;
 }
 

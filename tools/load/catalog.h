@@ -37,8 +37,8 @@ struct Stack {
   uint32_t python_chain = 0;
   bool records_graph = false;     // autograd is on: this line has just made a node
   bool may_record_graph = false;  // also true in a snapshot, which does not say
-  bool is_whole_line =
-      false;  // of a snapshot with no native frames: all that a line does has one stack
+  // In a snapshot with no native frames, all the operators of a line share one stack.
+  bool is_whole_line = false;
   bool in_python_gc = false;  // Python's cycle collector is running
 
   auto operator<=>(const Stack&) const = default;

@@ -115,7 +115,7 @@ MarkedSummary summary_now(uint64_t time, InstantReader& reader) {
 uint64_t end_of_turn(const Trace& trace, uint64_t time, const LoopEvents& loop) {
   InstantReader reader(trace, time);
   while (reader.peek() != nullptr) {
-    if (const Event event = reader.play_next(); event.time >= time && loop.is_counted(event)) {
+    if (const Event event = reader.play_next(); event.time >= time && loop.counts_turn(event)) {
       break;
     }
   }
@@ -128,7 +128,7 @@ uint64_t end_of_turn(const Trace& trace, uint64_t time, const LoopEvents& loop) 
     if (event.kind == Kind::kRestart) {
       refuse_left_out(trace);
     }
-    last_of_loop = loop.is_part(event) ? reader.events() : last_of_loop;
+    last_of_loop = loop.is_in_loop(event) ? reader.events() : last_of_loop;
   }
   return last_of_loop;
 }

@@ -23,15 +23,15 @@ std::optional<MarkedSummary> summary_at(const Trace& trace, Kind kind, std::stri
 // Nothing if the trace ends before then.
 std::optional<MarkedSummary> summary_at(const Trace& trace, uint64_t time);
 
-// Tests on the events of a loop that has no backward passes.
+// Recognises the events of a loop that has no backward passes.
 struct LoopEvents {
-  std::function<bool(const Event&)> is_counted;   // it comes once in each turn
-  std::function<bool(const Event&)> begins_turn;  // the first such event after a counted one does
-  std::function<bool(const Event&)> is_part;
+  std::function<bool(const Event&)> counts_turn;  // true of one event in each turn
+  std::function<bool(const Event&)> begins_turn;  // after that one, true first in the next turn
+  std::function<bool(const Event&)> is_in_loop;
 };
 
-// At the end of the turn whose counted event is at `time`: just before the next turn, or else after
-// the loop's last event. Several events can have one time, so a time would not do for that instant.
+// `time` is that of the event which counts a turn. The summary is taken just before the next turn
+// begins, or after the loop's last event. It goes by events, since several can have the same time.
 MarkedSummary summary_after_turn(const Trace& trace, uint64_t time, const LoopEvents& loop);
 
 // The time of the `number`th of the `count` events after `from` and up to `to` that end a step.

@@ -43,6 +43,8 @@ struct Trace {
   [[nodiscard]] bool may_have_wrong_peaks() const {
     return lacks_events() || process().snapshot().has_unknown_settings();
   }
+  // A snapshot whose entries, or whose blocks' sizes, do not lead to its dump.
+  [[nodiscard]] bool has_estimated_peaks() const { return is_snapshot() && may_have_wrong_peaks(); }
   [[nodiscard]] bool is_complete() const {
     return is_closed() && !damage && !may_have_wrong_peaks() && !lacks_start();
   }

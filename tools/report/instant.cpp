@@ -49,16 +49,17 @@ LoopEvents events_of_loop(const Steps& steps, const Trace& trace) {
     }
   }
   std::set<uint32_t> all = {timed->stack()};
-  std::set<uint32_t> earlier = all;  // in a turn, than the timed one
+  // The timed stack, and those that allocate before it in every turn.
+  std::set<uint32_t> openers = all;
   for (const pb::Recurrence& one : device->recurrences()) {
     if (one.first() < timed->last() && one.last() > timed->first()) {
       all.insert(one.stack());
       if (!one.frees() && one.first() <= timed->first() && one.count() >= timed->count()) {
-        earlier.insert(one.stack());
+        openers.insert(one.stack());
       }
     }
   }
-  return {is_from({timed->stack()}), is_from(std::move(earlier)), is_from(std::move(all))};
+  return {is_from({timed->stack()}), is_from(std::move(openers)), is_from(std::move(all))};
 }
 
 std::optional<MarkedSummary> summary_after_step(uint64_t number, const Trace& trace,
@@ -75,13 +76,13 @@ std::optional<MarkedSummary> summary_after_step(uint64_t number, const Trace& tr
   }
   const pb::Steps& before =
       entry != entries.begin() ? *std::prev(entry) : pb::Steps::default_instance();
-  const auto time_by = [&](const std::function<bool(const Event&)>& is_counted) {
+  const auto time_by = [&](const std::function<bool(const Event&)>& counts_step) {
     return time_of_step(trace, before.time(), entry->time(), number - before.last(),
-                        entry->last() - before.last(), is_counted);
+                        entry->last() - before.last(), counts_step);
   };
   if (!steps->by_backward) {
     const LoopEvents loop = events_of_loop(*steps, trace);
-    return summary_after_turn(trace, time_by(loop.is_counted), loop);
+    return summary_after_turn(trace, time_by(loop.counts_turn), loop);
   }
   bool has_changed = false;
   const auto ends_pass = [&](const Event& event) {

@@ -220,8 +220,11 @@ void report_process(const Selection& selection, bool run_does_real_work, Replaye
     device.dry = process.dry ? &*process.dry : nullptr;
     if (!process.is_trimmed()) {
       find_steps_and_growth(device);
-      selection.wants_diagnosis ? diagnose(run_does_real_work, replayer, device)
-                                : device.set_leaking_stacks(leaking_stacks_of(device.growth));
+      if (selection.wants_diagnosis) {
+        diagnose(run_does_real_work, replayer, device);
+      } else {
+        device.set_leaking_stacks(leaking_stacks_of(device.growth));  // categories need them
+      }
     } else if (device.oom && !trace.lacks_events()) {
       device.verdict = Verdict{.failure = *device.oom};
     }

@@ -26,7 +26,7 @@ struct Selection {
   std::optional<int> pid;
   std::optional<std::string> device;  // nvidia-smi's index, or a UUID or the start of one
   std::vector<std::string> own_packages;
-  bool wants_diagnosis = true;  // findings, verdicts and needs. A diff has no use for them
+  bool wants_diagnosis = true;  // findings, verdicts and needs
 };
 
 struct DeviceReport : ProcessDevice {

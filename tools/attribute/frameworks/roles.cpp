@@ -102,7 +102,9 @@ Role ActivityReader::role_in_python(Frames frames) {
     }
     const auto [entry, is_new] = python_.try_emplace({frame.file.data(), frame.function.data()});
     std::optional<Role>& role = entry->second;
-    role = is_new ? role_of(frame) : role;
+    if (is_new) {
+      role = role_of(frame);
+    }
     if (role) {
       // What from_pretrained reads from a file is the model itself.
       return role == Role::kFileLoad && has_python(frames, "from_pretrained") ? Role::kModelSetUp

@@ -4,8 +4,8 @@
 #include <sys/mman.h>
 
 #include <algorithm>
-#include <array>
 #include <deque>
+#include <map>
 #include <queue>
 #include <regex>
 #include <system_error>
@@ -58,6 +58,11 @@ class SnapshotImporter {
   }
 
  private:
+  struct OomCount {
+    uint64_t all = 0;
+    uint64_t played = 0;
+  };
+
   const pb::Process& describe_process(const std::filesystem::path& path) {
     const std::string name = path.filename();
     pb::SnapshotFile& facts = *process_.mutable_snapshot();
@@ -68,7 +73,7 @@ class SnapshotImporter {
       facts.set_entries(facts.entries() + device.entries.size());
       for (const HistoryEntry& entry : device.entries) {
         first_time = std::min(first_time, entry.time);
-        ooms_left_[ordinal] += entry.action == HistoryEntry::Action::kOom ? 1 : 0;
+        ooms_[ordinal].all += entry.action == HistoryEntry::Action::kOom ? 1 : 0;
       }
     }
     facts.set_has_times(facts.entries() != 0 && first_time != 0);
@@ -122,21 +127,21 @@ class SnapshotImporter {
     }
   }
 
+  // The ledger notes every stack's ages at each OOM, which is slow, and then keeps only those of
+  // the first and the latest few. Here it is known which those will be.
+  DeviceOrdinal apply_oom(const Event& oom) {
+    constexpr uint64_t kLatestOoms = 16;
+    OomCount& ooms = ooms_[oom.device];
+    ledger_.keep_history(ooms.played == 0 || ooms.all - ooms.played <= kLatestOoms);
+    ++ooms.played;
+    const DeviceOrdinal device = ledger_.apply(oom);
+    ledger_.keep_history(true);
+    return device;
+  }
+
   void add(Event event) {
     event.time = time_;
-    // The ledger notes every stack's ages at an OOM, and keeps only the first and the latest few.
-    constexpr uint64_t kLatestOoms = 16;
-    const bool is_passed_over = event.kind == Kind::kPoolFailure &&
-                                ooms_left_[event.device]-- > kLatestOoms &&
-                                has_had_oom_[event.device];
-    has_had_oom_[event.device] = has_had_oom_[event.device] || event.kind == Kind::kPoolFailure;
-    if (is_passed_over) {
-      ledger_.keep_history(false);
-    }
-    event.device = ledger_.apply(event);
-    if (is_passed_over) {
-      ledger_.keep_history(true);
-    }
+    event.device = event.kind == Kind::kPoolFailure ? apply_oom(event) : ledger_.apply(event);
     unwritten_.push_back(event);
     if (unwritten_.size() == trace::kEventsInChunk) {
       flush();
@@ -155,8 +160,7 @@ class SnapshotImporter {
   }
 
   SnapshotContents contents_;
-  std::array<uint64_t, kNoDevice> ooms_left_{};
-  std::array<bool, kNoDevice> has_had_oom_{};
+  std::map<DeviceOrdinal, OomCount> ooms_;
   pb::Process process_;
   trace::Writer writer_;
   ledger::Ledger ledger_;

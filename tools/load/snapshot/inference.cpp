@@ -70,7 +70,11 @@ std::vector<BackwardPass> find_backward_passes(std::vector<HistoryEntry>& entrie
       passes.back().last = index;
     }
   }
-  for (const BackwardPass& pass : goes_by_frees ? std::span<BackwardPass>() : passes) {
+  if (goes_by_frees) {
+    return passes;
+  }
+  // These frees have no frames, so only their place in a pass shows that backward made them.
+  for (const BackwardPass& pass : passes) {
     for (HistoryEntry& entry : std::span(entries).subspan(pass.first, pass.last - pass.first)) {
       if (entry.action == HistoryEntry::Action::kFreeRequested) {
         entry.stack = stacks.in_backward(entry.stack);

@@ -38,18 +38,18 @@ Json verdict_json(const Verdict& verdict, const std::string& directory) {
 
 Json figures_json(const DeviceReport& device) {
   const pb::DeviceSummary& figures = device.figures;
-  Json json = {{"allocated", figures.allocated().peak()},
-               {"reserved", figures.reserved().peak()},
-               {"footprint", or_null(figures.has_footprint(), figures.footprint().peak())},
-               {"total", device.card().total()},
-               {"allocatedIs",
-                device.allocated_is_upper_bound() ? "at most: a pool's use is not seen"
-                : device.trace.is_snapshot() && device.trace.may_have_wrong_peaks() ? "an estimate"
-                : device.trace.lacks_start() ? "at least: the start was not recorded"
-                                             : "in use"},
-               {"footprintIs", figures.has_footprint() ? "as nvidia-smi shows it"
-                                                       : why_no_footprint(device.trace)},
-               {"need", required_text(device.need.required)}};
+  Json json = {
+      {"allocated", figures.allocated().peak()},
+      {"reserved", figures.reserved().peak()},
+      {"footprint", or_null(figures.has_footprint(), figures.footprint().peak())},
+      {"total", device.card().total()},
+      {"allocatedIs", device.allocated_is_upper_bound()    ? "at most: a pool's use is not seen"
+                      : device.trace.has_estimated_peaks() ? "an estimate"
+                      : device.trace.lacks_start()         ? "at least: the start was not recorded"
+                                                           : "in use"},
+      {"footprintIs",
+       figures.has_footprint() ? "as nvidia-smi shows it" : why_no_footprint(device.trace)},
+      {"need", required_text(device.need.required)}};
   const std::pair<const char*, const pb::Figure&> others[] = {{"spilled", figures.spilled()},
                                                               {"unmapped", figures.unmapped()},
                                                               {"pinned", figures.pinned()},

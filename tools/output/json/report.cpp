@@ -156,12 +156,10 @@ Json jitted_call_json(const JittedCall& call) {
 }
 
 const char* allocated_bound_of(const DeviceReport& report) {
-  return report.allocated_is_upper_bound() ? "at_most"
-         : report.dry != nullptr ||
-                 (report.trace.is_snapshot() && report.trace.may_have_wrong_peaks())
-             ? "estimate"
-         : report.trace.lacks_start() ? "at_least"
-                                      : "exact";
+  return report.allocated_is_upper_bound()                             ? "at_most"
+         : report.dry != nullptr || report.trace.has_estimated_peaks() ? "estimate"
+         : report.trace.lacks_start()                                  ? "at_least"
+                                                                       : "exact";
 }
 
 // Without its sites.

@@ -48,11 +48,12 @@ std::string instant_text(const ChosenInstant& instant, bool is_running);
 // By line, largest first.
 std::string sites_text(const std::vector<Site>& sites, size_t top, const Style& style);
 
+// The end of a heading's line, and a table if there are several categories to tell apart.
+std::string categories_text(const Categories& categories);
+
 // These are empty if there is nothing to say, and have no heading.
 std::string regions_text(const DeviceReport& device, size_t top);
 std::string changed_regions_text(const PairDiff& pair, size_t top);
-// The end of a heading's line, and a table if there are several categories to tell apart.
-std::string categories_text(const Categories& categories);
 std::string steps_text(const DeviceReport& device);
 
 // ---- By retainer and by module (retainers.cpp, modules.cpp). Largest first, with no heading.

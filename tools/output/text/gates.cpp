@@ -59,7 +59,7 @@ std::string fact_text(const Reason& reason) {
       return printable(reason.problem);
     case Why::kIncomplete:
       if (reason.trace->is_snapshot()) {
-        return reason.trace->may_have_wrong_peaks()
+        return reason.trace->has_estimated_peaks()
                    ? "the snapshot's history does not add up, so its peaks are estimates."
                    : "the snapshot does not have the whole history, so a peak may be missing.";
       }

@@ -343,7 +343,7 @@ std::string caveat_text(Caveat caveat, const DeviceReport& device) {
     case Caveat::kEndsAtDump:
       return "A snapshot covers the job only up to its dump.";
     case Caveat::kIncomplete:
-      return device.trace.is_snapshot() && device.trace.may_have_wrong_peaks()
+      return device.trace.has_estimated_peaks()
                  ? "The snapshot's history does not add up; vramtap report says more."
              : device.trace.is_snapshot()
                  ? "The snapshot does not have the whole history, so this is a lower bound. Call "

@@ -160,11 +160,10 @@ class ReportWriter {
     };
     add("allocated", figures.allocated(),
         sparkline(figures.timeline()) +
-            (device.allocated_is_upper_bound() ? "  at most: a pool's use is not seen"
-             : device.trace.is_snapshot() && device.trace.may_have_wrong_peaks()
-                 ? "  the peak is an estimate"
-             : device.trace.lacks_start() ? "  the peak is a lower bound"
-                                          : ""));
+            (device.allocated_is_upper_bound()    ? "  at most: a pool's use is not seen"
+             : device.trace.has_estimated_peaks() ? "  the peak is an estimate"
+             : device.trace.lacks_start()         ? "  the peak is a lower bound"
+                                                  : ""));
     add("reserved", figures.reserved(), "obtained from the driver, cache included");
     if (figures.has_footprint()) {
       add("footprint", figures.footprint(),
